@@ -24,6 +24,7 @@ inline constexpr char kGpuOutOfMemory[] = "gpu_out_of_memory";
 inline constexpr char kHostOutOfMemory[] = "host_out_of_memory";
 inline constexpr char kCommitLimit[] = "commit_limit";
 inline constexpr char kShmExhausted[] = "shm_exhausted";
+inline constexpr char kHostLost[] = "host_lost";
 }  // namespace kind
 
 namespace severity {
