@@ -15,6 +15,11 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
+// Those are left out where they are absent.
+bool IsPartOfPicture(const FieldDescriptor& field) {
+  return field.message_type()->file() == v1::Picture::descriptor()->file();
+}
+
 // Protobuf leaves an unset message out of JSON, and cannot write a string that is not UTF-8.
 void Complete(Message& message) {  // NOLINT(misc-no-recursion): no message contains itself.
   const auto& access = *message.GetReflection();
@@ -24,6 +29,7 @@ void Complete(Message& message) {  // NOLINT(misc-no-recursion): no message cont
     if (!is_message && field->type() != FieldDescriptor::TYPE_STRING) continue;
     if (!field->is_repeated()) {
       if (is_message) {
+        if (!access.HasField(message, field) && IsPartOfPicture(*field)) continue;
         Complete(*access.MutableMessage(&message, field));
       } else {
         access.SetString(&message, field, ValidUtf8(access.GetString(message, field)));
