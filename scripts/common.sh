@@ -129,11 +129,15 @@ need_nvidia_wheels() {
   touch "$folder.ready"
 }
 
-# build_hangdog [CMAKE_OPTION...]: makes $hangdog.
-build_hangdog() {
+need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc \
     libgrpc++-dev libprotobuf-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev \
     libcli11-dev libdw-dev
+}
+
+# build_hangdog [CMAKE_OPTION...]: makes $hangdog.
+build_hangdog() {
+  need_build_packages
   need_tools py-spy==0.4.4
   say "Building in $build"
   cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
