@@ -50,6 +50,8 @@ enum HangdogEventFlag {
   HANGDOG_FLAG_ON_DEVICE = 16,
   // For the end of a call that was refused before it was issued: its number is free again.
   HANGDOG_FLAG_RETRACTED = 32,
+  // The first of the calls that DDP makes in one backward pass. It waits only after the last.
+  HANGDOG_FLAG_OPENS_PASS = 64,
 };
 
 // `site`, `dtype`, `reduce_op` and `group` are numbers that earlier notes defined; 0 is unknown.
