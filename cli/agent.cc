@@ -1,15 +1,18 @@
 #include "client/agent/agent.h"
 
 #include <cstdlib>
-#include <iostream>
 #include <memory>
 
 #include "cli/commands.h"
 #include "cli/console_announcer.h"
+#include "cli/flags.h"
 #include "cli/watch_flags.h"
 #include "client/platform/clock.h"
 #include "client/platform/parent_channel.h"
+#include "client/relay/relay.h"
+#include "server/hub/hub.h"
 #include "server/rpc/server.h"
+#include "server/state/schema.h"
 
 namespace hangdog::cli {
 namespace {
@@ -21,27 +24,54 @@ struct Arguments {
   WatchFlags flags;
 };
 
+// The coordinator of a run that names none. It keeps nothing but in memory.
+struct Embedded {
+  Embedded() {
+    auto database = state::OpenState({});
+    Require(database.status());
+    hub = std::make_unique<hub::Hub>(*std::move(database),
+                                     hub::HubOptions{.monotonic_clock = platform::MonotonicNow});
+    auto started = rpc::Server::Start(*hub, {});
+    Require(started.status());
+    server = *std::move(started);
+  }
+
+  std::unique_ptr<hub::Hub> hub;
+  std::unique_ptr<rpc::Server> server;
+};
+
+v1::WatchOptions OptionsOf(const WatchFlags& flags) {
+  v1::WatchOptions options;
+  options.set_stall_after_seconds(absl::ToDoubleSeconds(flags.stall_after));
+  options.set_busy_after_seconds(absl::ToDoubleSeconds(flags.busy_after));
+  options.set_abort_after_seconds(absl::ToDoubleSeconds(flags.abort_after));
+  options.set_observe_only(flags.observe_only);
+  options.set_gpus_per_rank(flags.gpus_per_rank);
+  return options;
+}
+
 [[noreturn]] void Serve(const Arguments& arguments) {
   platform::BecomeBackgroundService();
   const WatchFlags& flags = arguments.flags;
-  const auto server =
-      rpc::Server::StartEmbedded({.stall_after = absl::ToDoubleSeconds(flags.stall_after),
-                                  .busy_after = absl::ToDoubleSeconds(flags.busy_after),
-                                  .abort_after = absl::ToDoubleSeconds(flags.abort_after),
-                                  .observe_only = flags.observe_only,
-                                  .gpus_per_rank = flags.gpus_per_rank},
-                                 platform::MonotonicNow);
-  if (!server.ok()) {
-    std::cerr << "hangdog: " << server.status().message() << "\n";
-    std::_Exit(kUsageError);
-  }
-  const auto link = agent::CoordinatorLink::Over((*server)->Connect());
+  Require(CheckWatchFlags(flags));
+  // If this fails, ranks start relays of their own.
+  relay::StartRelay(arguments.run_dir, ShowNotice).IgnoreError();
+
+  std::optional<Embedded> embedded;
+  if (flags.coordinator.address.empty()) embedded.emplace();
+  const auto dial = [&]() -> absl::StatusOr<connect::Connection> {
+    if (embedded) return connect::Connection(embedded->server->Connect(), "");
+    return connect::Connection::Open(flags.coordinator);
+  };
   ConsoleAnnouncer announcer(flags.report_dir, arguments.run_dir);
   agent::RunAgent({.run_dir = arguments.run_dir,
                    .root_pid = arguments.root_pid,
                    .native_stacks = flags.native_stacks,
-                   .ras_address = arguments.ras_address},
-                  *link, announcer);
+                   .ras_address = arguments.ras_address,
+                   .job = flags.job,
+                   .watch = OptionsOf(flags),
+                   .shares_coordinator = !embedded},
+                  agent::CoordinatorLink::Over(dial), announcer);
   // Threads may still be reading stacks or asking a driver, and the user waits for this exit.
   std::_Exit(0);
 }

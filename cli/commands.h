@@ -18,6 +18,15 @@ void AddRun(CLI::App& app, std::vector<std::string>& arguments, int& exit_status
 // Hidden: `run` and hangdog.spawn start it.
 void AddAgent(CLI::App& app);
 
+// Hidden: a rank starts it where no agent relays its rendezvous calls.
+void AddRelay(CLI::App& app);
+
+void AddServe(CLI::App& app);
+
+void AddToken(CLI::App& app);
+
+void AddPing(CLI::App& app, int& exit_status);
+
 void AddReport(CLI::App& app, int& exit_status);
 
 void AddExplain(CLI::App& app, int& exit_status);

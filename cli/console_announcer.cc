@@ -1,6 +1,5 @@
 #include "cli/console_announcer.h"
 
-#include <algorithm>
 #include <fstream>
 #include <iostream>
 
@@ -9,6 +8,7 @@
 #include "client/platform/files.h"
 #include "proto/vocabulary.h"
 #include "server/report/json.h"
+#include "server/report/news.h"
 #include "server/report/text.h"
 
 namespace hangdog::cli {
@@ -24,12 +24,11 @@ void WriteAtomically(const std::filesystem::path& path, const std::string& text)
   std::filesystem::rename(draft, path, ignored);
 }
 
-bool SaysTheSame(const v1::Incident& a, const v1::Incident& b) {
-  return a.kind() == b.kind() && a.severity() == b.severity() &&
-         std::ranges::equal(a.culprit_ranks(), b.culprit_ranks());
-}
-
 }  // namespace
+
+void ShowNotice(absl::string_view text) {
+  std::cerr << "hangdog: " + launch::Printable(std::string(text)) + "\n" << std::flush;
+}
 
 void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
   const v1::Incident& incident = update.incident();
@@ -38,21 +37,16 @@ void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
   const std::string verdict = report::VerdictText(incident, saved.ok() ? saved->string() : "");
 
   v1::Incident& before = shown_[update.number()];
-  const bool is_news = !SaysTheSame(before, incident);
+  const bool is_news = report::IsNewVerdict(before, incident);
   const bool quiet_since = platform::StderrFileSize() == stderr_size_;
-  if (is_news) Show(verdict);
-  if (incident.recovered()) {
-    Show(report::RecoveredText(incident));
-  } else if (!is_news && incident.outcome() != before.outcome()) {
-    Show(absl::StrCat("hangdog: ", incident.outcome(), ".\n"));
-  }
+  if (const std::string news = report::NewsText(before, incident, verdict); !news.empty())
+    Show(news);
   if (incident.severity() == severity::kFatal) {
     LeaveCopy(update, verdict);
     to_repeat_ = is_news && command_exited_ ? "" : verdict;
     if (is_news || quiet_since) stderr_size_ = platform::StderrFileSize();
   }
-  before = incident;
-  before.clear_processes();
+  before = report::Headline(incident);
 }
 
 void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,
@@ -63,8 +57,7 @@ void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,
 }
 
 void ConsoleAnnouncer::Notice(std::string_view text) {
-  if (!notices_.emplace(text).second) return;
-  std::cerr << "hangdog: " + launch::Printable(std::string(text)) + "\n" << std::flush;
+  if (notices_.emplace(text).second) ShowNotice(std::string(text));
 }
 
 void ConsoleAnnouncer::Conclude(bool saw_rank, bool command_failed) {

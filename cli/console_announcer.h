@@ -10,10 +10,14 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/string_view.h"
 #include "client/agent/agent.h"
 #include "server/report/incident_folder.h"
 
 namespace hangdog::cli {
+
+// One harmless line on stderr, from any thread.
+void ShowNotice(absl::string_view text);
 
 class ConsoleAnnouncer final : public agent::Announcer {
  public:
@@ -31,7 +35,7 @@ class ConsoleAnnouncer final : public agent::Announcer {
 
   report::IncidentFolder folder_;
   std::filesystem::path run_dir_;
-  // By number, without their stacks.
+  // By number, as Headline gives them.
   std::map<int, v1::Incident> shown_;
   std::set<std::string, std::less<>> notices_;
   bool command_exited_ = false;

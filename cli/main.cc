@@ -5,6 +5,7 @@
 
 #include "CLI/CLI.hpp"
 #include "cli/commands.h"
+#include "client/connect/connection.h"
 #include "client/launch/messages.h"
 
 namespace hangdog::cli {
@@ -29,6 +30,7 @@ std::string DescribeUnknownWord(const CLI::App& app) {
 }
 
 int Main(std::vector<std::string> arguments) {
+  connect::SilenceGrpc();
   CLI::App app("Names the rank, the cause and the line when a training job hangs.", "hangdog");
   app.set_version_flag("--version", "hangdog " HANGDOG_VERSION);
   app.require_subcommand(0, 1);
@@ -37,7 +39,11 @@ int Main(std::vector<std::string> arguments) {
   AddDoctor(app, exit_status);
   AddExplain(app, exit_status);
   AddReport(app, exit_status);
+  AddServe(app);
+  AddToken(app);
+  AddPing(app, exit_status);
   AddAgent(app);
+  AddRelay(app);
 
   // Subcommands would inherit this if it were set before them.
   app.footer("To watch a training:\n  hangdog run -- python train.py");

@@ -3,6 +3,8 @@
 #include <memory>
 
 #include "cli/commands.h"
+#include "cli/connect_flags.h"
+#include "cli/flags.h"
 #include "cli/watch_flags.h"
 
 namespace hangdog::cli {
@@ -38,10 +40,12 @@ void AddRun(CLI::App& app, std::vector<std::string>& arguments, int& exit_status
     if (command.empty()) {
       throw CLI::ValidationError("name the command to watch: hangdog run -- python train.py");
     }
+    Require(CheckWatchFlags(*flags));
     exit_status = launch::Run({.command = command,
                                .agent_flags = ToArguments(*flags),
                                .gpus_per_rank = flags->gpus_per_rank,
-                               .nccl_plugin = flags->nccl_plugin});
+                               .nccl_plugin = flags->nccl_plugin,
+                               .environment = ToVariables(flags->coordinator, flags->job)});
   });
 }
 

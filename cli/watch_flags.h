@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "CLI/App.hpp"
+#include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "client/connect/connection.h"
 
 namespace hangdog::cli {
 
@@ -23,10 +25,16 @@ struct WatchFlags {
   bool nccl_plugin = false;
   // 0 if not given.
   int gpus_per_rank = 0;
+  // With no address, the agent has a coordinator of its own.
+  connect::Endpoint coordinator;
+  std::string job;
 };
 
 // Each flag can also be given as a HANGDOG_* variable. `flags` must outlive the parsing.
 void AddWatchFlags(CLI::App& command, WatchFlags& flags);
+
+// Whether they go together, and their files can be read.
+absl::Status CheckWatchFlags(const WatchFlags& flags);
 
 // The arguments that are parsed as `flags`, whatever the environment holds.
 std::vector<std::string> ToArguments(const WatchFlags& flags);

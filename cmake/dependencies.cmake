@@ -1,6 +1,6 @@
 # Finds all that the build needs, or names all that is missing in one message.
 #
-# hangdog::deps is gRPC, Protobuf, Abseil and RE2 as static archives, so that the executable runs
+# hangdog::deps is gRPC, Protobuf, Abseil, RE2 and SQLite as static archives, so that the executable runs
 # on a machine that has none of them.
 
 set(missing "")
@@ -37,6 +37,7 @@ hangdog_need_header(re2/re2.h libre2-dev)
 hangdog_need_header(ares.h libc-ares-dev)
 hangdog_need_header(openssl/ssl.h libssl-dev)
 hangdog_need_header(zlib.h zlib1g-dev)
+hangdog_need_header(sqlite3.h libsqlite3-dev)
 hangdog_need_header(CLI/App.hpp libcli11-dev)
 hangdog_need_header(elfutils/libdwfl.h libdw-dev)
 if(HANGDOG_BUILD_TESTS)
@@ -59,7 +60,7 @@ if(NOT TARGET CLI11::CLI11)
 endif()
 
 # An older gRPC names only some of the libraries that it and hangdog use.
-pkg_check_modules(GRPC REQUIRED QUIET grpc++ protobuf re2 libcares openssl zlib
+pkg_check_modules(GRPC REQUIRED QUIET grpc++ protobuf re2 libcares openssl zlib sqlite3
   absl_flat_hash_map absl_statusor absl_str_format absl_strings absl_synchronization absl_time)
 
 set(archives "")

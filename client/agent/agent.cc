@@ -10,8 +10,10 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "client/agent/gpu_evidence.h"
 #include "client/agent/process_table.h"
+#include "client/agent/reporter.h"
 #include "client/agent/resource_meter.h"
 #include "client/platform/clock.h"
 #include "client/platform/network.h"
@@ -33,12 +35,22 @@ constexpr absl::Duration kInterruptionLasts = absl::Seconds(30);
 // For ranks that a command has only just put in the background to show themselves.
 constexpr absl::Duration kGraceForLateRanks = absl::Seconds(1);
 
+constexpr absl::Duration kPatienceForAnswer = absl::Milliseconds(200);
+constexpr absl::Duration kPatienceForFarewell = absl::Seconds(1);
+
+// Containers can share a host's name and a pid, but hardly the instant of their start.
+std::string NameAgent(const std::string& host) {
+  return absl::StrCat(host, "/", platform::CurrentPid(), "/", absl::GetCurrentTimeNanos());
+}
+
 class Agent {
  public:
-  Agent(const AgentOptions& options, CoordinatorLink& coordinator, Announcer& announcer)
+  Agent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
+        Announcer& announcer)
       : options_(options),
-        coordinator_(coordinator),
         announcer_(announcer),
+        reporter_(std::move(coordinator),
+                  [this](const std::string& text) { announcer_.Notice(text); }),
         table_(options.run_dir, options.root_pid) {}
 
   void Run() {
@@ -48,6 +60,7 @@ class Agent {
       const absl::Time now = MonotonicNow();
       Look(now);
       if (IsOver(now)) {
+        TakeLeave(now);
         announcer_.Conclude(table_.has_seen_rank() || IsInterrupted(now), command_failed_);
         parent_.WriteLine("done");
         return;
@@ -100,9 +113,11 @@ class Agent {
   }
 
   v1::WatchRequest Gather(absl::Time now) {
-    for (const std::string& notice : table_.Refresh(now)) announcer_.Notice(notice);
     v1::WatchRequest report;
+    report.set_job(options_.job);
     report.set_host(host_);
+    report.set_agent(name_);
+    *report.mutable_options() = options_.watch;
     report.set_sequence(++sequence_);
     report.set_look(look_);
     report.set_interrupted(IsInterrupted(now));
@@ -120,22 +135,38 @@ class Agent {
   }
 
   void Look(absl::Time now) {
-    const absl::StatusOr<v1::WatchResponse> response = coordinator_.Exchange(Gather(now));
-    verdict_pending_ = response.ok() && response->verdict_pending();
-    if (!response.ok()) {
-      announcer_.Notice(
-          absl::StrCat("the job is not watched while the coordinator does not answer: ",
-                       response.status().message()));
-      return;
-    }
-    look_ = response->look();
-    for (const v1::StackRequest& request : response->stack_requests()) TakeStacks(request);
-    for (const v1::IncidentUpdate& update : response->incidents()) announcer_.Announce(update);
-    if (!response->end_process_ids().empty()) {
+    for (const std::string& notice : table_.Refresh(now)) announcer_.Notice(notice);
+    const bool sends = reporter_.MaySend(now);
+    if (sends) reporter_.Send(Gather(now));
+    const std::optional<v1::WatchResponse> response =
+        reporter_.Receive(sends ? kPatienceForAnswer : absl::ZeroDuration(), now);
+    if (sends) reported_finish_ = finished_.has_value();
+    // A late answer may be to a report from before the command's end.
+    verdict_pending_ = response ? response->verdict_pending() || (finished_ && !reported_finish_)
+                                : reporter_.expects_answer();
+    if (response) Obey(*response);
+  }
+
+  void Obey(const v1::WatchResponse& response) {
+    look_ = response.look();
+    for (const v1::StackRequest& request : response.stack_requests()) TakeStacks(request);
+    for (const v1::IncidentUpdate& update : response.incidents()) announcer_.Announce(update);
+    if (!response.end_process_ids().empty()) {
       parent_.WriteLine("ended");
-      table_.End({response->end_process_ids().begin(), response->end_process_ids().end()},
+      table_.End({response.end_process_ids().begin(), response.end_process_ids().end()},
                  MonotonicNow());
     }
+  }
+
+  void TakeLeave(absl::Time now) {
+    reporter_.Conclude();
+    if (!options_.shares_coordinator || !reporter_.connected()) return;
+    if (const auto late = reporter_.Receive(kPatienceForFarewell, now)) Obey(*late);
+    if (!reporter_.MaySend(now)) return;
+    v1::WatchRequest report = Gather(now);
+    report.set_last(true);
+    reporter_.Send(std::move(report));
+    if (const auto response = reporter_.Receive(kPatienceForFarewell, now)) Obey(*response);
   }
 
   void TakeStacks(const v1::StackRequest& request) {
@@ -154,9 +185,10 @@ class Agent {
   }
 
   const AgentOptions& options_;
-  CoordinatorLink& coordinator_;
   Announcer& announcer_;
+  Reporter reporter_;
   const std::string host_ = ValidUtf8(platform::HostName());
+  const std::string name_ = NameAgent(host_);
   platform::ParentChannel parent_;
   ProcessTable table_;
   ResourceMeter resources_;
@@ -165,6 +197,7 @@ class Agent {
   int64_t sequence_ = 0;
   int64_t look_ = 0;
   bool verdict_pending_ = false;
+  bool reported_finish_ = false;
   absl::Time said_alive_ = absl::InfinitePast();
   absl::Time interrupted_ = absl::InfinitePast();
   platform::Pid command_ = 0;
@@ -174,8 +207,9 @@ class Agent {
 
 }  // namespace
 
-void RunAgent(const AgentOptions& options, CoordinatorLink& coordinator, Announcer& announcer) {
-  Agent(options, coordinator, announcer).Run();
+void RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
+              Announcer& announcer) {
+  Agent(options, std::move(coordinator), announcer).Run();
 }
 
 }  // namespace hangdog::agent

@@ -14,6 +14,7 @@
 #define HANGDOG_CLIENT_AGENT_AGENT_H_
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -44,10 +45,16 @@ struct AgentOptions {
   bool native_stacks = false;
   // Where this job's NCCL answers questions; empty if that is not known.
   std::string ras_address;
+  // Empty for the coordinator's default.
+  std::string job;
+  v1::WatchOptions watch;
+  // The coordinator outlives this agent, and would take its silence for a fault.
+  bool shares_coordinator = false;
 };
 
 // Returns when the job is over or the parent has gone.
-void RunAgent(const AgentOptions& options, CoordinatorLink& coordinator, Announcer& announcer);
+void RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
+              Announcer& announcer);
 
 }  // namespace hangdog::agent
 

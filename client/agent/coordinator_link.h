@@ -2,24 +2,25 @@
 #ifndef HANGDOG_CLIENT_AGENT_COORDINATOR_LINK_H_
 #define HANGDOG_CLIENT_AGENT_COORDINATOR_LINK_H_
 
+#include <functional>
 #include <memory>
 
 #include "absl/status/statusor.h"
+#include "client/connect/connection.h"
 #include "hangdog/v1/coordinator.pb.h"
-
-namespace grpc {
-class Channel;
-}
 
 namespace hangdog::agent {
 
 // Not thread-safe.
 class CoordinatorLink {
  public:
-  static std::unique_ptr<CoordinatorLink> Over(const std::shared_ptr<grpc::Channel>& channel);
+  using Dial = std::function<absl::StatusOr<connect::Connection>()>;
+
+  static std::unique_ptr<CoordinatorLink> Over(Dial dial);
   virtual ~CoordinatorLink() = default;
 
-  // After an error, the next call opens a new stream.
+  // May block for many seconds. After an error, the next call connects again. The error is
+  // UNAVAILABLE if it may pass by itself.
   virtual absl::StatusOr<v1::WatchResponse> Exchange(const v1::WatchRequest& request) = 0;
 };
 

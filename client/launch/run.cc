@@ -108,8 +108,9 @@ int Run(const RunOptions& options) {
   platform::JobHost& host = **created;
   const absl::StatusOr<Watch> watch = StartWatch(host, options);
   if (!watch.ok()) host.TellUser(UnwatchedNotice(watch.status()));
-  const absl::StatusOr<platform::Pid> pid =
-      host.StartCommand(command, watch.ok() ? watch->environment : platform::EnvironmentChanges());
+  platform::EnvironmentChanges environment = options.environment;
+  if (watch.ok()) environment.insert(watch->environment.begin(), watch->environment.end());
+  const absl::StatusOr<platform::Pid> pid = host.StartCommand(command, environment);
   if (!pid.ok()) {
     host.KillAgent();
     return ReportStartFailure(command, pid.status());

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "client/platform/subprocess.h"
+
 namespace hangdog::launch {
 
 struct RunOptions {
@@ -15,6 +17,8 @@ struct RunOptions {
   // 0 if not given.
   int gpus_per_rank = 0;
   bool nccl_plugin = false;
+  // For the command, whether or not it can be watched.
+  platform::EnvironmentChanges environment;
 };
 
 // Returns the status to exit with. If watching cannot be set up, the user is told and the command

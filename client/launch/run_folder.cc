@@ -13,7 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 using platform::OwnedFolder;
 
-constexpr const char* kPrefix = "hangdog-";
 // DataLoader workers need shared memory too, and a container may have only 64 MB of it.
 constexpr uintmax_t kPlentyOfMemory = uintmax_t{1} << 30;
 
@@ -41,7 +40,8 @@ void LinkProbe(const fs::path& folder) {
 absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
   absl::Status failure;
   for (const fs::path& place : Places(kPlentyOfMemory)) {
-    absl::StatusOr<std::unique_ptr<OwnedFolder>> folder = OwnedFolder::Create(place, kPrefix);
+    absl::StatusOr<std::unique_ptr<OwnedFolder>> folder =
+        OwnedFolder::Create(place, kRunFolderPrefix);
     if (folder.ok()) {
       LinkProbe((*folder)->path());
       return folder;
@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
 }
 
 void SweepRunFolders() {
-  for (const fs::path& place : Places(0)) OwnedFolder::Sweep(place, kPrefix);
+  for (const fs::path& place : Places(0)) OwnedFolder::Sweep(place, kRunFolderPrefix);
 }
 
 bool IsBelowAnotherRun() {

@@ -10,6 +10,7 @@
 namespace hangdog::launch {
 
 inline constexpr const char* kRunFolderVariable = "HANGDOG_RUN_DIR";
+inline constexpr const char* kRunFolderPrefix = "hangdog-";
 
 // In memory if there is plenty, else among the temporary files.
 absl::StatusOr<std::unique_ptr<platform::OwnedFolder>> MakeRunFolder();

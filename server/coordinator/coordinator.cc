@@ -3,32 +3,98 @@
 #include <algorithm>
 
 namespace hangdog::coordinator {
+namespace {
+
+constexpr absl::Duration kLookWithoutReport = absl::Milliseconds(500);
+// A longer gap between two looks means that the coordinator was stopped, not that hosts are silent.
+constexpr absl::Duration kLongestStep = absl::Seconds(1);
+
+bool HasEveryHostLeft(const job::Training& training) {
+  const auto has_left = [](const job::Member& member) { return member.host->last(); };
+  return std::ranges::all_of(training.members, has_left) &&
+         std::ranges::all_of(training.outsiders, has_left);
+}
+
+}  // namespace
 
 v1::WatchResponse Coordinator::Handle(const v1::WatchRequest& report, absl::Time monotonic,
                                       absl::Time wall) {
-  const Moment now{.look = ++last_look_, .monotonic = monotonic, .wall = wall};
-  state_.Update(report);
-  for (const v1::StackReply& reply : report.stacks()) {
-    for (auto& [id, watch] : watches_) watch.AddStacks(report.host(), reply);
+  const std::string& agent = job::AgentOf(report);
+  const auto known = state_.hosts().find(agent);
+  // From a stream that its agent has given up, where no answer would be read.
+  if (known != state_.hosts().end() && report.sequence() < known->second.report.sequence()) {
+    return {};
   }
-  const bool interrupted = std::ranges::any_of(
-      state_.hosts(), [](const auto& host) { return host.second.interrupted(); });
+  const Moment now = Advance(&report, monotonic, wall);
+  if (!report.last()) book_.outbox.Welcome(agent);
+  for (const v1::StackReply& reply : report.stacks()) {
+    for (auto& [id, watch] : watches_) watch.AddStacks(agent, reply);
+  }
+  const bool interrupted = IsInterrupted();
   if (!interrupted) {
-    memory_[report.host()].Look(state_.hosts().at(report.host()), now, book_.outbox);
+    memory_[agent].Look(state_.hosts().at(agent).report, now, book_.outbox);
     LookAtTrainings(now);
   }
 
-  v1::WatchResponse response = book_.outbox.Take(report.host());
+  v1::WatchResponse response = book_.outbox.Take(agent);
+  if (report.last()) book_.outbox.Forget(agent);
   response.set_look(now.look);
-  response.set_verdict_pending(!interrupted && std::ranges::any_of(watches_, [](const auto& entry) {
-    return entry.second.verdict_pending();
-  }));
+  const auto is_pending = [](const auto& entry) { return entry.second.verdict_pending(); };
+  response.set_verdict_pending(
+      !interrupted && (monotonic < hold_off_until_ || std::ranges::any_of(watches_, is_pending)));
   return response;
 }
 
+void Coordinator::Tick(absl::Time monotonic, absl::Time wall) {
+  if (state_.hosts().empty() || monotonic - *last_looked_ < kLookWithoutReport) return;
+  const Moment now = Advance(nullptr, monotonic, wall);
+  if (!IsInterrupted()) LookAtTrainings(now);
+}
+
+Moment Coordinator::Advance(const v1::WatchRequest* report, absl::Time monotonic, absl::Time wall) {
+  for (const std::string& agent : state_.ForgetAbsentHosts()) {
+    book_.outbox.Forget(agent);
+    memory_.erase(agent);
+  }
+  const absl::Duration step =
+      monotonic - std::exchange(last_looked_, monotonic).value_or(monotonic);
+  state_.Update(absl::ToDoubleSeconds(std::clamp(step, absl::ZeroDuration(), kLongestStep)),
+                report);
+  AdoptOptions();
+  return {.look = ++last_look_, .monotonic = monotonic, .wall = wall};
+}
+
+void Coordinator::AdoptOptions() {
+  diagnosis::Options& options = book_.options;
+  bool first = true;
+  for (const auto& [agent, host] : state_.hosts()) {
+    if (!host.heard() || !host.report.has_options()) continue;
+    const v1::WatchOptions& wish = host.report.options();
+    const auto adopt = [&](double& seconds, double wished) {
+      if (wished > 0) seconds = first ? wished : std::max(seconds, wished);
+    };
+    adopt(options.stall_after, wish.stall_after_seconds());
+    adopt(options.busy_after, wish.busy_after_seconds());
+    adopt(options.abort_after, wish.abort_after_seconds());
+    options.observe_only = wish.observe_only() || (!first && options.observe_only);
+    options.gpus_per_rank = std::max(wish.gpus_per_rank(), first ? 0 : options.gpus_per_rank);
+    first = false;
+  }
+}
+
+// If the user has stopped one host only, the fate of the others is news again after a while.
+bool Coordinator::IsInterrupted() const {
+  return std::ranges::any_of(state_.hosts(), [](const auto& entry) {
+    const job::Host& host = entry.second;
+    return host.report.interrupted() && host.silent_seconds < job::kLostAfterSeconds;
+  });
+}
+
 void Coordinator::LookAtTrainings(const Moment& now) {
+  if (now.monotonic < hold_off_until_) return;
   std::map<std::string, TrainingWatch> watches;
   for (const job::Training& training : state_.trainings()) {
+    if (HasEveryHostLeft(training)) continue;
     watches.insert(watches_.extract(training.id));
     watches.try_emplace(training.id, book_).first->second.Look(training, now);
   }

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -18,6 +19,7 @@ namespace hangdog::coordinator {
 // Not thread-safe.
 class Coordinator {
  public:
+  // `options` hold until a host sends its own.
   explicit Coordinator(diagnosis::Options options) : book_{.options = std::move(options)} {}
   // Its parts point to each other.
   Coordinator(const Coordinator&) = delete;
@@ -25,14 +27,27 @@ class Coordinator {
 
   // `wall` only dates incidents.
   v1::WatchResponse Handle(const v1::WatchRequest& report, absl::Time monotonic, absl::Time wall);
+  // Looks at the job if no report has come for a while, since silence is news too.
+  void Tick(absl::Time monotonic, absl::Time wall);
+  // Draws no conclusion before then, so that after a restart all hosts can come back first.
+  void HoldOffUntil(absl::Time monotonic) { hold_off_until_ = monotonic; }
+
+  const job::JobState& state() const { return state_; }
+  const diagnosis::Options& options() const { return book_.options; }
+  Outbox& outbox() { return book_.outbox; }
 
  private:
+  Moment Advance(const v1::WatchRequest* report, absl::Time monotonic, absl::Time wall);
+  void AdoptOptions();
+  bool IsInterrupted() const;
   void LookAtTrainings(const Moment& now);
 
   Casebook book_;
   job::JobState state_;
   int64_t last_look_ = 0;
-  // By the training's id, and by host.
+  std::optional<absl::Time> last_looked_;
+  absl::Time hold_off_until_ = absl::InfinitePast();
+  // By the training's id, and by agent.
   std::map<std::string, TrainingWatch> watches_;
   std::map<std::string, MemoryWatch> memory_;
 };

@@ -107,9 +107,12 @@ void MemoryWatch::Look(const v1::WatchRequest& host, const Moment& now, Outbox& 
       v1::Incident incident =
           trend ? DescribeTrend(host, pool, *trend) : DescribeBurst(host, pool, *burst);
       incident.add_advice(PoolAdvice(pool, host.memory().in_container()));
+      if (outbox.agent_count() > 1) incident.add_evidence("This is on host " + host.host() + ".");
       incident.set_likely(true);
       incident.set_outcome("the job is left running");
-      watched.number = outbox.Publish(std::move(incident), now);
+      watched.number = outbox.Publish(
+          std::move(incident), now,
+          {absl::StrCat(job::AgentOf(host), " pool ", static_cast<int>(pool.kind()), pool.id())});
     } else if (!trend && !burst && watched.number) {
       v1::Incident incident = outbox.incident(*watched.number);
       incident.set_recovered(true);

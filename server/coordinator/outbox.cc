@@ -1,43 +1,106 @@
 #include "server/coordinator/outbox.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace hangdog::coordinator {
 
-int Outbox::Publish(v1::Incident incident, const Moment& now) {
-  incident.set_time(absl::FormatTime(absl::RFC3339_sec, now.wall, absl::UTCTimeZone()));
-  incidents_.push_back({std::move(incident), ++last_revision_});
-  return static_cast<int>(incidents_.size());
+int Outbox::Publish(v1::Incident incident, const Moment& now, const Grounds& grounds) {
+  for (auto& [number, entry] : incidents_) {
+    const v1::IncidentRecord& old = entry.record;
+    if (!entry.restored || old.incident().recovered() ||
+        std::ranges::find_first_of(old.grounds(), grounds) == old.grounds().end()) {
+      continue;
+    }
+    entry.restored = false;
+    // Otherwise the first account is the better one.
+    if (old.incident().severity() != severity::kFatal && incident.severity() == severity::kFatal) {
+      Revise(number, std::move(incident), grounds);
+    }
+    return number;
+  }
+  const int number = incidents_.empty() ? 1 : incidents_.rbegin()->first + 1;
+  v1::IncidentRecord& record = incidents_[number].record;
+  record.set_number(number);
+  record.mutable_incident()->set_time(
+      absl::FormatTime(absl::RFC3339_sec, now.wall, absl::UTCTimeZone()));
+  Revise(number, std::move(incident), grounds);
+  return number;
 }
 
-void Outbox::Revise(int number, v1::Incident incident) {
-  Entry& entry = incidents_.at(number - 1);
-  incident.set_time(entry.incident.time());
-  entry = {std::move(incident), ++last_revision_};
+void Outbox::Revise(int number, v1::Incident incident, const Grounds& grounds) {
+  Entry& entry = incidents_.at(number);
+  v1::IncidentRecord& record = entry.record;
+  // An agent that comes later may belong to the job's next run.
+  if (incident.severity() != record.incident().severity()) {
+    std::set<std::string> agents(record.agents().begin(), record.agents().end());
+    for (const auto& [agent, pending] : pending_) agents.insert(agent);
+    record.mutable_agents()->Assign(agents.begin(), agents.end());
+  }
+  if (!grounds.empty()) record.mutable_grounds()->Assign(grounds.begin(), grounds.end());
+  incident.set_time(record.incident().time());
+  *record.mutable_incident() = std::move(incident);
+  entry.revision = ++last_revision_;
+  changed_.insert(number);
 }
 
-int64_t Outbox::RequestStacks(const std::string& host, v1::StackRequest request) {
+void Outbox::Restore(v1::IncidentRecord record) {
+  const int number = record.number();
+  incidents_[number] = {std::move(record), ++last_revision_, true};
+}
+
+std::vector<int> Outbox::IncidentNumbers() const {
+  std::vector<int> numbers;
+  numbers.reserve(incidents_.size());
+  for (const auto& [number, entry] : incidents_) numbers.push_back(number);
+  return numbers;
+}
+
+std::vector<v1::IncidentRecord> Outbox::TakeChanges() {
+  std::vector<v1::IncidentRecord> records;
+  for (const int number : std::exchange(changed_, {})) {
+    records.push_back(incidents_.at(number).record);
+  }
+  return records;
+}
+
+int64_t Outbox::RequestStacks(const std::string& agent, v1::StackRequest request) {
   request.set_id(++last_request_);
-  *pending_[host].orders.add_stack_requests() = std::move(request);
+  *pending_[agent].orders.add_stack_requests() = std::move(request);
   return last_request_;
 }
 
 bool Outbox::End(const job::ProcessKey& process) {
-  if (!ended_.insert(process).second) return false;
-  pending_[process.host].orders.add_end_process_ids(process.id);
+  Pending& pending = pending_[process.host];
+  if (!pending.ended.insert(process.id).second) return false;
+  pending.orders.add_end_process_ids(process.id);
   return true;
 }
 
-v1::WatchResponse Outbox::Take(const std::string& host) {
-  Pending& pending = pending_[host];
+void Outbox::Repeat(const std::string& agent) {
+  const auto found = pending_.find(agent);
+  if (found == pending_.end()) return;
+  // What is to be ended is decided afresh.
+  found->second.orders.clear_end_process_ids();
+  found->second.ended.clear();
+  found->second.revision_told = 0;
+}
+
+void Outbox::Forget(const std::string& agent) { pending_.erase(agent); }
+
+v1::WatchResponse Outbox::Take(const std::string& agent) {
+  Pending& pending = pending_[agent];
   v1::WatchResponse response = std::exchange(pending.orders, {});
-  for (size_t i = 0; i < incidents_.size(); ++i) {
-    if (incidents_[i].revision <= pending.revision_told) continue;
+  const int64_t told = std::exchange(pending.revision_told, last_revision_);
+  if (told == last_revision_) return response;
+  for (const auto& [number, entry] : incidents_) {
+    if (entry.revision <= told || !std::ranges::binary_search(entry.record.agents(), agent)) {
+      continue;
+    }
     v1::IncidentUpdate& update = *response.add_incidents();
-    update.set_number(static_cast<int>(i) + 1);
-    *update.mutable_incident() = incidents_[i].incident;
+    update.set_number(number);
+    *update.mutable_incident() = entry.record.incident();
   }
-  pending.revision_told = last_revision_;
   return response;
 }
 

@@ -21,35 +21,53 @@ struct Moment {
   absl::Time wall;
 };
 
+// As IncidentRecord.grounds.
+using Grounds = std::vector<std::string>;
+
 class Outbox {
  public:
-  // Returns the new incident's number.
-  int Publish(v1::Incident incident, const Moment& now);
+  // Returns the incident's number. That is an old one if a restored incident has the same grounds.
+  int Publish(v1::Incident incident, const Moment& now, const Grounds& grounds = {});
   // Replaces an incident, which keeps the time of its first report.
-  void Revise(int number, v1::Incident incident);
-  const v1::Incident& incident(int number) const { return incidents_.at(number - 1).incident; }
+  void Revise(int number, v1::Incident incident, const Grounds& grounds = {});
+  // Takes back an incident from before a restart.
+  void Restore(v1::IncidentRecord record);
+  const v1::Incident& incident(int number) const { return incidents_.at(number).record.incident(); }
+  // In order. The oldest of a job with a long past are not among them.
+  std::vector<int> IncidentNumbers() const;
+  // Those that are new or revised since the last call.
+  std::vector<v1::IncidentRecord> TakeChanges();
 
   // Returns the id that the reply will have.
-  int64_t RequestStacks(const std::string& host, v1::StackRequest request);
+  int64_t RequestStacks(const std::string& agent, v1::StackRequest request);
   // Returns false if it has been ordered before.
   bool End(const job::ProcessKey& process);
 
-  // All that `host` has not been told yet.
-  v1::WatchResponse Take(const std::string& host);
+  // From now on the job's incidents are this agent's too.
+  void Welcome(const std::string& agent) { pending_.try_emplace(agent); }
+  // It may have missed an answer, so its incidents and orders are due again.
+  void Repeat(const std::string& agent);
+  void Forget(const std::string& agent);
+  size_t agent_count() const { return pending_.size(); }
+  // All that `agent` has not been told yet.
+  v1::WatchResponse Take(const std::string& agent);
 
  private:
   struct Entry {
-    v1::Incident incident;
+    v1::IncidentRecord record;
     int64_t revision = 0;
+    // No watch has claimed it since the restart.
+    bool restored = false;
   };
   struct Pending {
     v1::WatchResponse orders;
     int64_t revision_told = 0;
+    std::set<int64_t> ended;
   };
 
-  std::vector<Entry> incidents_;
+  std::map<int, Entry> incidents_;
+  std::set<int> changed_;
   std::map<std::string, Pending> pending_;
-  std::set<job::ProcessKey> ended_;
   int64_t last_revision_ = 0;
   int64_t last_request_ = 0;
 };

@@ -35,8 +35,13 @@ std::optional<v1::Incident> Sighting::Confirm(const job::Training& training,
   if (asked_.size() > asked_before) last_request_ = now.monotonic;
 
   const auto looked_again = [&](const job::Member* member) {
-    return member->host->look() >= first_look_;
+    return !member->heard || member->host->look() >= first_look_;
   };
+  for (const job::Member* member : training.Everyone()) {
+    if (member->heard) continue;
+    std::erase_if(awaited_replies_,
+                  [&](const auto& reply) { return reply.second == member->key().host; });
+  }
   const bool has_stacks =
       awaited_replies_.empty() || now.monotonic - last_request_ > kLongestWaitForStacks;
   if (finding.settling || !has_stacks || first_look_ == now.look ||
@@ -57,7 +62,7 @@ void Sighting::RequestStacks(const job::Training& training, const diagnosis::Fin
     if (native) requests[process.host].add_native_process_ids(process.id);
   }
   for (auto& [host, request] : requests) {
-    awaited_replies_.insert(outbox.RequestStacks(host, std::move(request)));
+    awaited_replies_[outbox.RequestStacks(host, std::move(request))] = host;
   }
 }
 

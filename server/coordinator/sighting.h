@@ -3,6 +3,7 @@
 #define HANGDOG_SERVER_COORDINATOR_SIGHTING_H_
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -34,7 +35,8 @@ class Sighting {
 
   std::set<job::ProcessKey> asked_;
   absl::Time last_request_;
-  std::set<int64_t> awaited_replies_;
+  // From the request's id to the agent.
+  std::map<int64_t, std::string> awaited_replies_;
   diagnosis::Stacks stacks_;
   std::vector<v1::Attachment> attachments_;
 };

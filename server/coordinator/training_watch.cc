@@ -21,6 +21,9 @@ constexpr absl::Duration kBetweenRevisions = absl::Seconds(10);
 constexpr double kAllowanceFactor = 2;
 constexpr double kLongestAllowanceSeconds = 3600;
 
+// For the peers of a rank that has exited to notice.
+constexpr double kEchoSeconds = 2;
+
 const Member* MemberOf(const Training& training, const WaitKey& key) {
   for (const auto* members : {&training.members, &training.outsiders}) {
     const auto found = std::ranges::find(*members, key.process, &Member::key);
@@ -51,10 +54,39 @@ bool HasNotCleared(const Training& training, const WaitKey& key) {
          (key.id == 0 ? member->alive() && process.has_ending() : broken.id() == key.id);
 }
 
+// The host of such a rank must stay to hear the verdict, though its own part of the job is over.
+bool MayExitMatterElsewhere(const Training& training) {
+  const auto just_exited = [](const Member& member) {
+    return !member.alive() && member.process->exit().seconds_ago() < kEchoSeconds;
+  };
+  const auto is_held_up = [](const Member& member) {
+    const v1::Membership& membership = *member.membership;
+    return member.heard && (membership.has_broken_wait() || !membership.waits().empty());
+  };
+  return training.SpansHosts() && std::ranges::any_of(training.members, just_exited) &&
+         std::ranges::any_of(training.members, is_held_up);
+}
+
+// Agents' names are never used again, so neither are these.
+Grounds GroundsOf(const Training& training, const Finding& finding) {
+  const std::vector<const Member*> everyone = training.Everyone();
+  if (finding.waits.empty() && !everyone.empty()) {
+    const job::ProcessKey first = everyone.front()->key();
+    return {absl::StrCat(first.host, "/", first.id, " ", finding.incident.kind(), finding.fault)};
+  }
+  Grounds grounds;
+  for (const WaitKey& wait : finding.waits) {
+    grounds.push_back(
+        absl::StrCat(wait.process.host, "/", wait.process.id, "/", wait.membership, "/", wait.id));
+  }
+  return grounds;
+}
+
 }  // namespace
 
 void TrainingWatch::Look(const Training& training, const Moment& now) {
   const auto [trouble, corruption] = Diagnose(training, book_->options);
+  exit_may_matter_ = !verdict_ && MayExitMatterElsewhere(training);
   CheckRecovery(training, trouble, now);
   if (trouble && IsNews(*trouble, now)) {
     ReportTrouble(training, *trouble, now);
@@ -89,6 +121,7 @@ void TrainingWatch::CheckRecovery(const Training& training, const std::optional<
     return;
   }
   if (!warning_ || (trouble && trouble->fatal() && trouble->hopeless) ||
+      std::ranges::any_of(training.Everyone(), &Member::lost) ||
       std::ranges::any_of(warning_->waits, stands)) {
     return;
   }
@@ -99,7 +132,9 @@ void TrainingWatch::CheckRecovery(const Training& training, const std::optional<
   }
   v1::Incident incident = book_->outbox.incident(warning_->number);
   incident.set_recovered(true);
-  incident.set_outcome("the job moved on after " + SecondsText(seconds));
+  const bool was_lost = incident.kind() == kind::kHostLost;
+  incident.set_outcome((was_lost ? "the host reported again after " : "the job moved on after ") +
+                       SecondsText(seconds));
   book_->outbox.Revise(warning_->number, std::move(incident));
   warning_.reset();
 }
@@ -133,25 +168,26 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
     incident->set_outcome("ended nothing, because of --observe-only");
   }
   // A warning that turns out worse stays one incident.
-  std::optional<int> number = warning_ ? std::optional(warning_->number) : std::nullopt;
-  if (!number && finding.incident.kind() == kind::kMismatch) {
-    number = corruption_number_;
+  int number = warning_ ? warning_->number : 0;
+  if (number == 0 && finding.incident.kind() == kind::kMismatch) {
+    number = corruption_number_.value_or(0);
   }
-  if (number) {
-    book_->outbox.Revise(*number, *std::move(incident));
+  const Grounds grounds = GroundsOf(training, finding);
+  if (number != 0) {
+    book_->outbox.Revise(number, *std::move(incident), grounds);
   } else {
-    number = book_->outbox.Publish(*std::move(incident), now);
+    number = book_->outbox.Publish(*std::move(incident), now, grounds);
   }
 
   const absl::Time began = now.monotonic - absl::Seconds(finding.seconds);
   if (finding.fatal()) {
     warning_.reset();
-    verdict_ = {.number = *number, .fault = finding.fault, .reported = now.monotonic};
+    verdict_ = {.number = number, .fault = finding.fault, .reported = now.monotonic};
     if (!finding.waits.empty()) verdict_->hung = began;
-    if (!finding.fault.empty()) faults[finding.fault] = *number;
+    if (!finding.fault.empty()) faults[finding.fault] = number;
     return;
   }
-  warning_ = {.number = *number,
+  warning_ = {.number = number,
               .waits = finding.waits,
               .began = began,
               .revised = now.monotonic,
@@ -170,7 +206,8 @@ void TrainingWatch::ReportCorruption(const Training& training, const Finding& fi
   if (!incident) return;
   corruption_.reset();
   incident->set_outcome("the job is left running");
-  corruption_number_ = book_->outbox.Publish(*std::move(incident), now);
+  corruption_number_ =
+      book_->outbox.Publish(*std::move(incident), now, GroundsOf(training, finding));
 }
 
 void TrainingWatch::EndWhatRemains(const Training& training, const Moment& now) {

@@ -26,7 +26,7 @@ class TrainingWatch {
 
   void Look(const job::Training& training, const Moment& now);
   void AddStacks(const std::string& host, const v1::StackReply& reply);
-  bool verdict_pending() const { return trouble_ || corruption_; }
+  bool verdict_pending() const { return trouble_ || corruption_ || exit_may_matter_; }
 
  private:
   struct Warning {
@@ -63,6 +63,7 @@ class TrainingWatch {
   std::optional<Warning> warning_;
   std::optional<int> corruption_number_;
   std::optional<Verdict> verdict_;
+  bool exit_may_matter_ = false;
 };
 
 }  // namespace hangdog::coordinator

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
@@ -17,11 +18,19 @@ constexpr std::array kRules = {FindRefusal,       FindGpuFault,           FindRe
                                FindStuckRank,     FindUnexplainedFailure, FindStalledCollective,
                                FindHangAtEnd};
 
+// The other rules would take a silent host's last report for the present.
+constexpr std::array kRulesWithLostHost = {FindRefusal, FindGpuFault, FindCrash, FindLostHost};
+
+std::span<Rule* const> RulesFor(const job::Training& training) {
+  if (std::ranges::any_of(training.Everyone(), &job::Member::lost)) return kRulesWithLostHost;
+  return kRules;
+}
+
 std::optional<Finding> FirstFinding(const Look& look) {
   if (look.training.ambiguous) return FindCrash(look);
   std::optional<Finding> warning;
   std::optional<Finding> survived;
-  for (Rule* rule : kRules) {
+  for (Rule* rule : RulesFor(look.training)) {
     std::optional<Finding> finding = rule(look);
     if (!finding) continue;
     // Ranks that can do without a lost one may yet have troubles of their own.

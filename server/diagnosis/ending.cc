@@ -43,7 +43,7 @@ bool IsBlockedLauncher(const Member& launcher, const std::vector<const Member*>&
     return IsAlive(child) || child->exit().seconds_ago() < kLeftoverIdleSeconds;
   };
   const auto collected = [](const Member* rank) { return rank->process->slot().collected(); };
-  return launcher.alive() && !launcher.process->interactive() &&
+  return launcher.heard && launcher.alive() && !launcher.process->interactive() &&
          !launcher.activity().in_debugger() &&
          std::min(seconds_ago, launcher.activity().idle_seconds()) >= kLeftoverIdleSeconds &&
          std::ranges::none_of(launcher.children, just_ended) &&
@@ -54,7 +54,9 @@ bool IsBlockedLauncher(const Member& launcher, const std::vector<const Member*>&
 
 std::vector<job::ProcessKey> ChooseProcessesToEnd(const job::Training& training, double seconds_ago,
                                                   bool overdue) {
-  const std::vector<const Member*> everyone = training.Everyone();
+  std::vector<const Member*> everyone = training.Everyone();
+  // Nothing can be known of those on a silent host, nor done to them.
+  std::erase_if(everyone, [](const Member* member) { return !member->heard; });
   const auto in_debugger = [](const Member* member) { return member->activity().in_debugger(); };
   if (std::ranges::any_of(everyone, in_debugger)) return {};
   std::vector<const Member*> left = everyone;
@@ -76,7 +78,7 @@ std::vector<job::ProcessKey> ChooseProcessesToEnd(const job::Training& training,
     // Orphans, which no longer die with their owner's family.
     if (member->alive() || member->process->exit().seconds_ago() < kLeftoverIdleSeconds) continue;
     for (const v1::Process* worker : member->workers) {
-      if (IsAlive(worker)) chosen.push_back({member->host->host(), worker->id()});
+      if (IsAlive(worker)) chosen.push_back({member->key().host, worker->id()});
     }
   }
   for (const Member& launcher : training.launchers) {

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "proto/store.h"
@@ -39,8 +38,12 @@ std::optional<Finding> FindDuplicates(const Training& training) {
                "Give each process its own rank: node number * processes per node + local rank. Two "
                "trainings at once need a port each.");
   const Member* first = training.Find(doubled.front());
-  finding.incident.add_evidence(absl::StrCat("Pids ", first->process->pid(), " and ",
-                                             std::next(first)->process->pid(), " both claim rank ",
+  const auto name_of = [&](const Member& member) {
+    return absl::StrCat(member.process->pid(),
+                        training.SpansHosts() ? " on " + member.host->host() : "");
+  };
+  finding.incident.add_evidence(absl::StrCat("Pids ", name_of(*first), " and ",
+                                             name_of(*std::next(first)), " both claim rank ",
                                              first->rank, "."));
   return finding;
 }
@@ -93,7 +96,11 @@ std::optional<Finding> FindWrongSetting(const Training& training) {
                            "Give every rank the same world size: the number of ranks.")) {
     return finding;
   }
-  const auto store = [](const Member& m) { return m.membership->store(); };
+  const auto store = [](const Member& m) {
+    // Hosts may have different names for the coordinator.
+    const std::string_view job = StoreJob(m.membership->store());
+    return job.empty() ? m.membership->store() : "of job " + std::string(job);
+  };
   const auto port = [](const Member& m) { return StorePort(m.membership->store()); };
   const auto& members = training.members;
   // Different names for one host are no fault, so long as a rank is missing to explain the wait.
@@ -132,8 +139,8 @@ std::optional<Finding> FindStaleStore(const Training& training) {
 
 bool IsOnOneHost(const Training& training) {
   const std::string& store = training.members.front().membership->store();
-  return StorePort(store) == 0 || absl::StrContains(store, "//127.") ||
-         absl::StrContains(store, "//::1:") || training.launch_size >= training.world_size;
+  const bool is_local = StorePort(store) == 0 ? StoreJob(store).empty() : IsLoopbackStore(store);
+  return (is_local && !training.SpansHosts()) || training.launch_size >= training.world_size;
 }
 
 Finding DescribeAbsence(const Training& training) {

@@ -37,6 +37,7 @@ Rule FindLostBatch;
 Rule FindStuckRank;
 Rule FindStalledCollective;
 Rule FindHangAtEnd;
+Rule FindLostHost;
 
 Rule FindCorruption;
 

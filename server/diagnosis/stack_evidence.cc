@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "proto/words.h"
 #include "server/diagnosis/wording.h"
 
@@ -22,7 +23,7 @@ bool IsBlamed(const Member& member, const Finding& finding) {
 }
 
 job::ProcessKey KeyOf(const Member& owner, const v1::Process& worker) {
-  return {owner.host->host(), worker.id()};
+  return {owner.key().host, worker.id()};
 }
 
 bool HasUserCode(const v1::ThreadStack& thread) {
@@ -46,10 +47,10 @@ bool WaitsForLoader(const v1::ThreadStack& thread) {
 }
 
 std::string WaitSentence(const std::string& who, const v1::ThreadStack& thread,
-                         const Training& training) {
+                         const Member& member, const Training& training) {
   std::string text = absl::StrCat(Capitalized(who), " waits for ", thread.waits_for());
   for (const Member* other : training.Everyone()) {
-    if (other->process->pid() != thread.waits_for_pid()) continue;
+    if (other->host != member.host || other->process->pid() != thread.waits_for_pid()) continue;
     absl::StrAppend(&text, "; that pid is ", NameOf(*other));
     const auto& waits = other->membership->waits();
     if (!waits.empty()) absl::StrAppend(&text, ", which waits in ", WaitText(waits[0]), " in turn");
@@ -71,7 +72,7 @@ RankRow Explain(const Suspect& suspect, const Member& member, const Training& tr
 
   if (!WaitsForLoader(*thread)) {
     if (!thread->waits_for().empty()) {
-      incident.add_evidence(WaitSentence(NameOf(member), *thread, training));
+      incident.add_evidence(WaitSentence(NameOf(member), *thread, member, training));
     }
     return row;
   }
@@ -86,7 +87,8 @@ RankRow Explain(const Suspect& suspect, const Member& member, const Training& tr
     incident.add_evidence(absl::StrCat(Capitalized(NameOf(member)), " waits for ", who,
                                        ", which is at ", PlaceText(UserFrame(working->frames())),
                                        "."));
-    if (!working->waits_for().empty()) incident.add_evidence(WaitSentence(who, *working, training));
+    if (!working->waits_for().empty())
+      incident.add_evidence(WaitSentence(who, *working, member, training));
     incident.add_advice(
         "If that line takes a lock: a forked worker inherits locks as other threads held them, and "
         "nobody frees them. Then try multiprocessing_context=\"spawn\", or num_workers=0.");
@@ -96,23 +98,40 @@ RankRow Explain(const Suspect& suspect, const Member& member, const Training& tr
 }
 
 void AddStacks(const Training& training, const Stacks& stacks, v1::Incident& incident) {
-  const auto add = [&](const job::ProcessKey& key, const char* role, int rank) {
+  const auto add = [&](const job::ProcessKey& key, const char* role, const Member& member) {
     const auto found = stacks.find(key);
     if (found == stacks.end()) return;
     v1::ProcessStacks& process = *incident.add_processes() = found->second;
     process.set_role(role);
-    process.set_host(key.host);
-    process.set_rank(rank);
+    process.set_host(member.host->host());
+    process.set_rank(member.rank);
   };
   for (const Member* member : training.Everyone()) {
-    add(member->key(), training.solo ? role::kOther : role::kRank, member->rank);
+    add(member->key(), training.solo ? role::kOther : role::kRank, *member);
     for (const v1::Process* worker : member->workers) {
-      add(KeyOf(*member, *worker), role::kWorker, member->rank);
+      add(KeyOf(*member, *worker), role::kWorker, *member);
     }
     for (const std::string& limit : member->process->limits()) {
       if (std::ranges::count(incident.limits(), limit) == 0) incident.add_limits(limit);
     }
   }
+}
+
+void AddHostsOfCulprits(const Training& training, const Finding& finding, v1::Incident& incident) {
+  if (!training.SpansHosts() || finding.incident.kind() == kind::kHostLost) return;
+  std::map<std::string, std::vector<int>> by_host;
+  for (const Member* member : training.Everyone()) {
+    if (IsBlamed(*member, finding)) by_host[member->host->host()].push_back(member->rank);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [host, ranks] : by_host) {
+    if (parts.size() == kMostSuspectsExplained) {
+      parts.push_back(absl::StrCat("more are on ", by_host.size() - parts.size(), " other hosts"));
+      break;
+    }
+    parts.push_back(absl::StrCat(RanksDo(ranks, "is", "are"), " on host ", host));
+  }
+  if (!parts.empty()) incident.add_evidence(Capitalized(absl::StrJoin(parts, "; ")) + ".");
 }
 
 void AddHistory(const Training& training, const Finding& finding, v1::Incident& incident) {
@@ -146,6 +165,7 @@ void AddHistory(const Training& training, const Finding& finding, v1::Incident& 
 std::vector<StackWish> WantedStacks(const Training& training, const Finding& finding) {
   std::vector<StackWish> wishes;
   for (const Member* member : training.Everyone()) {
+    if (!member->heard) continue;
     const auto suspect = std::ranges::find(finding.suspects, member->key(), &Suspect::process);
     wishes.push_back({member->key(), suspect != finding.suspects.end() && suspect->native});
     if (!training.solo && !IsBlamed(*member, finding)) continue;
@@ -162,6 +182,7 @@ v1::Incident CompleteIncident(const Training& training, const Finding& finding,
                               const Stacks& stacks) {
   // What the suspects' stacks show is the most telling, so it goes first.
   v1::Incident incident;
+  AddHostsOfCulprits(training, finding, incident);
   std::vector<RankRow> rows;
   for (const Member* member : training.Everyone()) {
     const auto suspect = std::ranges::find(finding.suspects, member->key(), &Suspect::process);

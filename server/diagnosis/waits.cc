@@ -145,7 +145,7 @@ Waiter Analyze(const Training& training, const Member& member, const v1::Wait& w
 
 WaitGraph::WaitGraph(const Training& training) {
   for (const Member& member : training.members) {
-    if (member.gone() || member.frozen()) continue;
+    if (member.gone() || member.frozen() || member.lost()) continue;
     for (const v1::Wait& wait : member.membership->waits()) {
       waiters_.push_back(Analyze(training, member, wait));
     }

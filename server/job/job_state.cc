@@ -2,34 +2,25 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 #include "absl/strings/str_cat.h"
-#include "proto/store.h"
 #include "server/job/launches.h"
+#include "server/job/stores.h"
 
 namespace hangdog::job {
 namespace {
 
 using Rooms = std::map<int64_t, std::vector<Member>>;
 
-bool AreRelated(const Member& a, const Member& b) {
-  return LaunchOf(a) == LaunchOf(b) || std::ranges::count(a.children, b.process) > 0 ||
-         std::ranges::count(b.children, a.process) > 0;
-}
-
-bool NameOneStore(const Member& a, const Member& b) {
-  const std::string& mine = a.membership->store();
-  const std::string& theirs = b.membership->store();
-  if (a.membership->world_size() == 1 && b.membership->world_size() == 1) return false;
-  if (mine.empty() || theirs.empty()) return mine == theirs && AreRelated(a, b);
-  // One host has many names.
-  const int port = StorePort(mine);
-  return mine == theirs || (port != 0 && port == StorePort(theirs) && a.host == b.host);
-}
+// An agent keeps its dead for as long.
+constexpr double kKeepTheAbsentSeconds = 30;
+constexpr double kKeepTheLostSeconds = 3600;
 
 bool WasThereFor(const Member& member, const Member& newcomer) {
   const double gone_for =
-      std::max(member.membership->left_seconds_ago(), member.process->exit().seconds_ago());
+      std::max({member.membership->left_seconds_ago(), member.process->exit().seconds_ago(),
+                member.heard ? 0 : member.silent_seconds});
   return gone_for <= newcomer.membership->began_seconds_ago();
 }
 
@@ -46,7 +37,8 @@ Fit FitOf(const Member& newcomer, const std::vector<Member>& room) {
            member.membership->number() == newcomer.membership->number();
   };
   const auto awaits = [&](const Member& member) {
-    return NameOneStore(member, newcomer) && (WasThereFor(member, newcomer) || is_sibling(member));
+    return CompareStores(member, newcomer) != SameStore::kNo &&
+           (WasThereFor(member, newcomer) || is_sibling(member));
   };
   if (std::ranges::none_of(room, awaits)) return Fit::kNone;
 
@@ -62,7 +54,9 @@ Fit FitOf(const Member& newcomer, const std::vector<Member>& room) {
   const bool complete = joined >= room.front().membership->world_size();
   if (complete && std::ranges::none_of(room, is_sibling)) return Fit::kNone;
   if (holder == nullptr) return Fit::kFree;
-  const bool clash = WasThereFor(*holder, newcomer) && !newcomer.membership->store().empty();
+  const bool clash =
+      WasThereFor(*holder, newcomer) && !newcomer.membership->store().empty() &&
+      (holder->host == newcomer.host || CompareStores(*holder, newcomer) == SameStore::kYes);
   return clash ? Fit::kDuplicate : Fit::kNone;
 }
 
@@ -90,7 +84,7 @@ void MarkAmbiguous(std::vector<Training>& trainings) {
     if (!first.membership->store().empty()) continue;
     training.ambiguous = std::ranges::any_of(trainings, [&](const Training& other) {
       const Member& theirs = other.members.front();
-      return &other != &training && NameOneStore(first, theirs) &&
+      return &other != &training && CompareStores(first, theirs) == SameStore::kYes &&
              first.membership->number() == theirs.membership->number() &&
              WasThereFor(first, theirs) && WasThereFor(theirs, first);
     });
@@ -99,12 +93,41 @@ void MarkAmbiguous(std::vector<Training>& trainings) {
 
 }  // namespace
 
-void JobState::Update(const v1::WatchRequest& report) {
-  const auto [entry, is_new] = hosts_.try_emplace(report.host());
-  if (!is_new && report.sequence() <= entry->second.sequence()) return;
-  entry->second = report;
-  entry->second.clear_stacks();
+void JobState::Update(double seconds, const v1::WatchRequest* report) {
+  if (seconds > 0) {
+    for (auto& [agent, host] : hosts_) host.Age(seconds);
+  }
+  if (report != nullptr) {
+    const auto [entry, is_new] = hosts_.try_emplace(AgentOf(*report));
+    if (is_new || report->sequence() > entry->second.report.sequence()) {
+      entry->second = {.report = *report};
+      entry->second.report.clear_stacks();
+    }
+  }
+  SortIntoTrainings();
+}
 
+std::vector<std::string> JobState::ForgetAbsentHosts() {
+  std::set<std::string> absent;
+  for (const auto& [agent, host] : hosts_) {
+    if (host.silent_seconds > kKeepTheAbsentSeconds) absent.insert(agent);
+  }
+  if (absent.empty()) return {};
+  const auto runs = [](const Member* member) { return member->heard && !member->gone(); };
+  for (const Training& training : trainings_) {
+    const bool goes_on = std::ranges::any_of(training.Everyone(), runs);
+    for (const Member& member : training.members) {
+      const bool may_return =
+          member.lost() && !member.host->last() && member.silent_seconds < kKeepTheLostSeconds;
+      if (goes_on || may_return) absent.erase(AgentOf(*member.host));
+    }
+  }
+  for (const std::string& agent : absent) hosts_.erase(agent);
+  if (!absent.empty()) SortIntoTrainings();
+  return {absent.begin(), absent.end()};
+}
+
+void JobState::SortIntoTrainings() {
   const std::vector<Member> processes = ListProcesses();
   trainings_ = SeatMembers(processes);
   MarkAmbiguous(trainings_);
@@ -115,11 +138,11 @@ void JobState::Update(const v1::WatchRequest& report) {
 
 std::vector<Member> JobState::ListProcesses() const {
   std::vector<Member> processes;
-  for (const auto& [name, host] : hosts_) {
+  for (const auto& [agent, host] : hosts_) {
     std::map<int64_t, size_t> by_id;
     std::map<int32_t, size_t> by_pid;
     // Parents come before their children.
-    for (const v1::Process& process : host.processes()) {
+    for (const v1::Process& process : host.report.processes()) {
       if (process.worker()) {
         const auto owner = by_id.find(process.owner_id());
         if (owner != by_id.end()) processes[owner->second].workers.push_back(&process);
@@ -128,7 +151,10 @@ std::vector<Member> JobState::ListProcesses() const {
       const auto launcher = by_pid.find(process.slot().launcher_pid());
       if (launcher != by_pid.end()) processes[launcher->second].children.push_back(&process);
       by_id[process.id()] = by_pid[process.pid()] = processes.size();
-      processes.push_back({.host = &host, .process = &process});
+      processes.push_back({.host = &host.report,
+                           .process = &process,
+                           .silent_seconds = host.silent_seconds,
+                           .heard = host.heard()});
     }
   }
   return processes;

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "server/job/hosts.h"
 #include "server/job/training.h"
 
 namespace hangdog::job {
@@ -15,21 +16,26 @@ namespace hangdog::job {
 // Not thread-safe.
 class JobState {
  public:
-  // Ignores a report that is no newer than its host's last one.
-  void Update(const v1::WatchRequest& report);
+  // Lets `seconds` go by, takes in `report` if there is one, and sorts the processes into trainings
+  // again. It ignores a report that is no newer than its agent's last one.
+  void Update(double seconds, const v1::WatchRequest* report);
+  // Drops the hosts that have fallen silent and no longer matter. Returns their agents.
+  std::vector<std::string> ForgetAbsentHosts();
 
   // Oldest first. Each process but the workers is in at least one.
   const std::vector<Training>& trainings() const { return trainings_; }
-  const std::map<std::string, v1::WatchRequest>& hosts() const { return hosts_; }
+  // By agent.
+  const std::map<std::string, Host>& hosts() const { return hosts_; }
 
  private:
   // A process, and the number of one of its memberships.
   using Seat = std::pair<ProcessKey, int>;
 
+  void SortIntoTrainings();
   std::vector<Member> ListProcesses() const;
   std::vector<Training> SeatMembers(const std::vector<Member>& processes);
 
-  std::map<std::string, v1::WatchRequest> hosts_;
+  std::map<std::string, Host> hosts_;
   // A rank stays in the training that it was first put in, though others come and go.
   std::map<Seat, int64_t> seats_;
   int64_t last_training_ = 0;

@@ -110,7 +110,7 @@ bool IsStray(const Training& training) {
 std::string LaunchOf(const Member& member) {
   const v1::Process& process = *member.process;
   const int launcher = process.has_slot() ? process.slot().launcher_pid() : process.parent_pid();
-  return absl::StrCat(member.host->host(), "/", launcher, "/", process.slot().launch());
+  return absl::StrCat(AgentOf(*member.host), "/", launcher, "/", process.slot().launch());
 }
 
 void MergeStrays(std::vector<Training>& trainings) {

@@ -36,6 +36,10 @@ std::vector<const Member*> Training::Everyone() const {
   return everyone;
 }
 
+bool Training::SpansHosts() const {
+  return std::ranges::adjacent_find(members, std::not_equal_to(), &Member::host) != members.end();
+}
+
 int LastMembershipNumber(const v1::Process& process) { return LatestMembership(process).number(); }
 
 const v1::Group* FindGroup(const Member& member, const v1::Group& like) {

@@ -10,10 +10,12 @@
 
 #include "hangdog/v1/coordinator.pb.h"
 #include "proto/vocabulary.h"
+#include "server/job/hosts.h"
 
 namespace hangdog::job {
 
 struct ProcessKey {
+  // As AgentOf gives it.
   std::string host;
   int64_t id = 0;
 
@@ -30,8 +32,11 @@ struct Member {
   std::vector<const v1::Process*> workers;
   // The watched processes that it has launched.
   std::vector<const v1::Process*> children;
+  // As its Host has them.
+  double silent_seconds = 0;
+  bool heard = true;
 
-  ProcessKey key() const { return {host->host(), process->id()}; }
+  ProcessKey key() const { return {AgentOf(*host), process->id()}; }
   const v1::Activity& activity() const { return process->activity(); }
   bool arrived() const { return membership->number() > 0; }
   bool alive() const { return !process->has_exit(); }
@@ -42,6 +47,8 @@ struct Member {
   bool over() const { return !alive() || process->ending().has_exception(); }
   // It will make no more calls in this training.
   bool gone() const;
+  // It was at work when its host fell silent, and nothing is known of it since.
+  bool lost() const { return !heard && !gone(); }
 };
 
 struct Training {
@@ -66,6 +73,7 @@ struct Training {
   std::vector<int> MissingRanks() const;
   // The members that are current, and the outsiders.
   std::vector<const Member*> Everyone() const;
+  bool SpansHosts() const;
 };
 
 // The number of a process's latest membership; 0 if it has none.

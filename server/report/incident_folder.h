@@ -23,6 +23,8 @@ class IncidentFolder {
   // Saving a `number` again replaces its files. NNN is `number`, which counts from 1, or the next
   // that is free if another run has taken it. The error is one line that names the mend.
   absl::StatusOr<std::filesystem::path> Save(int number, const v1::Incident& incident);
+  // For a folder that has one writer: the files of this number are its own, from before a restart.
+  void Adopt(int number) { file_numbers_[number] = number; }
 
  private:
   absl::Status MakeFolder();

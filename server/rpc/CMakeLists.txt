@@ -1,1 +1,2 @@
-hangdog_library(rpc SOURCES server.cc DEPS coordinator service)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(rpc SOURCES ${sources} DEPS hub service)

@@ -1,77 +1,84 @@
 #include "server/rpc/server.h"
 
+#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
 #include <chrono>
-#include <utility>
+#include <vector>
 
-#include "absl/synchronization/mutex.h"
-#include "absl/time/clock.h"
-#include "hangdog/v1/coordinator.grpc.pb.h"
-#include "server/coordinator/coordinator.h"
+#include "proto/limits.h"
+#include "server/rpc/services.h"
 
 namespace hangdog::rpc {
 namespace {
 
-// The stacks of a whole host can pass gRPC's default of 4 MB.
-constexpr int kLargestMessage = 256 << 20;
+// A host that dies or is cut off closes no connection, so its calls would hold their seats.
+constexpr int kPingMilliseconds = 10000;
 
-class Service final : public v1::CoordinatorService::Service {
- public:
-  Service(diagnosis::Options options, std::function<absl::Time()> clock)
-      : clock_(std::move(clock)), coordinator_(std::move(options)) {}
-
-  grpc::Status Watch(
-      grpc::ServerContext* /*context*/,
-      grpc::ServerReaderWriter<v1::WatchResponse, v1::WatchRequest>* stream) override {
-    for (v1::WatchRequest request; stream->Read(&request);) {
-      if (request.host().empty()) {
-        return {grpc::StatusCode::INVALID_ARGUMENT, "a report must name its host"};
-      }
-      if (!stream->Write(Handle(request))) break;
-    }
-    return grpc::Status::OK;
-  }
-
- private:
-  v1::WatchResponse Handle(const v1::WatchRequest& request) ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(&mutex_);
-    return coordinator_.Handle(request, clock_(), absl::Now());
-  }
-
-  const std::function<absl::Time()> clock_;
-  absl::Mutex mutex_;
-  coordinator::Coordinator coordinator_ ABSL_GUARDED_BY(mutex_);
-};
+std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const ServerOptions& options) {
+  if (options.tls_cert.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions tls(
+      options.tls_ca.empty() ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                             : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  tls.pem_root_certs = options.tls_ca;
+  tls.pem_key_cert_pairs.push_back({options.tls_key, options.tls_cert});
+  return grpc::SslServerCredentials(tls);
+}
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(std::unique_ptr<Service> service, std::unique_ptr<grpc::Server> server)
-      : service_(std::move(service)), server_(std::move(server)) {}
-  ~GrpcServer() override { server_->Shutdown(std::chrono::system_clock::now()); }
+  GrpcServer(hub::Hub& hub, const ServerOptions& options)
+      : gate_(options.token), services_(MakeReflectionServices(names_, gate_)) {
+    services_.push_back(MakeHealthService(names_, gate_));
+    services_.push_back(MakeWatchService(hub, gate_));
+    services_.push_back(MakeRendezvousService(hub, gate_));
+
+    grpc::ServerBuilder builder;
+    for (const ServicePointer& service : services_) builder.RegisterService(service.get());
+    builder.SetMaxReceiveMessageSize(kLargestMessage);
+    // Else a second coordinator would share the port, and get half of a job's hosts.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMilliseconds);
+    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMilliseconds);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+    if (!options.listen.empty()) {
+      builder.AddListeningPort(options.listen, CredentialsOf(options), &port_);
+    }
+    server_ = builder.BuildAndStart();
+  }
+
+  ~GrpcServer() override {
+    if (started()) server_->Shutdown(std::chrono::system_clock::now());
+  }
+
+  bool started() const { return server_ != nullptr; }
+  int port() const override { return port_; }
 
   std::shared_ptr<grpc::Channel> Connect() override {
     grpc::ChannelArguments arguments;
-    arguments.SetMaxReceiveMessageSize(kLargestMessage);
+    arguments.SetMaxReceiveMessageSize(-1);
     return server_->InProcessChannel(arguments);
   }
 
  private:
-  std::unique_ptr<Service> service_;
+  const std::vector<std::string> names_ = {
+      "hangdog.v1.CoordinatorService", "hangdog.v1.RendezvousService", "grpc.health.v1.Health",
+      "grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"};
+  const Gate gate_;
+  std::vector<ServicePointer> services_;
+  int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::StartEmbedded(
-    diagnosis::Options options, std::function<absl::Time()> monotonic_clock) {
-  auto service = std::make_unique<Service>(std::move(options), std::move(monotonic_clock));
-  grpc::ServerBuilder builder;
-  builder.RegisterService(service.get()).SetMaxReceiveMessageSize(kLargestMessage);
-  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
-  if (server == nullptr) return absl::InternalError("gRPC could not start the coordinator");
-  return std::make_unique<GrpcServer>(std::move(service), std::move(server));
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(hub::Hub& hub, const ServerOptions& options) {
+  auto server = std::make_unique<GrpcServer>(hub, options);
+  if (server->started()) return server;
+  if (options.listen.empty()) return absl::InternalError("gRPC could not start the coordinator");
+  return absl::UnavailableError("cannot listen on " + options.listen);
 }
 
 }  // namespace hangdog::rpc

@@ -1,29 +1,43 @@
-// The coordinator behind its gRPC service.
+// A hub behind its gRPC services.
 #ifndef HANGDOG_SERVER_RPC_SERVER_H_
 #define HANGDOG_SERVER_RPC_SERVER_H_
 
-#include <functional>
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
-#include "server/diagnosis/diagnose.h"
 
 namespace grpc {
 class Channel;
 }
+namespace hangdog::hub {
+class Hub;
+}
 
 namespace hangdog::rpc {
 
+struct ServerOptions {
+  // HOST:PORT, or "unix:PATH". If it is empty, the server can be reached only through Connect.
+  std::string listen;
+  // Empty for none. Calls through Connect need it too.
+  std::string token;
+  // In PEM; empty for no TLS. With `tls_ca`, clients need a certificate that it has signed.
+  std::string tls_cert;
+  std::string tls_key;
+  std::string tls_ca;
+};
+
 class Server {
  public:
-  // A server that listens nowhere, and so can be reached only through `Connect`.
-  static absl::StatusOr<std::unique_ptr<Server>> StartEmbedded(
-      diagnosis::Options options, std::function<absl::Time()> monotonic_clock);
+  // `hub` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(hub::Hub& hub, const ServerOptions& options);
 
   // Cancels the streams that are open.
   virtual ~Server() = default;
 
+  // The one that it listens on, which is the OS's choice where 0 was asked for.
+  virtual int port() const = 0;
+  // From inside this process.
   virtual std::shared_ptr<grpc::Channel> Connect() = 0;
 };
 

@@ -1,4 +1,5 @@
 import functools
+import itertools
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from coordinator import Coordinator  # noqa: E402
 from harness import HANGDOG, PYTHON, Job, torch_version  # noqa: E402
 
 _IMPORTS = (
@@ -64,6 +66,13 @@ def watch(start):
         return start(hangdog, "run", "--report-dir", "reports", *flags, "--", *command, **options)
 
     return watch_job
+
+
+@pytest.fixture
+def serve(start, tmp_path):
+    """serve(*flags) gives a Coordinator that listens, and ends with the test."""
+    numbers = itertools.count(1)
+    return lambda *flags: Coordinator(start, tmp_path / f"state-{next(numbers)}", flags)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "tests/scenarios/simulator.h"
 
 namespace hangdog::sim {
@@ -147,6 +148,9 @@ v1::WatchRequest Simulator::Report(int host, int hosts) const {
   }
   for (v1::Process& process : *report.mutable_processes()) {
     process.mutable_slot()->set_size(report.processes_size());
+    for (v1::Membership& membership : *process.mutable_memberships()) {
+      if (hosts > 1) absl::StrReplaceAll({{"127.0.0.1", "host0"}}, membership.mutable_store());
+    }
   }
   return report;
 }

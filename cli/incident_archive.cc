@@ -1,0 +1,45 @@
+#include "cli/incident_archive.h"
+
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "cli/console_announcer.h"
+#include "client/launch/messages.h"
+#include "server/report/incident_folder.h"
+#include "server/report/news.h"
+#include "server/report/text.h"
+
+namespace hangdog::cli {
+
+std::filesystem::path IncidentArchive::FolderOf(int64_t job) const {
+  return folder_ / absl::StrFormat("job-%06d", job);
+}
+
+std::filesystem::path IncidentArchive::Announce(int64_t job, const std::string& name,
+                                                const v1::IncidentUpdate& update) {
+  const v1::Incident& incident = update.incident();
+  report::IncidentFolder folder(FolderOf(job));
+  folder.Adopt(update.number());
+  const absl::StatusOr<std::filesystem::path> saved = folder.Save(update.number(), incident);
+  if (!saved.ok()) ShowNotice(saved.status().message());
+  const std::filesystem::path path = saved.value_or("");
+
+  const absl::MutexLock lock(&mutex_);
+  v1::Incident& before = shown_[job][update.number()];
+  const std::string news =
+      report::NewsText(before, incident, report::VerdictText(incident, path.string()));
+  if (!news.empty()) {
+    std::cerr << "\nhangdog: in job " + launch::Printable(name) + ":\n" + news << std::flush;
+  }
+  before = report::Headline(incident);
+  return path;
+}
+
+void IncidentArchive::Remove(int64_t job) {
+  std::error_code ignored;
+  std::filesystem::remove_all(FolderOf(job), ignored);
+  const absl::MutexLock lock(&mutex_);
+  shown_.erase(job);
+}
+
+}  // namespace hangdog::cli

@@ -1,0 +1,37 @@
+// Where `hangdog serve` shows and saves the incidents of its jobs.
+#ifndef HANGDOG_CLI_INCIDENT_ARCHIVE_H_
+#define HANGDOG_CLI_INCIDENT_ARCHIVE_H_
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "absl/synchronization/mutex.h"
+#include "hangdog/v1/coordinator.pb.h"
+
+namespace hangdog::cli {
+
+// Thread-safe. A job's folder is named after its id, so its name never becomes a path.
+class IncidentArchive {
+ public:
+  explicit IncidentArchive(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  // Returns the path of its text; empty if it could not be saved.
+  std::filesystem::path Announce(int64_t job, const std::string& name,
+                                 const v1::IncidentUpdate& update) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Remove(int64_t job) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  std::filesystem::path FolderOf(int64_t job) const;
+
+  const std::filesystem::path folder_;
+  absl::Mutex mutex_;
+  // By job and number, as Headline gives them.
+  std::map<int64_t, std::map<int, v1::Incident>> shown_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace hangdog::cli
+
+#endif  // HANGDOG_CLI_INCIDENT_ARCHIVE_H_

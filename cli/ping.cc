@@ -1,0 +1,37 @@
+#include <iostream>
+#include <memory>
+
+#include "cli/commands.h"
+#include "cli/connect_flags.h"
+#include "cli/console_announcer.h"
+#include "cli/flags.h"
+#include "client/connect/health.h"
+#include "proto/address.h"
+
+namespace hangdog::cli {
+namespace {
+
+constexpr absl::Duration kPatience = absl::Seconds(10);
+
+int Ping(const connect::Endpoint& endpoint) {
+  Require(connect::CheckEndpoint(endpoint).status());
+  const absl::Status health = connect::CheckHealth(endpoint, kPatience);
+  if (!health.ok()) {
+    ShowNotice(health.message());
+    return 1;
+  }
+  std::cout << "The coordinator at " << endpoint.address << " is serving.\n";
+  return 0;
+}
+
+}  // namespace
+
+void AddPing(CLI::App& app, int& exit_status) {
+  CLI::App* ping = app.add_subcommand("ping", "Check that a coordinator is up and lets you in");
+  ping->footer("Exits with 0 if it does, and with 1 if not.");
+  const auto endpoint = std::make_shared<connect::Endpoint>(connect::Endpoint{kDefaultAddress});
+  AddConnectFlags(*ping, *endpoint);
+  ping->callback([endpoint, &exit_status] { exit_status = Ping(*endpoint); });
+}
+
+}  // namespace hangdog::cli

@@ -1,0 +1,119 @@
+#include <memory>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "cli/commands.h"
+#include "cli/console_announcer.h"
+#include "cli/flags.h"
+#include "cli/incident_archive.h"
+#include "client/connect/secrets.h"
+#include "client/platform/clock.h"
+#include "client/platform/stop_request.h"
+#include "client/platform/user_files.h"
+#include "proto/address.h"
+#include "server/hub/hub.h"
+#include "server/rpc/server.h"
+#include "server/state/schema.h"
+
+namespace hangdog::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr absl::Duration kTick = absl::Milliseconds(100);
+
+struct ServeFlags {
+  std::string listen = kDefaultAddress;
+  std::string state_dir;
+  connect::SecretFiles files;
+  absl::Duration keep_jobs = absl::Hours(30 * 24);
+};
+
+rpc::ServerOptions ServerOptionsOf(const ServeFlags& flags, const Address& address) {
+  if (!IsLoopback(address.host) && flags.files.token.empty()) {
+    throw CLI::ValidationError(absl::StrCat(
+        "other machines can reach ", address.text(),
+        ", so it needs a token. Make one with: hangdog token token.txt; then add: --token-file "
+        "token.txt"));
+  }
+  if (!flags.files.tls_ca.empty() && flags.files.tls_cert.empty()) {
+    throw CLI::ValidationError(
+        "--tls-ca is for mutual TLS; also give the coordinator's own --tls-cert and --tls-key");
+  }
+  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecrets(flags.files);
+  Require(secrets.status());
+  return {.listen = address.text(),
+          .token = secrets->token,
+          .tls_cert = secrets->tls_cert,
+          .tls_key = secrets->tls_key,
+          .tls_ca = secrets->tls_ca};
+}
+
+// One for each port, so that a restart finds it from any folder, and two coordinators do not clash.
+fs::path StateFolderOf(const ServeFlags& flags, const Address& address) {
+  if (!flags.state_dir.empty()) return flags.state_dir;
+  const std::optional<fs::path> home = platform::UserStateFolder();
+  if (!home) throw CLI::ValidationError("this user has no home folder; give --state-dir DIR");
+  return *home / "hangdog" / absl::StrCat("port-", address.port);
+}
+
+void Serve(const ServeFlags& flags) {
+  Address address = *ParseAddress(flags.listen);
+  const rpc::ServerOptions options = ServerOptionsOf(flags, address);
+  const fs::path state_folder = StateFolderOf(flags, address);
+  platform::BecomeServer();
+  auto database = state::OpenState(state_folder);
+  Require(database.status());
+
+  IncidentArchive archive(state_folder / "reports");
+  hub::Hub hub(*std::move(database),
+               {.monotonic_clock = platform::MonotonicNow,
+                .keep_jobs = flags.keep_jobs,
+                .on_incident =
+                    [&](const hub::Job& job, const v1::IncidentUpdate& update) {
+                      archive.Announce(job.id(), job.name(), update);
+                    },
+                .on_expiry = [&](const state::JobEntry& job) { archive.Remove(job.id); },
+                .on_error = [](const absl::Status& error) { ShowNotice(error.message()); }});
+  const auto server = rpc::Server::Start(hub, options);
+  if (!server.ok()) {
+    throw CLI::ValidationError(absl::StrCat(
+        server.status().message(),
+        ": the port may be in use, or the address not this machine's; choose another with --listen",
+        options.tls_cert.empty() ? "" : ". Or --tls-key does not belong to --tls-cert"));
+  }
+  address.port = (*server)->port();
+  ShowNotice("listening on " + address.text());
+  ShowNotice("keeping state and incidents in " + state_folder.string());
+  while (!platform::StopWasRequested()) {
+    absl::SleepFor(kTick);
+    hub.Tick();
+  }
+}
+
+}  // namespace
+
+void AddServe(CLI::App& app) {
+  CLI::App* serve = app.add_subcommand("serve", "Run a coordinator, for jobs on several hosts");
+  serve->footer(
+      "Then, on each host:\n"
+      "  hangdog run --coordinator HOST:PORT --job NAME --token-file FILE -- python train.py");
+  const auto flags = std::make_shared<ServeFlags>();
+  connect::SecretFiles& files = flags->files;
+  AddAddress(*serve, "--listen", "0.0.0.0:29600 lets other machines in, and needs a token",
+             flags->listen);
+  AddPath(*serve, "--state-dir", "DIR",
+          "Where keys and incidents outlast a restart; else a folder in your home",
+          flags->state_dir);
+  AddDuration(*serve, "--keep-jobs", "Delete a job once it has been unused for this long",
+              flags->keep_jobs)
+      ->default_str("30d");
+  AddPath(*serve, "--token-file", "FILE", "The token that every call must bring", files.token);
+  AddPath(*serve, "--tls-cert", "FILE", "Use TLS, with this certificate", files.tls_cert);
+  AddPath(*serve, "--tls-key", "FILE", "That certificate's key", files.tls_key);
+  AddPath(*serve, "--tls-ca", "FILE", "Let in only hosts whose certificates this one has signed",
+          files.tls_ca);
+  serve->callback([flags] { Serve(*flags); });
+}
+
+}  // namespace hangdog::cli

@@ -1,0 +1,172 @@
+#include "client/relay/frames.h"
+
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "proto/words.h"
+
+namespace hangdog::relay {
+namespace {
+
+void AppendCount(size_t count, std::string& bytes) {
+  for (size_t i = 0; i < kCountBytes; ++i) bytes += static_cast<char>(count >> (8 * i));
+}
+
+// Gives empty values once it has run out or met a bad one.
+class FieldReader {
+ public:
+  explicit FieldReader(Fields fields) : fields_(std::move(fields)) {}
+
+  bool at_end() const { return next_ >= fields_.size(); }
+  bool ok() const { return ok_; }
+
+  std::string Bytes() {
+    ok_ = ok_ && !at_end();
+    return at_end() ? "" : std::move(fields_[next_++]);
+  }
+
+  template <typename Number>
+  std::optional<Number> Optional() {
+    const std::string text = Bytes();
+    if (text.empty()) return std::nullopt;
+    Number number = 0;
+    if constexpr (std::is_integral_v<Number>) {
+      ok_ = ok_ && absl::SimpleAtoi(text, &number);
+    } else {
+      ok_ = ok_ && absl::SimpleAtod(text, &number);
+    }
+    return number;
+  }
+
+  int32_t Int() { return Optional<int32_t>().value_or(0); }
+  int64_t Long() { return Optional<int64_t>().value_or(0); }
+
+ private:
+  Fields fields_;
+  size_t next_ = 0;
+  bool ok_ = true;
+};
+
+void Read(FieldReader& reader, v1::Keys* keys) {
+  while (!reader.at_end()) keys->add_keys(reader.Bytes());
+}
+
+void Read(FieldReader& reader, v1::Entries* entries) {
+  while (!reader.at_end()) {
+    entries->add_keys(reader.Bytes());
+    entries->add_values(reader.Bytes());
+  }
+}
+
+void Read(FieldReader& reader, v1::Arrival* arrival) {
+  const std::string party = reader.Bytes();
+  if (party == "ranks") arrival->set_party(v1::PARTY_RANKS);
+  if (party == "nodes") arrival->set_party(v1::PARTY_NODES);
+  arrival->set_member(ValidUtf8(reader.Bytes()));
+  if (const auto rank = reader.Optional<int32_t>()) arrival->set_rank(*rank);
+  arrival->set_local_index(reader.Int());
+  arrival->set_pid(reader.Int());
+  arrival->set_min_size(reader.Int());
+  arrival->set_max_size(reader.Int());
+  arrival->set_last_call_seconds(reader.Optional<double>().value_or(0));
+}
+
+void ReadArguments(const std::string& verb, FieldReader& reader, v1::CallRequest& call) {
+  if (verb == "join") Read(reader, call.mutable_join());
+  if (verb == "set") Read(reader, call.mutable_set());
+  if (verb == "append") Read(reader, call.mutable_append());
+  if (verb == "get") Read(reader, call.mutable_get());
+  if (verb == "wait") Read(reader, call.mutable_wait());
+  if (verb == "check") Read(reader, call.mutable_check());
+  if (verb == "remove") Read(reader, call.mutable_remove());
+  if (verb == "add") {
+    call.mutable_add()->set_key(reader.Bytes());
+    call.mutable_add()->set_amount(reader.Long());
+  }
+  if (verb == "compare_set") {
+    call.mutable_compare_set()->set_key(reader.Bytes());
+    call.mutable_compare_set()->set_expected(reader.Bytes());
+    call.mutable_compare_set()->set_desired(reader.Bytes());
+  }
+  if (verb == "count") call.mutable_count();
+  if (verb == "list") call.mutable_list();
+  if (verb == "hold") call.set_hold(reader.Long());
+  if (verb == "close") call.mutable_close();
+}
+
+}  // namespace
+
+uint32_t DecodeCount(std::string_view bytes) {
+  uint32_t count = 0;
+  for (size_t i = 0; i < kCountBytes; ++i) {
+    count |= uint32_t{static_cast<uint8_t>(bytes[i])} << (8 * i);
+  }
+  return count;
+}
+
+std::optional<Fields> DecodeFields(std::string_view body) {
+  Fields fields;
+  while (!body.empty()) {
+    if (body.size() < kCountBytes || DecodeCount(body) > body.size() - kCountBytes) {
+      return std::nullopt;
+    }
+    body.remove_prefix(kCountBytes +
+                       fields.emplace_back(body, kCountBytes, DecodeCount(body)).size());
+  }
+  return fields;
+}
+
+std::string EncodeFrame(const Fields& fields) {
+  size_t size = 0;
+  for (const std::string& field : fields) size += kCountBytes + field.size();
+  std::string frame;
+  frame.reserve(kCountBytes + size);
+  AppendCount(size, frame);
+  for (const std::string& field : fields) {
+    AppendCount(field.size(), frame);
+    frame += field;
+  }
+  return frame;
+}
+
+absl::StatusOr<v1::CallRequest> ParseCall(Fields fields) {
+  FieldReader reader(std::move(fields));
+  const std::string verb = reader.Bytes();
+  v1::CallRequest call;
+  call.set_sequence(reader.Long());
+  call.set_attempt(reader.Long());
+  if (const auto rank = reader.Optional<int32_t>()) call.set_rank(*rank);
+  if (const auto timeout = reader.Optional<double>()) call.set_timeout_seconds(*timeout);
+  ReadArguments(verb, reader, call);
+  if (call.call_case() == v1::CallRequest::CALL_NOT_SET) {
+    return absl::InvalidArgumentError(
+        "the relay does not know this call; use one version of hangdog for all of the job");
+  }
+  if (reader.ok() && reader.at_end()) return call;
+  return absl::InvalidArgumentError(
+      absl::StrCat("the arguments of ", verb, " are wrong, or a number among them is too large"));
+}
+
+Fields AnswerFields(const v1::CallRequest& call, v1::CallResponse answer) {
+  if (answer.fault() != v1::FAULT_UNSPECIFIED) {
+    const v1::Fault fault = v1::Fault_IsValid(answer.fault()) ? answer.fault() : v1::FAULT_FAILED;
+    return {absl::AsciiStrToLower(absl::StripPrefix(v1::Fault_Name(fault), "FAULT_")),
+            answer.message()};
+  }
+  Fields fields = {"ok"};
+  if (call.has_join()) {
+    const v1::Seat& seat = answer.seat();
+    fields.insert(fields.end(), {absl::StrCat(seat.attempt()), absl::StrCat(seat.rank()),
+                                 absl::StrCat(seat.size())});
+  } else if (call.has_check() || call.has_add() || call.has_remove() || call.has_count() ||
+             call.has_hold()) {
+    fields.push_back(absl::StrCat(answer.number()));
+  }
+  for (std::string& value : *answer.mutable_values()) fields.push_back(std::move(value));
+  return fields;
+}
+
+}  // namespace hangdog::relay

@@ -1,0 +1,139 @@
+#include "client/relay/relay.h"
+
+#include <fstream>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "client/platform/local_channel.h"
+#include "client/platform/network.h"
+#include "client/relay/frames.h"
+#include "proto/calls.h"
+#include "proto/limits.h"
+#include "proto/words.h"
+
+namespace hangdog::relay {
+namespace {
+
+using platform::LocalConnection;
+
+constexpr size_t kFieldsOfOpen = 8;
+constexpr size_t kMostCoordinators = 64;
+constexpr absl::Duration kAfterFailedAccept = absl::Milliseconds(100);
+
+bool Refuse(LocalConnection& rank, absl::string_view message) {
+  return rank.Write(EncodeFrame({"refused", std::string(message)}));
+}
+
+// Nothing once the connection is of no more use.
+std::optional<Fields> ReadFrame(LocalConnection& rank) {
+  while (true) {
+    std::string bytes(kCountBytes, '\0');
+    if (!rank.Read(bytes)) return std::nullopt;
+    const size_t size = DecodeCount(bytes);
+    // One that is too large is read to its end, since its sender reads nothing before that.
+    for (size_t left = size; left > 0; left -= bytes.size()) {
+      bytes.resize(std::min(left, kLargestFrame));
+      if (!rank.Read(bytes)) return std::nullopt;
+    }
+    if (size <= kLargestFrame) return DecodeFields(std::string_view(bytes).substr(0, size));
+    if (!Refuse(rank, absl::StrCat("a call may carry ", BytesText(kLargestCall), " at most"))) {
+      return std::nullopt;
+    }
+  }
+}
+
+class Relay {
+ public:
+  explicit Relay(Notice notice) : notice_(std::move(notice)) {}
+
+  void Serve(LocalConnection& rank) {
+    const std::optional<Fields> open = ReadFrame(rank);
+    if (!open) return;
+    const absl::StatusOr<Uplink*> uplink = Open(*open);
+    if (!uplink.ok()) {
+      Refuse(rank, uplink.status().message());
+      return;
+    }
+    v1::CallRequest leave;
+    leave.set_job((*open)[2]);
+    leave.set_client(ValidUtf8((*open)[3]));
+    leave.mutable_leave();
+    for (bool answered = rank.Write(EncodeFrame({"ok"})); answered;) {
+      std::optional<Fields> fields = ReadFrame(rank);
+      answered = fields && Pass(*std::move(fields), leave, rank, **uplink);
+    }
+    (*uplink)->Post(std::move(leave));
+  }
+
+ private:
+  absl::StatusOr<Uplink*> Open(const Fields& fields) ABSL_LOCKS_EXCLUDED(mutex_) {
+    if (fields.size() < kFieldsOfOpen || fields[0] != "open") {
+      return absl::InvalidArgumentError("a connection must begin with open");
+    }
+    const connect::Endpoint endpoint{fields[1], {fields[4], fields[5], fields[6], fields[7]}};
+    absl::Status status = CheckJobName(fields[2]);
+    status.Update(connect::CheckEndpoint(endpoint).status());
+    if (!status.ok()) return status;
+    const absl::MutexLock lock(&mutex_);
+    if (uplinks_.size() >= kMostCoordinators && !uplinks_.contains(endpoint)) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("a run may use ", kMostCoordinators, " coordinators at most"));
+    }
+    return &uplinks_.try_emplace(endpoint, endpoint, notice_).first->second;
+  }
+
+  // Returns whether the rank has had its answer. `leave` has its job and client.
+  bool Pass(Fields fields, v1::CallRequest& leave, LocalConnection& rank, Uplink& uplink) const {
+    absl::StatusOr<v1::CallRequest> call = ParseCall(std::move(fields));
+    if (!call.ok()) return Refuse(rank, call.status().message());
+    call->set_job(leave.job());
+    call->set_client(leave.client());
+    if (call->has_join()) call->mutable_join()->set_host(host_);
+    if (const absl::Status status = CheckCall(*call); !status.ok()) {
+      return Refuse(rank, status.message());
+    }
+    leave.set_sequence(call->sequence());
+    std::optional<v1::CallResponse> answer = uplink.Call(*call, [&] { return rank.PeerHasGone(); });
+    return answer && rank.Write(EncodeFrame(AnswerFields(*call, *std::move(answer))));
+  }
+
+  const Notice notice_;
+  const std::string host_ = ValidUtf8(platform::HostName());
+  absl::Mutex mutex_;
+  std::map<connect::Endpoint, Uplink> uplinks_ ABSL_GUARDED_BY(mutex_);
+};
+
+[[noreturn]] void AcceptRanks(platform::LocalListener& listener, Notice notice) {
+  Relay relay(std::move(notice));
+  while (true) {
+    std::unique_ptr<LocalConnection> rank = listener.Accept();
+    if (rank == nullptr) {
+      absl::SleepFor(kAfterFailedAccept);
+      continue;
+    }
+    try {
+      std::thread([&relay, rank = std::move(rank)] { relay.Serve(*rank); }).detach();
+    } catch (const std::system_error&) {
+      // There is no thread to be had. The rank finds its connection closed, and starts a relay.
+      continue;
+    }
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> StartRelay(const std::filesystem::path& folder, Notice notice) {
+  auto listener = platform::LocalListener::Create(folder);
+  if (!listener.ok()) return listener.status();
+  const std::string name = (*listener)->name();
+  std::thread([listener = *std::move(listener), notice = std::move(notice)] {
+    AcceptRanks(*listener, notice);
+  }).detach();
+  // A rank that reads it too early starts a relay of its own.
+  std::ofstream(folder / kRelayFile, std::ios::binary) << name;
+  return name;
+}
+
+}  // namespace hangdog::relay

@@ -1,0 +1,23 @@
+// Passes the rendezvous calls of a host's ranks on to coordinators, so that ranks load no gRPC.
+// frames.h has what they say.
+#ifndef HANGDOG_CLIENT_RELAY_RELAY_H_
+#define HANGDOG_CLIENT_RELAY_RELAY_H_
+
+#include <filesystem>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "client/relay/uplink.h"
+
+namespace hangdog::relay {
+
+// In a run's folder, this holds the name of its relay's channel.
+inline constexpr char kRelayFile[] = "relay";
+
+// Serves on threads of its own until the process ends. `folder` must be one that only this user can
+// enter. Returns the name of the channel, which it also writes to kRelayFile there.
+absl::StatusOr<std::string> StartRelay(const std::filesystem::path& folder, Notice notice);
+
+}  // namespace hangdog::relay
+
+#endif  // HANGDOG_CLIENT_RELAY_RELAY_H_

@@ -1,0 +1,155 @@
+#include "client/relay/uplink.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "client/platform/clock.h"
+#include "grpcpp/channel.h"
+#include "hangdog/v1/rendezvous.grpc.pb.h"
+#include "proto/calls.h"
+
+namespace hangdog::relay {
+namespace {
+
+using platform::MonotonicNow;
+
+// The coordinator's own answer says who is missing, so it is given time to come.
+constexpr absl::Duration kAfterTimeout = absl::Seconds(2);
+constexpr absl::Duration kBetweenLooks = absl::Milliseconds(100);
+constexpr absl::Duration kFirstPause = absl::Milliseconds(20);
+constexpr absl::Duration kLongestPause = absl::Milliseconds(500);
+constexpr absl::Duration kOutageWorthTelling = absl::Seconds(5);
+
+}  // namespace
+
+Uplink::Uplink(connect::Endpoint endpoint, Notice notice)
+    : endpoint_(std::move(endpoint)),
+      notice_(std::move(notice)),
+      thread_([this] { KeepConnected(); }) {}
+
+Uplink::~Uplink() {
+  {
+    const absl::MutexLock lock(&mutex_);
+    closing_ = true;
+    if (context_ != nullptr) context_->TryCancel();
+  }
+  thread_.join();
+}
+
+std::optional<v1::CallResponse> Uplink::Call(const v1::CallRequest& call,
+                                             absl::FunctionRef<bool()> abandoned) {
+  OpenCall open{.call = &call, .deadline = MonotonicNow() + TimeoutOf(call)};
+  const absl::MutexLock lock(&mutex_);
+  if (!open_.emplace(call.client(), &open).second) {
+    return FaultAnswer(call, v1::FAULT_REFUSED, "this client has another call open");
+  }
+  Enqueue(open);
+  while (!open.answer) {
+    if (!open.answered.WaitWithTimeout(&mutex_, kBetweenLooks) || open.answer) continue;
+    if (abandoned()) break;
+    if (MonotonicNow() < open.deadline + kAfterTimeout) continue;
+    open.answer = FaultAnswer(call, v1::FAULT_TIMED_OUT,
+                              failure_.ok() ? absl::StrCat("timed out: the coordinator at ",
+                                                           endpoint_.address, " does not answer")
+                                            : absl::StrCat("timed out: ", failure_.message()));
+  }
+  open_.erase(call.client());
+  return std::move(open.answer);
+}
+
+void Uplink::Post(v1::CallRequest call) {
+  const absl::MutexLock lock(&mutex_);
+  if (context_ != nullptr) unsent_.push_back(std::move(call));
+}
+
+void Uplink::Enqueue(const OpenCall& open) {
+  if (context_ == nullptr || open.answer) return;
+  v1::CallRequest& call = unsent_.emplace_back(*open.call);
+  if (call.has_timeout_seconds()) {
+    call.set_timeout_seconds(absl::ToDoubleSeconds(open.deadline - MonotonicNow()));
+  }
+}
+
+void Uplink::Deliver(v1::CallResponse answer) {
+  const auto found = open_.find(answer.client());
+  if (found == open_.end() || found->second->call->sequence() != answer.sequence()) return;
+  found->second->answer = std::move(answer);
+  found->second->answered.Signal();
+}
+
+std::optional<v1::CallRequest> Uplink::NextToSend() {
+  const auto has_work = [this] { return context_ == nullptr || !unsent_.empty(); };
+  const absl::MutexLock lock(&mutex_, absl::Condition(&has_work));
+  if (context_ == nullptr) return std::nullopt;
+  v1::CallRequest call = std::move(unsent_.front());
+  unsent_.pop_front();
+  return call;
+}
+
+absl::Status Uplink::RunStream() {
+  const absl::StatusOr<connect::Connection> connection = connect::Connection::Open(endpoint_);
+  if (!connection.ok()) return connection.status();
+  grpc::ClientContext context;
+  connection->Authorize(context);
+  const auto stream = v1::RendezvousService::Stub(connection->channel()).Call(&context);
+  {
+    const absl::MutexLock lock(&mutex_);
+    if (closing_) context.TryCancel();
+    context_ = &context;
+    for (const auto& [client, open] : open_) Enqueue(*open);
+  }
+  // A write blocks when the link is cut, so it is kept from the callers' threads.
+  std::thread writer([&] {
+    while (const std::optional<v1::CallRequest> call = NextToSend()) {
+      if (!stream->Write(*call)) return;
+    }
+  });
+  for (v1::CallResponse answer; stream->Read(&answer);) {
+    const absl::MutexLock lock(&mutex_);
+    failure_ = absl::OkStatus();
+    Deliver(std::exchange(answer, {}));
+  }
+  {
+    const absl::MutexLock lock(&mutex_);
+    context_ = nullptr;
+    unsent_.clear();
+  }
+  writer.join();
+  return connection->Explain(stream->Finish());
+}
+
+void Uplink::KeepConnected() {
+  const auto is_wanted = [this] { return closing_ || !open_.empty(); };
+  absl::Duration pause = kFirstPause;
+  absl::Duration outage;
+  while (true) {
+    {
+      const absl::MutexLock lock(&mutex_, absl::Condition(&is_wanted));
+      if (closing_) return;
+    }
+    const absl::Time began = MonotonicNow();
+    const absl::Status failure = RunStream();
+    bool worth_telling = false;
+    {
+      const absl::MutexLock lock(&mutex_);
+      if (std::exchange(failure_, failure).ok()) {
+        pause = kFirstPause;
+        outage = absl::ZeroDuration();
+      } else {
+        pause = std::min(2 * pause, kLongestPause);
+        outage += MonotonicNow() - began + pause;
+      }
+      if (!absl::IsUnavailable(failure)) {
+        for (const auto& [client, open] : open_) Deliver(FaultAnswer(*open->call, failure));
+      } else if (outage >= kOutageWorthTelling) {
+        worth_telling = true;
+        outage = -absl::InfiniteDuration();
+      }
+      mutex_.AwaitWithTimeout(absl::Condition(&closing_), pause);
+    }
+    if (worth_telling) notice_(absl::StrCat("the rendezvous waits: ", failure.message()));
+  }
+}
+
+}  // namespace hangdog::relay

@@ -1,0 +1,106 @@
+// A host with ranks at work no longer reports. Only the link to the coordinator may be cut, so this
+// is fatal only once a rank elsewhere has failed for want of a peer.
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "proto/words.h"
+#include "server/diagnosis/rules.h"
+#include "server/diagnosis/wording.h"
+
+namespace hangdog::diagnosis {
+namespace {
+
+using job::Member;
+
+// "host node2 (ranks 4-7)"
+std::string HostsText(const std::vector<const Member*>& lost) {
+  std::set<std::string> names;
+  for (const Member* member : lost) names.insert(member->host->host());
+  const std::string more =
+      names.size() == 1 ? "" : absl::StrCat(" and ", names.size() - 1, " more");
+  return absl::StrCat("host ", *names.begin(), more, " (", NamesOf(lost), ")");
+}
+
+void AddLastSightings(const std::vector<const Member*>& lost, v1::Incident& incident) {
+  std::vector<RankRow> rows;
+  rows.reserve(lost.size());
+  for (const Member* member : lost) {
+    const auto& waits = member->membership->waits();
+    rows.push_back({member->rank, "last seen on " + member->host->host(),
+                    waits.empty() ? member->process->last_seen() : waits[0].site()});
+  }
+  AddRows(rows, incident);
+}
+
+Finding DescribeFailure(const std::vector<const Member*>& lost, const Failure& failure) {
+  const Member& first = *lost.front();
+  Finding finding =
+      NewFinding(kind::kHostLost, severity::kFatal,
+                 absl::StrCat(HostsText(lost),
+                              first.host->interrupted() ? " was told to stop" : " fell silent",
+                              ", and ", NameOf(*failure.member), " failed without it"),
+                 RankList(lost));
+  finding.incident.add_evidence(
+      absl::StrCat("Its last report came ", SecondsText(first.silent_seconds), " ago."));
+  if (failure.exception != nullptr) {
+    finding.incident.add_evidence(absl::StrCat(Capitalized(NameOf(*failure.member)), " ended with ",
+                                               ExceptionText(*failure.exception), "."));
+  }
+  finding.incident.add_advice(
+      "Look at that host: its container or machine may have been killed, pre-empted, or cut off "
+      "from the network.");
+  finding.fault = FaultOf(*failure.member);
+  finding.seconds = failure.seconds_ago;
+  finding.hopeless = true;
+  AddLastSightings(lost, finding.incident);
+  return finding;
+}
+
+Finding DescribeSilence(const std::vector<const Member*>& lost, const Look& look) {
+  const double seconds = lost.front()->silent_seconds;
+  Finding finding =
+      NewFinding(kind::kHostLost, severity::kWarning,
+                 absl::StrCat(HostsText(lost), " has not reported for ", SecondsText(seconds)),
+                 RankList(lost));
+  finding.seconds = seconds;
+  AddLastSightings(lost, finding.incident);
+  std::vector<const Waiter*> waiters;
+  std::vector<int> waiting;
+  for (const Waiter& waiter : look.waits.waiters()) {
+    if (waiter.seconds() < job::kLostAfterSeconds / 2) continue;
+    waiters.push_back(&waiter);
+    waiting.push_back(waiter.member->rank);
+  }
+  if (!waiters.empty()) {
+    finding.incident.add_evidence(absl::StrCat(Capitalized(RanksDo(waiting, "has", "have")),
+                                               " waited ", SecondsText(waiters.front()->seconds()),
+                                               " in ", WaitText(*waiters.front()->wait), "."));
+    AddWaiterRows(waiters, finding.incident);
+  } else if (std::ranges::any_of(look.training.Everyone(), &Member::heard)) {
+    finding.incident.add_evidence(
+        "No other rank is held up, so its training may be going on unseen.");
+  }
+  finding.incident.add_advice(
+      "Check that the host or its container is up and not paused, that hangdog still runs there, "
+      "and that it can reach the coordinator. Silence alone ends nothing.");
+  return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> FindLostHost(const Look& look) {
+  std::vector<const Member*> lost = look.training.Everyone();
+  std::erase_if(lost, [](const Member* member) { return !member->lost(); });
+  if (lost.empty() || look.training.solo) return std::nullopt;
+  std::ranges::stable_sort(lost, std::greater(), &Member::silent_seconds);
+  const auto victim = std::ranges::find_if(look.failures, &Failure::victim);
+  if (victim != look.failures.end()) return DescribeFailure(lost, *victim);
+  const double threshold = std::min(look.options.stall_after, look.options.abort_after);
+  if (lost.front()->silent_seconds < std::max(threshold, job::kLostAfterSeconds)) {
+    return std::nullopt;
+  }
+  return DescribeSilence(lost, look);
+}
+
+}  // namespace hangdog::diagnosis

@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(rendezvous SOURCES ${sources} DEPS proto state)

@@ -1,0 +1,26 @@
+// A job's place in the coordinator's state.
+#ifndef HANGDOG_SERVER_RENDEZVOUS_ARCHIVE_H_
+#define HANGDOG_SERVER_RENDEZVOUS_ARCHIVE_H_
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "server/state/records.h"
+
+namespace hangdog::rendezvous {
+
+struct Archive {
+  absl::Status Transact(absl::FunctionRef<void(state::JobRecords&)> work) const {
+    return database->Transact([&](state::Transaction& transaction) {
+      state::JobRecords records(transaction, job);
+      work(records);
+    });
+  }
+
+  state::Database* database = nullptr;
+  int64_t job = 0;
+};
+
+}  // namespace hangdog::rendezvous
+
+#endif  // HANGDOG_SERVER_RENDEZVOUS_ARCHIVE_H_

@@ -1,0 +1,116 @@
+#include "server/rendezvous/key_desk.h"
+
+#include <utility>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "proto/calls.h"
+#include "proto/words.h"
+#include "server/rendezvous/key_calls.h"
+#include "server/rendezvous/meeting.h"
+
+namespace hangdog::rendezvous {
+namespace {
+
+constexpr size_t kMostKeysNamed = 5;
+constexpr size_t kLongestKeyShown = 120;
+
+// It goes round from where it last stopped, so that a wait for many keys costs little for each.
+std::optional<int> FirstMissingKey(const OpenCall& open, state::JobRecords& records) {
+  const auto& keys = AwaitedKeys(open.call);
+  for (int i = 0; i < keys.size(); ++i) {
+    const int place = (open.awaited.value_or(0) + i) % keys.size();
+    if (!records.HasKey(open.call.attempt(), keys[place])) return place;
+  }
+  return std::nullopt;
+}
+
+v1::CallResponse DoOnce(const v1::CallRequest& call, state::JobRecords& records) {
+  if (!IsWrite(call)) return DoKeyCall(call, records);
+  if (auto last = records.GetAnswer(call.client()); last && last->sequence() >= call.sequence()) {
+    if (last->sequence() == call.sequence()) return *std::move(last);
+    return FaultAnswer(call, v1::FAULT_REFUSED, "a later call of this client has been answered");
+  }
+  v1::CallResponse answer = DoKeyCall(call, records);
+  records.SetAnswer(call.attempt(), answer);
+  return answer;
+}
+
+}  // namespace
+
+void KeyDesk::Handle(OpenCall open) {
+  v1::CallResponse answer;
+  const absl::Status status = archive_.Transact([&](state::JobRecords& records) {
+    open.awaited = FirstMissingKey(open, records);
+    if (!open.awaited) answer = DoOnce(open.call, records);
+  });
+  if (!status.ok()) {
+    open.line->Send(FaultAnswer(open.call, status));
+  } else if (open.awaited) {
+    waiting_.Add(std::move(open));
+  } else {
+    open.line->Send(std::move(answer));
+    for (const std::string& key : WrittenKeys(open.call)) {
+      for (const std::string& client : waiting_.Awaiting(open.call.attempt(), key)) {
+        Handle(*waiting_.Take(client));
+      }
+    }
+  }
+}
+
+void KeyDesk::TimeOut(absl::Time now, const std::map<int64_t, v1::Attempt>& attempts) {
+  const std::vector<std::string> clients =
+      waiting_.Where([&](const OpenCall& open) { return open.deadline <= now; });
+  // Before any is taken, or those that give up together would take each other for late.
+  std::map<int64_t, std::string> late;
+  for (const std::string& client : clients) {
+    const auto attempt = attempts.find(waiting_.calls().at(client).call.attempt());
+    if (attempt != attempts.end() && !late.contains(attempt->first)) {
+      late[attempt->first] = DescribeLateRanks(attempt->second);
+    }
+  }
+  for (const std::string& client : clients) {
+    const OpenCall open = *waiting_.Take(client);
+    open.line->Send(FaultAnswer(open.call, v1::FAULT_TIMED_OUT,
+                                DescribeMissingKeys(open.call) + late[open.call.attempt()]));
+  }
+}
+
+std::string KeyDesk::DescribeMissingKeys(const v1::CallRequest& call) const {
+  std::vector<std::string> names;
+  // If the state cannot be read, the wait has run out all the same.
+  archive_
+      .Transact([&](state::JobRecords& records) {
+        for (const std::string& key : AwaitedKeys(call)) {
+          if (records.HasKey(call.attempt(), key)) continue;
+          if (names.size() == kMostKeysNamed) {
+            names.emplace_back("and more");
+            break;
+          }
+          names.push_back("'" + absl::Utf8SafeCEscape(key.substr(0, kLongestKeyShown)) + "'");
+        }
+      })
+      .IgnoreError();
+  return absl::StrCat("timed out waiting for the ", names.size() == 1 ? "key " : "keys ",
+                      absl::StrJoin(names, ", "));
+}
+
+std::string KeyDesk::DescribeLateRanks(const v1::Attempt& attempt) const {
+  std::set<int> waiting;
+  for (const auto& [client, open] : waiting_.calls()) {
+    if (open.call.attempt() == attempt.number() && open.call.has_rank()) {
+      waiting.insert(open.call.rank());
+    }
+  }
+  std::vector<int> others;
+  for (int rank = 0; rank < attempt.members_size(); ++rank) {
+    if (!waiting.contains(rank)) others.push_back(rank);
+  }
+  if (waiting.empty() || others.empty()) return "";
+  return absl::StrCat("; missing from the wait: ",
+                      others.size() == 1 ? NameOf(attempt.members(others[0])) : RanksText(others));
+}
+
+}  // namespace hangdog::rendezvous

@@ -1,0 +1,63 @@
+// Those who have arrived for a job's next attempt.
+#ifndef HANGDOG_SERVER_RENDEZVOUS_MEETING_H_
+#define HANGDOG_SERVER_RENDEZVOUS_MEETING_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "hangdog/v1/rendezvous.pb.h"
+
+namespace hangdog::rendezvous {
+
+// It is not stored: after a restart, those who wait arrive again.
+class Meeting {
+ public:
+  struct Guest {
+    std::string client;
+    v1::Arrival arrival;
+    // Rises with each arrival.
+    int64_t turn = 0;
+  };
+
+  // Refuses a rank that is taken and a size that differs, and names both sides. The member must not
+  // be there yet.
+  absl::Status Admit(const std::string& client, const v1::Arrival& arrival, absl::Time now);
+  void Remove(const std::string& member);
+
+  // Null if it has not arrived.
+  const Guest* Find(const std::string& member) const;
+  // By member.
+  const std::map<std::string, Guest>& guests() const { return guests_; }
+  int size() const { return static_cast<int>(guests_.size()); }
+
+  // Whether it is full, or has had enough members for the length of its last call.
+  bool IsDue(absl::Time now) const;
+  // Those who would start now, by rank. If there are too many, the `preferred` members and then the
+  // earliest are chosen.
+  std::vector<Guest> Seating(const std::set<std::string>& preferred) const;
+  // Who has arrived and who is missing, for one whose wait has run out.
+  std::string DescribeAbsence() const;
+
+ private:
+  // All agree on the sizes.
+  const v1::Arrival& terms() const { return guests_.begin()->second.arrival; }
+
+  std::map<std::string, Guest> guests_;
+  // The members that have chosen their ranks.
+  std::map<int, std::string> claims_;
+  int64_t last_turn_ = 0;
+  std::optional<absl::Time> enough_since_;
+};
+
+// "rank 2 (pid 812 on node1)", or without the rank where there is none.
+std::string NameOf(const v1::Arrival& arrival);
+
+}  // namespace hangdog::rendezvous
+
+#endif  // HANGDOG_SERVER_RENDEZVOUS_MEETING_H_

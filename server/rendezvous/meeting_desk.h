@@ -1,0 +1,61 @@
+// Answers the calls by which a job's ranks and nodes meet, and keeps its attempts.
+#ifndef HANGDOG_SERVER_RENDEZVOUS_MEETING_DESK_H_
+#define HANGDOG_SERVER_RENDEZVOUS_MEETING_DESK_H_
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/rendezvous/archive.h"
+#include "server/rendezvous/meeting.h"
+#include "server/rendezvous/waiting_room.h"
+
+namespace hangdog::rendezvous {
+
+// Of ranks and of nodes, each.
+inline constexpr size_t kAttemptsKept = 8;
+
+class MeetingDesk {
+ public:
+  // `attempts` are those in the archive.
+  MeetingDesk(Archive archive, const std::vector<v1::Attempt>& attempts, absl::Time now);
+
+  void Join(OpenCall open, absl::Time now);
+  // For these two, the attempt must be among attempts().
+  void Hold(OpenCall open);
+  void Close(const OpenCall& open);
+  void Withdraw(const std::string& client) { Take(client); }
+  // Ends the waits that have run out, and brings the nodes up to date.
+  void Tick(absl::Time now);
+
+  const std::map<int64_t, v1::Attempt>& attempts() const { return attempts_; }
+  const WaitingRoom& waiting() const { return waiting_; }
+
+ private:
+  Meeting& MeetingOf(v1::Party party) { return party == v1::PARTY_NODES ? nodes_ : ranks_; }
+  // An empty one, whose number is 0, if there is none.
+  const v1::Attempt& Latest(v1::Party party) const;
+  std::optional<OpenCall> Take(const std::string& client);
+  void Start(v1::Party party, absl::Time now);
+  void KeepSeatsFrom(absl::Time now);
+  bool AwaitsSeatHolder(absl::Time now) const;
+  int CountNodesToAdmit() const;
+  void UpdateNodes(absl::Time now);
+  std::string DescribeAbsence(v1::Party party);
+
+  Archive archive_;
+  std::map<int64_t, v1::Attempt> attempts_;
+  Meeting ranks_;
+  Meeting nodes_;
+  // Joins and holds.
+  WaitingRoom waiting_;
+  // By rank in the latest attempt of nodes: a seat is kept from one hold to the next.
+  std::map<int, absl::Time> seat_kept_until_;
+};
+
+}  // namespace hangdog::rendezvous
+
+#endif  // HANGDOG_SERVER_RENDEZVOUS_MEETING_DESK_H_

@@ -1,0 +1,76 @@
+#include "server/rendezvous/rendezvous.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "proto/calls.h"
+#include "proto/limits.h"
+
+namespace hangdog::rendezvous {
+namespace {
+
+constexpr size_t kMostOpenCalls = 4 * kMostRanks;
+
+bool HasLaterCall(const WaitingRoom& room, const v1::CallRequest& call) {
+  const auto found = room.calls().find(call.client());
+  return found != room.calls().end() && found->second.call.sequence() > call.sequence();
+}
+
+}  // namespace
+
+absl::Status Rendezvous::CheckRoom(const v1::CallRequest& call) const {
+  if (keys_.waiting().calls().size() + meetings_.waiting().calls().size() >= kMostOpenCalls) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a job may have ", kMostOpenCalls, " calls waiting at most"));
+  }
+  const bool needs_attempt = call.attempt() != 0 || call.has_hold() || call.has_close();
+  if (call.has_join() || !needs_attempt || meetings_.attempts().contains(call.attempt())) {
+    return absl::OkStatus();
+  }
+  return absl::NotFoundError(absl::StrCat(
+      "the coordinator has no attempt ", call.attempt(), " of this job: it keeps the latest ",
+      kAttemptsKept, ", and loses all if it is started with another --state-dir"));
+}
+
+void Rendezvous::Handle(v1::CallRequest call, std::shared_ptr<Line> line, absl::Time now) {
+  // A stream that its relay has given up may still deliver old calls.
+  if (HasLaterCall(keys_.waiting(), call) || HasLaterCall(meetings_.waiting(), call)) return;
+  keys_.Withdraw(call.client());
+  meetings_.Withdraw(call.client());
+  if (call.has_leave()) {
+    // What stays behind goes with its attempt.
+    archive_.Transact([&](state::JobRecords& records) { records.RemoveAnswer(call.client()); })
+        .IgnoreError();
+    return;
+  }
+  if (const absl::Status status = CheckRoom(call); !status.ok()) {
+    line->Send(FaultAnswer(call, status));
+    return;
+  }
+  const absl::Time deadline = now + TimeoutOf(call);
+  OpenCall open{.call = std::move(call), .line = std::move(line), .deadline = deadline};
+  if (open.call.has_join()) {
+    meetings_.Join(std::move(open), now);
+  } else if (open.call.has_hold()) {
+    meetings_.Hold(std::move(open));
+  } else if (open.call.has_close()) {
+    meetings_.Close(open);
+  } else {
+    keys_.Handle(std::move(open));
+  }
+}
+
+void Rendezvous::HangUp(const Line& line) {
+  const auto came_by_line = [&](const OpenCall& open) { return open.line.get() == &line; };
+  for (const std::string& client : keys_.waiting().Where(came_by_line)) keys_.Withdraw(client);
+  for (const std::string& client : meetings_.waiting().Where(came_by_line)) {
+    meetings_.Withdraw(client);
+  }
+}
+
+void Rendezvous::Tick(absl::Time now) {
+  keys_.TimeOut(now, meetings_.attempts());
+  meetings_.Tick(now);
+}
+
+}  // namespace hangdog::rendezvous

@@ -1,0 +1,2 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(state SOURCES ${sources} DEPS proto)

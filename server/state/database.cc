@@ -1,0 +1,111 @@
+#include "server/state/database.h"
+
+#include <sqlite3.h>
+
+#include "absl/memory/memory.h"
+
+namespace hangdog::state {
+namespace {
+
+// For the lock of a coordinator that has only just been killed.
+constexpr int kBusyMilliseconds = 2000;
+
+void Bind(sqlite3_stmt* statement, int position, const Value& value) {
+  if (const auto* bytes = std::get_if<std::string_view>(&value)) {
+    // A null pointer would be stored as NULL.
+    sqlite3_bind_blob64(statement, position, bytes->empty() ? "" : bytes->data(), bytes->size(),
+                        SQLITE_STATIC);
+  } else {
+    sqlite3_bind_int64(statement, position, std::get<int64_t>(value));
+  }
+}
+
+Row ReadRow(sqlite3_stmt* statement) {
+  Row row(sqlite3_column_count(statement));
+  for (int column = 0; column < std::ssize(row); ++column) {
+    if (sqlite3_column_type(statement, column) == SQLITE_INTEGER) {
+      row[column].number = sqlite3_column_int64(statement, column);
+    } else if (const void* bytes = sqlite3_column_blob(statement, column)) {
+      row[column].bytes.assign(static_cast<const char*>(bytes),
+                               sqlite3_column_bytes(statement, column));
+    }
+  }
+  return row;
+}
+
+}  // namespace
+
+std::vector<Row> Transaction::Run(const char* sql, std::initializer_list<Value> values) {
+  if (!status_.ok()) return {};
+  sqlite3_stmt*& statement = database_.statements_[sql];
+  if (statement == nullptr &&
+      sqlite3_prepare_v2(database_.handle_, sql, -1, &statement, nullptr) != SQLITE_OK) {
+    Fail(database_.LastError());
+    return {};
+  }
+  int position = 0;
+  for (const Value& value : values) Bind(statement, ++position, value);
+  std::vector<Row> rows;
+  int result = SQLITE_OK;
+  while ((result = sqlite3_step(statement)) == SQLITE_ROW) rows.push_back(ReadRow(statement));
+  if (result != SQLITE_DONE) {
+    Fail(database_.LastError());
+    rows.clear();
+  }
+  sqlite3_reset(statement);
+  return rows;
+}
+
+void Transaction::RunScript(const std::string& sql) {
+  if (status_.ok() &&
+      sqlite3_exec(database_.handle_, sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) {
+    Fail(database_.LastError());
+  }
+}
+
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
+  sqlite3* handle = nullptr;
+  const int result =
+      sqlite3_open_v2(path.c_str(), &handle,
+                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, nullptr);
+  auto database = absl::WrapUnique(new Database(handle));
+  if (result != SQLITE_OK) return database->LastError();
+  sqlite3_busy_timeout(handle, kBusyMilliseconds);
+  // With an exclusive lock the log needs no shared memory, which network file systems lack.
+  Transaction setup(*database);
+  setup.RunScript(
+      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+      "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY; BEGIN EXCLUSIVE; COMMIT");
+  if (!setup.status_.ok()) return setup.status_;
+  return database;
+}
+
+Database::~Database() {
+  for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
+  sqlite3_close(handle_);
+}
+
+absl::Status Database::Transact(absl::FunctionRef<void(Transaction&)> work) {
+  const absl::MutexLock lock(&mutex_);
+  Transaction transaction(*this);
+  transaction.Run("BEGIN");
+  work(transaction);
+  transaction.Run("COMMIT");
+  if (!transaction.status_.ok()) Transaction(*this).Run("ROLLBACK");
+  return transaction.status_;
+}
+
+absl::Status Database::LastError() const {
+  const std::string message = sqlite3_errmsg(handle_);
+  switch (sqlite3_errcode(handle_)) {
+    case SQLITE_BUSY:
+      return absl::AlreadyExistsError(message);
+    case SQLITE_NOTADB:
+    case SQLITE_CORRUPT:
+      return absl::DataLossError("the coordinator's state is damaged: " + message);
+    default:
+      return absl::InternalError("the coordinator cannot store its state: " + message);
+  }
+}
+
+}  // namespace hangdog::state

@@ -1,0 +1,79 @@
+// SQLite, one transaction at a time.
+#ifndef HANGDOG_SERVER_STATE_DATABASE_H_
+#define HANGDOG_SERVER_STATE_DATABASE_H_
+
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+
+struct sqlite3;
+struct sqlite3_stmt;
+
+namespace hangdog::state {
+
+// Text is stored as bytes.
+using Value = std::variant<int64_t, std::string_view>;
+
+// A column's value: one of the two is filled in.
+struct Cell {
+  int64_t number = 0;
+  std::string bytes;
+};
+using Row = std::vector<Cell>;
+
+class Database;
+
+// After its first error, its statements do nothing and give no rows.
+class Transaction {
+ public:
+  // `sql` must be a literal, since it is compiled once.
+  std::vector<Row> Run(const char* sql, std::initializer_list<Value> values = {});
+  // Several statements, with no values and no results.
+  void RunScript(const std::string& sql);
+  // Has all of it undone.
+  void Fail(const absl::Status& error) { status_.Update(error); }
+
+ private:
+  friend class Database;
+  explicit Transaction(Database& database) : database_(database) {}
+
+  Database& database_;
+  absl::Status status_;
+};
+
+// Thread-safe. What is committed outlives the process, however that ends. A power cut can undo the
+// latest commits, but damages nothing.
+class Database {
+ public:
+  // `path` is in UTF-8, or ":memory:". While the file is open, no other process can open it:
+  // ALREADY_EXISTS. DATA_LOSS if it is no database.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
+  ~Database();
+
+  // All of `work` or none of it.
+  absl::Status Transact(absl::FunctionRef<void(Transaction&)> work) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  friend class Transaction;
+  explicit Database(sqlite3* handle) : handle_(handle) {}
+
+  absl::Status LastError() const;
+
+  // Held for as long as there is a Transaction.
+  absl::Mutex mutex_;
+  sqlite3* handle_;
+  absl::flat_hash_map<const void*, sqlite3_stmt*> statements_;
+};
+
+}  // namespace hangdog::state
+
+#endif  // HANGDOG_SERVER_STATE_DATABASE_H_

@@ -1,0 +1,21 @@
+// The format of a coordinator's state.
+#ifndef HANGDOG_SERVER_STATE_SCHEMA_H_
+#define HANGDOG_SERVER_STATE_SCHEMA_H_
+
+#include <filesystem>
+#include <memory>
+
+#include "server/state/database.h"
+
+namespace hangdog::state {
+
+// Kept in the file as SQLite's user_version. A later format must bring a migration from this one.
+inline constexpr int kStateVersion = 1;
+
+// Opens or makes the state in `folder`; an empty path gives one that lives in memory. It refuses,
+// with the mend, a state that is in use, damaged or newer.
+absl::StatusOr<std::unique_ptr<Database>> OpenState(const std::filesystem::path& folder);
+
+}  // namespace hangdog::state
+
+#endif  // HANGDOG_SERVER_STATE_SCHEMA_H_
