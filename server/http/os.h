@@ -1,0 +1,22 @@
+// What Asio leaves to each operating system.
+#ifndef HANGDOG_SERVER_HTTP_OS_H_
+#define HANGDOG_SERVER_HTTP_OS_H_
+
+#include <openssl/types.h>
+
+#include <cstdint>
+
+namespace hangdog::http {
+
+// Lets a restart have the port at once, but never two programs together. Call it before bind.
+void PrepareListener(uintptr_t socket);
+
+// A command that outlives hangdog must not hold its sockets open.
+void KeepFromChildren(uintptr_t socket);
+
+// OpenSSL is linked in, so it knows only where the machine that built it kept its certificates.
+void TrustSystemRoots(SSL_CTX* context);
+
+}  // namespace hangdog::http
+
+#endif  // HANGDOG_SERVER_HTTP_OS_H_

@@ -1,0 +1,38 @@
+// Sends one POST request, over http or https.
+#ifndef HANGDOG_SERVER_HTTP_POST_H_
+#define HANGDOG_SERVER_HTTP_POST_H_
+
+#include <atomic>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+
+namespace hangdog::http {
+
+struct PostRequest {
+  // A user and password in it are sent as basic authentication.
+  std::string url;
+  std::string content_type = "application/json";
+  std::string body;
+  // For all of it, from the name's look-up to the answer's header.
+  absl::Duration timeout = absl::Seconds(10);
+  // Another thread may set it, to end the call early.
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+// INVALID_ARGUMENT if Post could not use `url`.
+absl::Status CheckUrl(std::string_view url);
+
+// Blocks. It trusts the system's certificates and those in SSL_CERT_FILE, uses no proxy, and
+// follows no redirect. A URL's path is often a secret, so the errors name only the host.
+// OK: the answer is 2xx.
+// UNAVAILABLE: another try may work.
+// FAILED_PRECONDITION: the request was refused, or the server's certificate is not trusted.
+// CANCELLED: `cancelled` was set.
+absl::Status Post(const PostRequest& request);
+
+}  // namespace hangdog::http
+
+#endif  // HANGDOG_SERVER_HTTP_POST_H_

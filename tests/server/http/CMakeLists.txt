@@ -1,0 +1,1 @@
+hangdog_test(http SOURCES http_test.cc DEPS http)
