@@ -1,10 +1,15 @@
-// hangdog report PATH
+// hangdog report [--html] [--output FILE] PATH
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <memory>
+#include <sstream>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "cli/commands.h"
+#include "server/report/html.h"
 #include "server/report/layout.h"
 #include "server/report/saved_incidents.h"
 #include "server/report/text.h"
@@ -12,44 +17,88 @@
 namespace hangdog::cli {
 namespace {
 
+struct Arguments {
+  std::string path;
+  bool html = false;
+  std::string output;
+};
+
+struct File {
+  std::filesystem::path path;
+  v1::IncidentList list;
+};
+
 int Complain(const absl::Status& status) {
   std::cerr << "hangdog: " << status.message() << "\n";
   return kUsageError;
 }
 
-int Report(const std::filesystem::path& path) {
-  const auto files = report::FindIncidentFiles(path);
-  if (!files.ok()) return Complain(files.status());
-  int exit_status = 0;
+std::string AsText(const std::vector<File>& files, bool with_names) {
+  std::ostringstream text;
   const char* gap = "";
-  for (const std::filesystem::path& file : *files) {
-    const auto list = report::ReadIncidentFile(file);
-    if (!list.ok()) {
-      // One damaged file must not hide the others.
-      exit_status = Complain(list.status());
-      continue;
-    }
-    if (file.parent_path() != path.parent_path() || files->size() > 1) {
-      std::cout << gap << "== " << report::Harmless(file.string()) << "\n";
+  for (const auto& [path, list] : files) {
+    if (with_names) {
+      text << gap << "== " << report::Harmless(path.string()) << "\n";
       gap = "\n";
     }
-    if (list->incidents().empty()) std::cout << "hangdog: the list holds no incident\n";
-    for (const v1::Incident& incident : list->incidents()) {
-      std::cout << gap << report::FullText(incident);
+    if (list.incidents().empty()) text << "hangdog: the list holds no incident\n";
+    for (const v1::Incident& incident : list.incidents()) {
+      text << gap << report::FullText(incident);
       gap = "\n";
     }
   }
-  return exit_status;
+  return text.str();
+}
+
+std::string AsHtml(const std::vector<File>& files) {
+  std::vector<const v1::Incident*> incidents;
+  for (const File& file : files) {
+    for (const v1::Incident& incident : file.list.incidents()) incidents.push_back(&incident);
+  }
+  return report::ToHtml(incidents);
+}
+
+absl::Status Write(const std::string& content, const std::string& output) {
+  std::ofstream file;
+  if (!output.empty()) file.open(std::filesystem::path(output), std::ios::binary);
+  if ((output.empty() ? std::cout : file) << content << std::flush) return absl::OkStatus();
+  return absl::FailedPreconditionError("cannot write " +
+                                       (output.empty() ? "the report" : report::Harmless(output)) +
+                                       "; choose another place with --output");
+}
+
+int Report(const Arguments& arguments) {
+  const std::filesystem::path chosen = arguments.path;
+  const auto paths = report::FindIncidentFiles(chosen);
+  if (!paths.ok()) return Complain(paths.status());
+  int exit_status = 0;
+  std::vector<File> files;
+  for (const std::filesystem::path& path : *paths) {
+    auto list = report::ReadIncidentFile(path);
+    // One damaged file must not hide the others.
+    if (list.ok()) {
+      files.push_back({path, *std::move(list)});
+    } else {
+      exit_status = Complain(list.status());
+    }
+  }
+  if (files.empty()) return exit_status;
+  const bool with_names = paths->size() > 1 || paths->front().parent_path() != chosen.parent_path();
+  const absl::Status written =
+      Write(arguments.html ? AsHtml(files) : AsText(files, with_names), arguments.output);
+  return written.ok() ? exit_status : Complain(written);
 }
 
 }  // namespace
 
 void AddReport(CLI::App& app, int& exit_status) {
   CLI::App* command = app.add_subcommand("report", "Show a saved incident again");
-  const auto path = std::make_shared<std::string>();
-  command->add_option("PATH", *path, "An incident's .json or .txt file, or a report folder")
+  const auto arguments = std::make_shared<Arguments>();
+  command->add_option("PATH", arguments->path, "An incident's file, or a report folder")
       ->required();
-  command->callback([path, &exit_status] { exit_status = Report(*path); });
+  command->add_flag("--html", arguments->html, "As a web page that opens offline");
+  command->add_option("-o,--output", arguments->output, "Write it to this file")->type_name("FILE");
+  command->callback([arguments, &exit_status] { exit_status = Report(*arguments); });
 }
 
 }  // namespace hangdog::cli

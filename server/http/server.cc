@@ -25,7 +25,7 @@ namespace {
 namespace beast = boost::beast::http;
 
 constexpr size_t kMostConnections = 128;
-constexpr int kHandlerThreads = 3;
+constexpr int kHandlerThreads = 4;
 constexpr uint32_t kLargestHeader = 32 << 10;
 constexpr uint64_t kLargestBody = 16 << 10;
 constexpr std::chrono::seconds kTimeToAsk(15);

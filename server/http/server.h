@@ -25,7 +25,7 @@ struct ServerOptions {
 
 class Server {
  public:
-  // Called from several threads at once.
+  // Called from up to four threads at once.
   using Handler = std::function<Response(const Request&)>;
 
   // PERMISSION_DENIED: `loopback_only` is set, and the address is not loopback.

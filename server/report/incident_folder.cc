@@ -11,6 +11,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "server/report/html.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"
 #include "server/report/text.h"
@@ -19,6 +20,8 @@ namespace hangdog::report {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kExtensions[] = {".txt", ".html", ".json"};
 
 absl::Status CannotWrite(const fs::path& path, const std::error_code& error) {
   return absl::FailedPreconditionError(absl::StrCat("cannot write ", Harmless(path.string()), ": ",
@@ -94,8 +97,9 @@ absl::StatusOr<fs::path> IncidentFolder::Save(int number, const v1::Incident& in
     const absl::StatusOr<bool> claimed = Claim(claim);
     if (!claimed.ok()) return claimed.status();
     if (!*claimed) continue;
-    const bool free =
-        !Taken(FilePath(folder_, file, ".txt")) && !Taken(FilePath(folder_, file, ".json"));
+    const bool free = std::ranges::none_of(kExtensions, [&](const char* extension) {
+      return Taken(FilePath(folder_, file, extension));
+    });
     absl::Status status = free ? write_text(file) : absl::OkStatus();
     std::error_code ignored;
     fs::remove(claim, ignored);
@@ -103,7 +107,11 @@ absl::StatusOr<fs::path> IncidentFolder::Save(int number, const v1::Incident& in
     if (free) file_numbers_[number] = last_file_number_ = file;
   }
   const int file = file_numbers_[number];
+  // The JSON is last, so whoever waits for it finds all three. It is also the one that must not be
+  // lost, so it is tried even if the page failed.
+  const absl::Status page = Replace(FilePath(folder_, file, ".html"), ToHtml({&incident}));
   absl::Status status = Replace(FilePath(folder_, file, ".json"), ToJson(incident));
+  status.Update(page);
   if (!status.ok()) return status;
   return FilePath(folder_, file, ".txt");
 }

@@ -19,7 +19,7 @@ class IncidentFolder {
   // is made before the first Save.
   explicit IncidentFolder(std::filesystem::path chosen) : folder_(std::move(chosen)) {}
 
-  // Writes incident-NNN.txt and then .json, each atomically, and returns the path of the first.
+  // Writes incident-NNN.txt, .html and .json, each atomically, and returns the path of the first.
   // Saving a `number` again replaces its files. NNN is `number`, which counts from 1, or the next
   // that is free if another run has taken it. The error is one line that names the mend.
   absl::StatusOr<std::filesystem::path> Save(int number, const v1::Incident& incident);

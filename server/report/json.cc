@@ -1,5 +1,6 @@
 #include "server/report/json.h"
 
+#include <memory>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -47,10 +48,10 @@ void Complete(Message& message) {  // NOLINT(misc-no-recursion): no message cont
   }
 }
 
-std::string Print(Message& message) {
+std::string Print(Message& message, bool indented = true) {
   Complete(message);
   google::protobuf::util::JsonPrintOptions options;
-  options.add_whitespace = true;
+  options.add_whitespace = indented;
   options.always_print_primitive_fields = true;
   options.preserve_proto_field_names = true;
   std::string json;
@@ -105,6 +106,12 @@ std::string ToJson(const v1::IncidentList& list) {
     incident.set_format_version(kFormatVersion);
   }
   return Print(copy);
+}
+
+std::string ToCompactJson(const Message& message) {
+  const std::unique_ptr<Message> copy(message.New());
+  copy->CopyFrom(message);
+  return Print(*copy, false);
 }
 
 absl::StatusOr<v1::Incident> IncidentFromJson(std::string_view json) {

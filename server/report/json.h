@@ -15,6 +15,9 @@ namespace hangdog::report {
 std::string ToJson(const v1::Incident& incident);
 std::string ToJson(const v1::IncidentList& list);
 
+// Any message, on one line.
+std::string ToCompactJson(const google::protobuf::Message& message);
+
 // Unknown fields are ignored. The errors read well after a file's name and a colon:
 // DATA_LOSS if the text is damaged or holds something else, UNIMPLEMENTED for a newer format.
 absl::StatusOr<v1::Incident> IncidentFromJson(std::string_view json);

@@ -73,11 +73,14 @@ absl::StatusOr<std::vector<fs::path>> FindIncidentFiles(const fs::path& path) {
   if (error) {
     return CannotRead(kNotFound, path, error.message() + "; name an incident or its folder");
   }
-  if (path.extension() != ".txt") return std::vector{path};
+  const bool page = path.extension() == ".html";
+  if (path.extension() != ".txt" && !page) return std::vector{path};
   const fs::path json = fs::path(path).replace_extension(".json");
   if (fs::exists(json, error)) return std::vector{json};
-  return CannotRead(kNotFound, path,
-                    "there is no .json file beside it; for a job's log, use hangdog explain");
+  return CannotRead(
+      kNotFound, path,
+      absl::StrCat("there is no .json file beside it; ",
+                   page ? "open it in a browser" : "for a job's log, use hangdog explain"));
 }
 
 absl::StatusOr<v1::IncidentList> ReadIncidentFile(const fs::path& file) {

@@ -10,9 +10,9 @@
 
 namespace hangdog::report {
 
-// The JSON files that `path` stands for, in order. It is such a file, the .txt beside one, a run's
-// folder, or a folder of those, of which the latest is taken. Errors are one line that names
-// `path`.
+// The JSON files that `path` stands for, in order. It is such a file, the .txt or .html beside one,
+// a run's folder, or a folder of those, of which the latest is taken. Errors are one line that
+// names `path`.
 absl::StatusOr<std::vector<std::filesystem::path>> FindIncidentFiles(
     const std::filesystem::path& path);
 

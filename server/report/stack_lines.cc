@@ -5,24 +5,31 @@
 
 #include "absl/strings/str_cat.h"
 #include "re2/re2.h"
+#include "server/report/layout.h"
 
 namespace hangdog::report {
 namespace {
 
 // Replaces all but the first `head` and the last `tail` lines, if that saves any.
-void Fold(Lines& lines, size_t head, size_t tail, const char* what) {
+void Fold(StackLines& lines, size_t head, size_t tail, const char* what) {
   if (lines.size() <= head + tail + 2) return;
-  lines[head] = absl::StrCat("    ... ", lines.size() - head - tail, " more ", what);
+  lines[head].Clear();
+  lines[head].set_text(absl::StrCat("... ", lines.size() - head - tail, " more ", what));
   lines.erase(lines.begin() + static_cast<ptrdiff_t>(head) + 1,
               lines.end() - static_cast<ptrdiff_t>(tail));
 }
 
-Lines RunLines(std::span<const v1::Frame* const> frames) {
-  Lines lines;
+StackLines RunLines(std::span<const v1::Frame* const> frames) {
+  StackLines lines;
   for (size_t first = 0, end = 0; first < frames.size(); first = end) {
     while (end < frames.size() && SameFrame(*frames[first], *frames[end])) ++end;
-    lines.push_back((frames[first]->user_code() ? "  > " : "    ") + FrameText(*frames[first]));
-    if (end - first > 1) absl::StrAppend(&lines.back(), " (", end - first, " times)");
+    const v1::Frame& frame = *frames[first];
+    v1::StackLine& line = lines.emplace_back();
+    line.set_text(FrameText(frame));
+    if (end - first > 1) absl::StrAppend(line.mutable_text(), " (", end - first, " times)");
+    if (!frame.user_code()) continue;
+    line.mutable_place()->set_file(frame.file());
+    line.mutable_place()->set_line(frame.line());
   }
   return lines;
 }
@@ -52,15 +59,15 @@ std::string FrameText(const v1::Frame& frame) {
   return frame.native() ? "[native] " + text : text;
 }
 
-Lines FrameLines(std::span<const v1::Frame* const> frames, bool ends_stack) {
-  Lines lines;
+StackLines FrameLines(std::span<const v1::Frame* const> frames, bool ends_stack) {
+  StackLines lines;
   for (size_t first = 0, end = 0; first < frames.size(); first = end) {
     const v1::Frame& lead = *frames[first];
     while (end < frames.size() && frames[end]->user_code() == lead.user_code() &&
            frames[end]->native() == lead.native()) {
       ++end;
     }
-    Lines run = RunLines(frames.subspan(first, end - first));
+    StackLines run = RunLines(frames.subspan(first, end - first));
     if (!lead.user_code()) {
       const bool innermost = ends_stack && end == frames.size();
       Fold(run, 2, innermost ? 10 : 2, lead.native() ? "native frames" : "library frames");

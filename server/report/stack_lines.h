@@ -4,11 +4,14 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "hangdog/v1/incident.pb.h"
-#include "server/report/layout.h"
+#include "hangdog/v1/page.pb.h"
 
 namespace hangdog::report {
+
+using StackLines = std::vector<v1::StackLine>;
 
 bool SameFrame(const v1::Frame& a, const v1::Frame& b);
 
@@ -17,7 +20,7 @@ std::string FrameText(const v1::Frame& frame);
 
 // A line for each of `frames`, which are outermost first, with the user's marked. Recursion and the
 // middle of a long run of library frames are folded. More is kept if the frames end their stack.
-Lines FrameLines(std::span<const v1::Frame* const> frames, bool ends_stack);
+StackLines FrameLines(std::span<const v1::Frame* const> frames, bool ends_stack);
 
 }  // namespace hangdog::report
 

@@ -21,6 +21,8 @@ namespace {
 constexpr size_t kMostRankStacks = 32;
 constexpr size_t kMostOtherStacks = 12;
 
+using Trees = std::vector<v1::StackBranch>;
+
 // Groups whose stacks begin alike.
 struct Branch {
   std::vector<const Members*> groups;
@@ -61,7 +63,7 @@ std::string BlameText(const Members& members) {
     if (culprit && main && process->role() == role::kRank) ranks.push_back(process->rank());
   }
   if (ranks.empty()) return "";
-  return ranks.size() == members.size() ? "  <-- to blame" : "  <-- to blame: " + RanksText(ranks);
+  return ranks.size() == members.size() ? "to blame" : "to blame: " + RanksText(ranks);
 }
 
 Lines WaitLines(const Members& members) {
@@ -81,18 +83,16 @@ Lines WaitLines(const Members& members) {
   Lines lines;
   for (const auto& [wait, waiters] : waits) {
     if (lines.size() == kMostWaits) {
-      lines.push_back(absl::StrCat("    ... and ", waits.size() - kMostWaits, " more waits"));
+      lines.push_back(absl::StrCat("... and ", waits.size() - kMostWaits, " more waits"));
       break;
     }
     const std::string who = waiters.size() == members.size() ? "" : MembersText(waiters) + ": ";
-    lines.push_back(absl::StrCat("    ", who, "waits for ", Harmless(wait)));
+    lines.push_back(absl::StrCat(who, "waits for ", Harmless(wait)));
   }
   return lines;
 }
 
-void Append(std::vector<Lines> more, std::vector<Lines>& trees) {
-  std::ranges::move(more, std::back_inserter(trees));
-}
+void Append(Trees more, Trees& trees) { std::ranges::move(more, std::back_inserter(trees)); }
 
 class TreeWriter {
  public:
@@ -110,7 +110,7 @@ class TreeWriter {
     std::ranges::stable_sort(ranks_, {}, [](const Member& rank) { return rank.process->rank(); });
   }
 
-  std::vector<Lines> Write() && {
+  Trees Write() && {
     std::vector<Member> strays;
     for (const Member& rank : ranks_) {
       if (rank.process->rank() != kNoRank) owned_.insert(helpers_.extract(rank.process->rank()));
@@ -118,7 +118,7 @@ class TreeWriter {
     for (const auto& [rank, members] : helpers_) {
       strays.insert(strays.end(), members.begin(), members.end());
     }
-    std::vector<Lines> trees = Forest(ranks_, kMostRankStacks);
+    Trees trees = Forest(ranks_, kMostRankStacks);
     Append(Forest(strays, kMostOtherStacks), trees);
     return trees;
   }
@@ -126,7 +126,7 @@ class TreeWriter {
  private:
   // The recursion is as deep as there are groups, and those are capped.
   // NOLINTBEGIN(misc-no-recursion)
-  std::vector<Lines> Forest(const std::vector<Member>& members, size_t most_stacks) {
+  Trees Forest(const std::vector<Member>& members, size_t most_stacks) {
     const StackGroups groups = GroupByStack(members, most_stacks);
     std::vector<const Members*> shown;
     shown.reserve(groups.shown.size());
@@ -134,16 +134,17 @@ class TreeWriter {
     // The more branches there are, the less may hang from each.
     const size_t most_hanging = std::clamp<size_t>(
         4 * most_stacks / std::max<size_t>(1, shown.size()), 2, kMostOtherStacks);
-    std::vector<Lines> trees;
+    Trees trees;
     for (const Branch& branch : Split(shown, 0)) trees.push_back(Tree(branch, 0, most_hanging));
     if (!groups.left_out.empty()) {
-      trees.push_back({absl::StrCat(MembersText(groups.left_out), ": ", groups.stacks_left_out,
-                                    " more stacks, kept in the .json file")});
+      trees.emplace_back().set_who(absl::StrCat(MembersText(groups.left_out), ": ",
+                                                groups.stacks_left_out,
+                                                " more stacks, kept in the .json file"));
     }
     return trees;
   }
 
-  Lines Tree(const Branch& branch, int depth, size_t most_hanging) {
+  v1::StackBranch Tree(const Branch& branch, int depth, size_t most_hanging) {
     std::vector<const v1::Frame*> shared;
     for (; const v1::Frame* frame = FrameAt(*branch.groups[0], depth); ++depth) {
       const auto agrees = [&](const Members* group) {
@@ -154,31 +155,27 @@ class TreeWriter {
       shared.push_back(frame);
     }
     const bool leaf = branch.groups.size() == 1;
-    Lines lines = FrameLines(shared, leaf);
-    lines.insert(lines.begin(), MembersText(branch.members));
-    std::vector<Lines> children;
+    v1::StackBranch tree;
+    tree.set_who(MembersText(branch.members));
+    for (v1::StackLine& line : FrameLines(shared, leaf)) *tree.add_lines() = std::move(line);
+    Trees children;
     if (leaf) {
-      lines[0] += BlameText(branch.members);
+      tree.set_blame(BlameText(branch.members));
       if (shared.empty())
-        lines.emplace_back(depth == 0 ? "    (no stack)" : "    (no deeper call)");
-      std::ranges::move(WaitLines(branch.members), std::back_inserter(lines));
+        tree.add_lines()->set_text(depth == 0 ? "(no stack)" : "(no deeper call)");
+      for (const std::string& wait : WaitLines(branch.members)) tree.add_lines()->set_text(wait);
       if (branch.members[0].main) children = Hanging(branch.members, most_hanging);
     } else {
       for (const Branch& child : Split(branch.groups, depth)) {
         children.push_back(Tree(child, depth, most_hanging));
       }
     }
-    for (const Lines& child : children) {
-      const char* rail = &child == &children.back() ? "     " : "  |  ";
-      for (const std::string& line : child) {
-        lines.push_back((&line == &child.front() ? "  +- " : rail) + line);
-      }
-    }
-    return lines;
+    for (v1::StackBranch& child : children) *tree.add_branches() = std::move(child);
+    return tree;
   }
 
   // The other threads of these processes, and the workers of those that are ranks.
-  std::vector<Lines> Hanging(const Members& mains, size_t most_stacks) {
+  Trees Hanging(const Members& mains, size_t most_stacks) {
     std::vector<Member> threads;
     std::vector<Member> workers;
     for (const Member& main : mains) {
@@ -190,8 +187,9 @@ class TreeWriter {
         workers.insert(workers.end(), own.mapped().begin(), own.mapped().end());
       }
     }
-    std::vector<Lines> trees = Forest(threads, most_stacks);
+    Trees trees = Forest(threads, most_stacks);
     Append(Forest(workers, most_stacks), trees);
+    for (v1::StackBranch& tree : trees) tree.set_beside(true);
     return trees;
   }
   // NOLINTEND(misc-no-recursion)
@@ -213,18 +211,7 @@ std::string SourceText(const std::string& source) {
   return absl::StrCat("from ", source, ".");
 }
 
-}  // namespace
-
-Lines StackTree(const v1::Incident& incident) {
-  Lines lines;
-  for (const Lines& tree : TreeWriter(incident).Write()) {
-    lines.emplace_back();
-    for (const std::string& line : tree) lines.push_back("  " + line);
-  }
-  return lines;
-}
-
-Lines StackSources(const v1::Incident& incident) {
+std::vector<std::string> SourceNotes(const v1::Incident& incident) {
   constexpr size_t kMostNotes = 16;
   std::map<std::pair<std::string, std::string>, Members> by_source;
   for (const v1::ProcessStacks& process : incident.processes()) {
@@ -234,12 +221,54 @@ Lines StackSources(const v1::Incident& incident) {
     if (by_source.size() >= kMostNotes && !by_source.contains(key)) key.second.clear();
     by_source[key].push_back({&process, &MainThread(process), false, true});
   }
-  Lines lines;
+  std::vector<std::string> notes;
   for (const auto& [key, members] : by_source) {
     const auto& [source, note] = key;
     std::string text = absl::StrCat(Capitalized(MembersText(members)), ": ", SourceText(source));
     if (!note.empty()) absl::StrAppend(&text, " Why: ", note, note.ends_with('.') ? "" : ".");
-    std::ranges::move(Wrap(text, "  - ", "    "), std::back_inserter(lines));
+    notes.push_back(std::move(text));
+  }
+  return notes;
+}
+
+Lines TreeLines(const v1::StackBranch& tree) {  // NOLINT(misc-no-recursion): as TreeWriter.
+  Lines lines = {tree.blame().empty() ? tree.who() : tree.who() + "  <-- " + tree.blame()};
+  for (const v1::StackLine& line : tree.lines()) {
+    lines.push_back((line.has_place() ? "  > " : "    ") + line.text());
+  }
+  for (const v1::StackBranch& branch : tree.branches()) {
+    const Lines child = TreeLines(branch);
+    const char* rail = &branch == &*tree.branches().rbegin() ? "     " : "  |  ";
+    for (const std::string& line : child) {
+      lines.push_back((&line == &child.front() ? "  +- " : rail) + line);
+    }
+  }
+  return lines;
+}
+
+}  // namespace
+
+v1::StackForest MergeStacks(const v1::Incident& incident) {
+  v1::StackForest forest;
+  for (v1::StackBranch& tree : TreeWriter(incident).Write()) *forest.add_trees() = std::move(tree);
+  for (const std::string& note : SourceNotes(incident)) forest.add_notes(note);
+  *forest.mutable_sources() = incident.sources();
+  return forest;
+}
+
+Lines StackTree(const v1::Incident& incident) {
+  Lines lines;
+  for (const v1::StackBranch& tree : TreeWriter(incident).Write()) {
+    lines.emplace_back();
+    for (const std::string& line : TreeLines(tree)) lines.push_back("  " + line);
+  }
+  return lines;
+}
+
+Lines StackSources(const v1::Incident& incident) {
+  Lines lines;
+  for (const std::string& note : SourceNotes(incident)) {
+    std::ranges::move(Wrap(note, "  - ", "    "), std::back_inserter(lines));
   }
   return lines;
 }

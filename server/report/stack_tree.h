@@ -3,6 +3,7 @@
 #define HANGDOG_SERVER_REPORT_STACK_TREE_H_
 
 #include "hangdog/v1/incident.pb.h"
+#include "hangdog/v1/page.pb.h"
 #include "server/report/layout.h"
 
 namespace hangdog::report {
@@ -11,6 +12,9 @@ namespace hangdog::report {
 // groups. A process's other threads and a rank's workers hang from the end of its branch. The
 // length does not grow with the job: of very many different stacks, the odd and the common are
 // kept.
+v1::StackForest MergeStacks(const v1::Incident& incident);
+
+// The same as text, without the notes.
 Lines StackTree(const v1::Incident& incident);
 
 // Says which processes' stacks come from a second-best source, and why.

@@ -119,7 +119,7 @@ TEST_F(Folder, ReplacesItsOwnFilesAndNoOthers) {
   EXPECT_EQ(folder.Save(1, Saying("second")).value(), "a/b/incident-002.txt");
   EXPECT_EQ(SummaryIn("a/b/incident-001.json"), "earlier run");
   EXPECT_EQ(SummaryIn("a/b/incident-002.json"), "second");
-  EXPECT_EQ(Names("a/b").size(), 4);
+  EXPECT_EQ(Names("a/b").size(), 6);
 }
 
 TEST_F(Folder, IsSharedByConcurrentRuns) {
@@ -143,7 +143,7 @@ TEST_F(Folder, IsSharedByConcurrentRuns) {
   const auto files = FindIncidentFiles("shared").value();
   for (const fs::path& file : files) summaries.insert(SummaryIn(file));
   EXPECT_EQ(summaries.size(), kRuns * kEach);
-  EXPECT_EQ(Names("shared").size(), 2 * kRuns * kEach);
+  EXPECT_EQ(Names("shared").size(), 3 * kRuns * kEach);
 }
 
 TEST_F(Folder, NamesTheMendWhenItCannotWriteAndTriesAgain) {
@@ -157,7 +157,8 @@ TEST_F(Folder, NamesTheMendWhenItCannotWriteAndTriesAgain) {
 TEST_F(Folder, IsFoundByAnyOfItsPaths) {
   const fs::path text = IncidentFolder("").Save(1, Mismatch()).value();
   const std::vector<fs::path> json = {fs::path(text).replace_extension(".json")};
-  for (const fs::path& path : {text, json[0], text.parent_path(), fs::path("hangdog-reports")}) {
+  for (const fs::path& path : {text, json[0], fs::path(text).replace_extension(".html"),
+                               text.parent_path(), fs::path("hangdog-reports")}) {
     EXPECT_EQ(FindIncidentFiles(path).value(), json) << path;
   }
 }

@@ -1,0 +1,182 @@
+// The parts that only the live page has.
+import { el, redraw } from "../views/dom.js";
+import { card, firstFew, quiet, table } from "../views/parts.js";
+import { stacksCard } from "../views/stacks.js";
+import { incidentTone, toneBadge, verdictFrame } from "../views/verdict.js";
+import { capitalized, counted, percentText, timeText } from "../views/words.js";
+import { hasToken, setToken } from "./api.js";
+import { linkTo, refresh, session, takeStacks } from "./session.js";
+
+// In the order of the list of jobs.
+const JOB_STATES = new Map([
+  ["fatal", { tone: "fatal", word: "Fatal" }],
+  ["warning", { tone: "warning", word: "Warning" }],
+  ["running", { tone: "good", word: "Running" }],
+  ["starting", { tone: "calm", word: "Starting" }],
+  ["ended", { tone: "calm", word: "Ended" }],
+]);
+
+function jobBadge({ state }) {
+  const { tone, word } = JOB_STATES.get(state);
+  return toneBadge(tone, word);
+}
+
+function clockText(date) {
+  return date.toLocaleTimeString("en-GB");
+}
+
+export function linkControls() {
+  const { link, paused } = session;
+  const [tone, word] = {
+    connecting: ["calm", "Connecting"],
+    live: paused ? ["warning", "Paused"] : ["good", "Live"],
+    lost: ["fatal", "Not connected"],
+    locked: ["calm", "Signed out"],
+  }[link];
+  const togglePause = () => {
+    session.paused = !paused;
+    redraw();
+  };
+  const signOut = () => {
+    setToken("");
+    location.reload();
+  };
+  const button = (id, onclick, text) => el("button", { id, type: "button", onclick }, text);
+  return [
+    el("span", { id: "link", role: "status" }, toneBadge(tone, word)),
+    link !== "locked" && button("pause", togglePause, paused ? "Resume" : "Pause"),
+    link !== "locked" && hasToken() && button("sign-out", signOut, "Sign out"),
+  ];
+}
+
+export function alertBanner() {
+  const { link, lastHeard, notice } = session;
+  const lost = [
+    el("strong", {}, "Lost the coordinator. "),
+    lastHeard && `This is how things stood at ${clockText(lastHeard)}. `,
+    "The page keeps trying. If the job has ended, its incidents are in its report folder.",
+  ];
+  return el("div", { id: "alert", role: "alert" }, link === "lost" ? el("p", {}, lost) : notice);
+}
+
+export function signInCard() {
+  const onsubmit = (event) => {
+    event.preventDefault();
+    // A header can hold no other characters, and so neither can a token.
+    setToken(event.target.elements.token.value.trim().replace(/[^ -~]/g, "?"));
+    refresh();
+  };
+  const field = { name: "token", type: "password", autocomplete: "current-password" };
+  return card(
+    "sign-in",
+    "Sign in",
+    "Paste the token: the text in the file that was given to hangdog as --token-file. This tab " +
+      "keeps it until you close it.",
+    el(
+      "form",
+      { class: "finder", onsubmit },
+      el("label", {}, "Token ", el("input", { ...field, required: true, autofocus: true })),
+      el("button", { class: "primary" }, "Sign in"),
+    ),
+    el("p", { role: "alert" }, hasToken() && toneBadge("fatal", "That is not the right token.")),
+  );
+}
+
+export function jobsCard(jobs) {
+  const order = (job) => [...JOB_STATES.keys()].indexOf(job.state);
+  const row = (job) => [
+    el("a", { href: linkTo(job.name) }, job.name),
+    jobBadge(job),
+    capitalized(job.verdict),
+    job.ranks.toLocaleString("en"),
+    job.hosts.toLocaleString("en"),
+    job.incident_count,
+  ];
+  const headings = ["Job", "State", "Verdict", "Ranks", "Machines", "Incidents"];
+  const draw = (some) => table("Jobs", headings, some.map(row));
+  const sorted = [...jobs].sort((a, b) => order(a) - order(b));
+  return card(
+    "jobs",
+    "Jobs",
+    "Those in trouble come first.",
+    jobs.length > 0
+      ? firstFew("jobs", sorted, 50, draw)
+      : quiet(
+          "There is no job yet. One appears here when hangdog run reports to this coordinator.",
+        ),
+  );
+}
+
+// The verdict of a job that has no open incident.
+export function calmCard({ summary, trainings }) {
+  const [straggler] = trainings.flatMap(({ stragglers }) => stragglers);
+  const slow = straggler
+    ? `, but the others lose ${percentText(straggler.lost_share)} of their time to rank ${straggler.rank}`
+    : "";
+  const [headline, more] = {
+    starting: ["waiting for the ranks to start", "They appear here as they join the training."],
+    ended: ["the job has ended", "hangdog found nothing fatal."],
+  }[summary.state] ?? [
+    `no hang or crash has been found${slow}`,
+    `hangdog is watching ${counted(summary.ranks, "rank")}, and will say here what goes wrong.`,
+  ];
+  const { tone } = JOB_STATES.get(summary.state);
+  return verdictFrame("verdict", tone, jobBadge(summary), headline, quiet(more));
+}
+
+export function momentTabs(job) {
+  const { page, past } = session;
+  const tab = (id, view, current, text) =>
+    el("a", { id, href: linkTo(job, view), "aria-current": current && "true" }, text);
+  return el(
+    "nav",
+    { id: "moments", "aria-label": "Moment shown" },
+    tab("moment-now", "now", !past, "The job now"),
+    tab("moment-past", page.number, past, `When incident ${page.number} was found`),
+  );
+}
+
+export function liveStacksCard(job) {
+  const { forest, time, busy, error } = session.stacks.get(job) ?? {};
+  const { page } = session;
+  const kept = page?.stacks.trees.length > 0 ? page.stacks : undefined;
+  const state = [
+    busy && "Taking them…",
+    error,
+    time && `Taken at ${clockText(time)}.`,
+    kept && `These were taken when incident ${page.number} was found.`,
+    "This does not disturb the job.",
+  ].find(Boolean);
+  const button = { id: "take-stacks", type: "button", class: "primary" };
+  return stacksCard(
+    "stacks",
+    forest ?? kept,
+    el(
+      "p",
+      { id: "stack-controls", class: "finder" },
+      el(
+        "button",
+        { ...button, "aria-disabled": `${Boolean(busy)}`, onclick: () => takeStacks(job) },
+        "Take stacks now",
+      ),
+      el("span", { role: "status" }, state),
+    ),
+  );
+}
+
+export function historyCard({ summary, incidents }) {
+  const row = ({ number, incident }) => [
+    el("a", { href: linkTo(summary.name, number) }, `Incident ${number}`),
+    toneBadge(...incidentTone(incident)),
+    capitalized(incident.summary),
+    timeText(incident.time),
+  ];
+  const draw = (some) => table("Incidents", ["Number", "State", "Verdict", "When"], some.map(row));
+  if (incidents.length === 0) return null;
+  return card(
+    "history",
+    "Incidents",
+    "The newest comes first.",
+    firstFew("history", incidents, 5, draw),
+  );
+}

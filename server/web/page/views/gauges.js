@@ -1,0 +1,68 @@
+// Memory against its limits, and the ranks that cost the others time.
+import { el } from "./dom.js";
+import { card, firstFew, quiet } from "./parts.js";
+import { toneBadge } from "./verdict.js";
+import { bytesText, capitalized, counted, percentText, secondsText } from "./words.js";
+
+const NEARLY_FULL = 0.9;
+
+// The words say it all, so a screen reader can skip the bar.
+function gauge(name, figure, share, alarming, remark) {
+  const width = `width: ${Math.min(100, Math.max(0, share * 100)).toFixed(1)}%`;
+  return el(
+    "div",
+    { class: `gauge${alarming ? " alarming" : ""}` },
+    el("p", {}, el("span", {}, name), el("span", { class: "figure" }, figure)),
+    el("div", { class: "track", "aria-hidden": "true" }, el("div", { style: width })),
+    remark && quiet(remark),
+  );
+}
+
+function memoryGauge({ host, kind, name, used_bytes: used, limit_bytes: limit }) {
+  const share = limit > 0 ? used / limit : 0;
+  const full = share >= NEARLY_FULL;
+  return gauge(
+    [el("strong", {}, capitalized(kind)), host && ` on ${host}`],
+    [
+      full && [toneBadge("warning", "nearly full"), " "],
+      `${bytesText(used)} of ${bytesText(limit)} (${percentText(share)})`,
+    ],
+    share,
+    full,
+    name,
+  );
+}
+
+export function memoryCard(id, { memory, memory_left_out: leftOut }) {
+  return card(
+    id,
+    "Memory",
+    "How much is in use, against its limit. The fullest comes first.",
+    memory.length === 0 && quiet("No figures are known."),
+    firstFew(id, memory, 4, (some) => some.map(memoryGauge)),
+    leftOut > 0 && quiet(`There is no room for ${leftOut.toLocaleString("en")} emptier ones.`),
+  );
+}
+
+function stragglerGauge(straggler) {
+  return gauge(
+    [el("strong", {}, `Rank ${straggler.rank}`), straggler.host && ` on ${straggler.host}`],
+    `the others lose ${percentText(straggler.lost_share)} of their time`,
+    straggler.lost_share,
+    true,
+    `It is last at ${percentText(straggler.last_share)} of the collectives in ${straggler.group}, ` +
+      `by ${secondsText(straggler.late_seconds)} on average. Estimated from ` +
+      `${counted(straggler.samples, "collective")} in ${secondsText(straggler.window_seconds)}.`,
+  );
+}
+
+export function stragglersCard(id, { stragglers, paced }) {
+  const none = paced ? "No rank is regularly late." : "Too few collectives were timed to tell.";
+  return card(
+    id,
+    "Stragglers",
+    "A rank that is late again and again slows the whole job down.",
+    stragglers.length === 0 && quiet(none),
+    firstFew(id, stragglers, 3, (some) => some.map(stragglerGauge)),
+  );
+}
