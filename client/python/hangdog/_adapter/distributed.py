@@ -74,7 +74,9 @@ def _membership(passed: dict[str, Any]) -> probe.Json | None:
             if value < 0:
                 value = int(known.get(name) or os.environ[name.upper()])
             membership[name] = value
-        if url.scheme == "env":
+        if place := _hangdog_place(passed):
+            membership["store"] = place
+        elif url.scheme == "env":
             membership["store"] = _tcp(os.environ["MASTER_ADDR"], os.environ["MASTER_PORT"])
         elif url.scheme == "tcp":
             membership["store"] = _tcp(url.hostname, url.port)
@@ -89,6 +91,16 @@ def _membership(passed: dict[str, Any]) -> probe.Json | None:
     except (KeyError, OSError, TypeError, ValueError):
         return None
     return membership if 0 <= membership["rank"] < 2**24 > membership["world_size"] > 0 else None
+
+
+def _hangdog_place(passed: dict[str, Any]) -> str:
+    """Empty if the store is of another kind."""
+    from .._rendezvous.place import parse_url
+
+    try:
+        return str(parse_url(str(passed.get("init_method")), ("rank", "world_size"))[0])
+    except ValueError:
+        return str(getattr(passed.get("store"), "hangdog_place", ""))
 
 
 def _tcp(host: object, port: Any) -> str:
@@ -156,7 +168,13 @@ class _World:
             return
         world = self._c10d.GroupMember.WORLD
         if membership is None:
-            self._begin_joining({"rank": world.rank(), "world_size": world.size()})
+            # The rank was assigned, by hangdog's coordinator or by MPI.
+            known = {
+                "store": _hangdog_place(passed),
+                "site": frames.user_site(),
+                **_timeout(passed),
+            }
+            self._begin_joining({"rank": world.rank(), "world_size": world.size(), **known})
         self._joined_pid, self._requests = os.getpid(), 0
         probe.note("joined", True)
         self._add_group(world, passed, "0")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 from types import BuiltinFunctionType, ModuleType
-from typing import Any, Callable, Generator, Optional, Sequence, Tuple
+from typing import Any, Callable, Generator, Optional, Tuple
 
+from .. import _imports
 from . import probe
 
 # What an observer gets for its `yield`: the function's result, and its exception.
@@ -76,45 +76,12 @@ def arguments(function: Callable[..., Any], *args: Any, **kwargs: Any) -> dict[s
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
-    """Calls back as soon as the module has run, before its importer can copy names from it."""
-    if name in sys.modules:
-        _call_back(callback, sys.modules[name])
-        return
-    if _finder not in sys.meta_path:
-        sys.meta_path.insert(0, _finder)
-    _finder.callbacks.setdefault(name, []).append(callback)
+    """As that of _imports.py, but the callback's errors never reach the program."""
 
+    def guarded(module: ModuleType) -> None:
+        try:
+            callback(module)
+        except Exception as error:
+            probe.go_blind(error)
 
-def _call_back(callback: Callable[[Any], None], module: ModuleType) -> None:
-    try:
-        callback(module)
-    except Exception as error:
-        probe.go_blind(error)
-
-
-class _Finder:
-    def __init__(self) -> None:
-        self.callbacks: dict[str, list[Callable[[Any], None]]] = {}
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: Any = None) -> Any:
-        if name not in self.callbacks:
-            return None
-        for finder in sys.meta_path:
-            if finder is not self and hasattr(finder, "find_spec"):
-                spec = finder.find_spec(name, path, target)
-                if spec is not None:
-                    self._observe_loader(spec.loader)
-                    return spec
-        return None
-
-    def _observe_loader(self, loader: object) -> None:
-        def exec_module(module: ModuleType) -> Steps:
-            _, error = yield
-            if error is None:
-                for callback in self.callbacks.pop(module.__name__, ()):
-                    _call_back(callback, module)
-
-        observe(loader, "exec_module", exec_module)
-
-
-_finder = _Finder()
+    _imports.when_imported(name, guarded)

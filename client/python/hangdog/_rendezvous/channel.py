@@ -1,0 +1,253 @@
+"""Calls to a coordinator, through a relay. It needs no torch.
+
+rendezvous.proto has the meaning of each call, and client/relay the form of the frames.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import struct
+import threading
+import time
+from typing import NamedTuple, Sequence, Union
+
+from . import relays
+from .pipes import Pipe, Silence
+from .place import Place
+
+Field = Union[bytes, str, int, float, None]
+
+_LENGTH = struct.Struct("<I")
+_MOST_FRAME_BYTES = 32 << 20
+_READ_BYTES = 64 << 10
+_MOST_IDLE_CONNECTIONS = 8
+# A relay answers soon after the call's timeout, unless it is frozen.
+_RELAY_GRACE_S = 30
+# A socket's timeout can be no longer than 24 days.
+_LONGEST_PATIENCE_S = 2_000_000
+_RELAYS_FOR_A_CALL = 4
+_CREDENTIALS = ("HANGDOG_TOKEN_FILE", "HANGDOG_TLS_CA", "HANGDOG_TLS_CERT", "HANGDOG_TLS_KEY")
+
+
+class Fault(Exception):
+    """`kind` is timed_out, refused, closed or failed."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+class Seat(NamedTuple):
+    attempt: int
+    rank: int
+    size: int
+
+
+def new_id() -> str:
+    # Not from `random`, whose seed the program may have set, and whose state is its own.
+    return os.urandom(16).hex()
+
+
+def _frame(fields: Sequence[Field]) -> bytes:
+    parts = []
+    for field in fields:
+        data = field if isinstance(field, bytes) else b"" if field is None else str(field).encode()
+        parts += [_LENGTH.pack(len(data)), data]
+    size = sum(map(len, parts))
+    if size > _MOST_FRAME_BYTES:
+        raise Fault("refused", f"a call of {size} bytes is too large; send it in parts")
+    return b"".join([_LENGTH.pack(size), *parts])
+
+
+def _read_fields(pipe: Pipe, patience: float | None) -> list[bytes]:
+    # One call is open at a time, so nothing follows this frame.
+    frame = bytearray()
+    while len(frame) < 4 or len(frame) < 4 + _LENGTH.unpack_from(frame)[0]:
+        piece = pipe.read_some(_READ_BYTES, patience)
+        if not piece:
+            raise ConnectionResetError("the relay has closed the connection")
+        frame += piece
+    fields = []
+    start = 4
+    while start < len(frame):
+        end = start + 4 + _LENGTH.unpack_from(frame, start)[0]
+        fields.append(bytes(frame[start + 4 : end]))
+        start = end
+    return fields
+
+
+class Connection:
+    """Carries one call at a time. Closing it withdraws a call that waits."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.settings = channel.settings
+        self._client = new_id()
+        self._sequence = 0
+        self._pipe: Pipe | None = None
+        self._aborted = False
+
+    def call(
+        self,
+        verb: str,
+        *arguments: Field,
+        attempt: int = 0,
+        rank: int | None = None,
+        timeout: float | None = None,
+    ) -> list[bytes]:
+        self._sequence += 1
+        start, left = time.monotonic(), timeout
+        for _ in range(_RELAYS_FOR_A_CALL):
+            seconds = None if left is None else f"{left:.6f}"
+            request = _frame((verb, self._sequence, attempt, rank, seconds, *arguments))
+            try:
+                return self._exchange(request, left)
+            except Fault:
+                raise
+            except BaseException as error:
+                # After Ctrl-C too, or the next call would read this one's answer.
+                self.close()
+                if isinstance(error, Silence):
+                    raise Fault("failed", "hangdog's relay on this host does not answer") from None
+                if not _is_breakage(error):
+                    raise
+                breakage = str(error)
+            # The same client and sequence make a write that has arrived already count once.
+            left = None if timeout is None else max(timeout - (time.monotonic() - start), 0.001)
+        raise Fault("failed", f"cannot use hangdog's relay on this host: {breakage}")
+
+    def _exchange(self, request: bytes, timeout: float | None) -> list[bytes]:
+        endless = timeout is None or timeout > _LONGEST_PATIENCE_S
+        patience = None if timeout is None or endless else timeout + _RELAY_GRACE_S
+        pipe = self._pipe or self._open(patience)
+        if self._aborted:
+            raise Fault("closed", "the call was withdrawn")
+        return _ask(pipe, request, patience)
+
+    def _open(self, patience: float | None) -> Pipe:
+        if self._aborted:
+            raise Fault("closed", "the call was withdrawn")
+        address, job, *credentials = self.settings
+        opening = _frame(("open", address, job, self._client, *credentials))
+        pipe = self._pipe = relays.connect()
+        _open_connections.add(self)
+        try:
+            _ask(pipe, opening, patience)
+        except Fault:
+            self.close()
+            raise
+        return pipe
+
+    def abort(self) -> None:
+        """From any thread: the present call, and every later one, ends in the fault `closed`."""
+        self._aborted = True
+        if pipe := self._pipe:
+            pipe.abort()
+
+    def close(self) -> None:
+        pipe, self._pipe = self._pipe, None
+        _open_connections.discard(self)
+        if pipe is not None:
+            pipe.close()
+
+
+def _is_breakage(error: BaseException) -> bool:
+    # A handler of SIGALRM often raises this one, and that must end the call.
+    return isinstance(error, OSError) and not isinstance(error, TimeoutError)
+
+
+def _ask(pipe: Pipe, request: bytes, patience: float | None) -> list[bytes]:
+    pipe.write(request, patience)
+    outcome, *fields = _read_fields(pipe, patience)
+    if outcome != b"ok":
+        raise Fault(outcome.decode(), b"".join(fields).decode(errors="replace"))
+    return fields
+
+
+class Channel:
+    """One job on one coordinator. Any thread may use it, and so may a forked child.
+
+    It owns nothing: each call borrows a connection from those that the process shares.
+    """
+
+    def __init__(self, address: str, job: str) -> None:
+        self.place = Place(address, job)
+        paths = (os.environ.get(name) for name in _CREDENTIALS)
+        credentials = (os.fsencode(os.path.abspath(path)) if path else b"" for path in paths)
+        self.settings: tuple[Field, ...] = (address, job, *credentials)
+
+    def call(
+        self,
+        verb: str,
+        *arguments: Field,
+        attempt: int = 0,
+        rank: int | None = None,
+        timeout: float | None = None,
+    ) -> list[bytes]:
+        """The fields of the answer. Raises Fault."""
+        connection = self._borrow()
+        try:
+            return connection.call(verb, *arguments, attempt=attempt, rank=rank, timeout=timeout)
+        finally:
+            _give_back(connection)
+
+    def join(
+        self,
+        party: str,
+        member: str,
+        sizes: tuple[int, int],
+        *,
+        rank: int | None = None,
+        local_index: int = 0,
+        last_call: float = 0,
+        timeout: float | None = None,
+    ) -> Seat:
+        arrival = (party, member, rank, local_index, os.getpid(), *sizes, last_call)
+        return Seat(*map(int, self.call("join", *arrival, timeout=timeout)))
+
+    def _borrow(self) -> Connection:
+        with _lock:
+            for connection in reversed(_idle):
+                if connection.settings == self.settings:
+                    _idle.remove(connection)
+                    return connection
+        return Connection(self)
+
+
+# Reentrant, for a signal handler that uses a store.
+_lock = threading.RLock()
+_idle: list[Connection] = []
+_open_connections: set[Connection] = set()
+
+
+def _give_back(connection: Connection) -> None:
+    with _lock:
+        # One that was closed has been forgotten by the coordinator, or is about to be.
+        if connection in _open_connections:
+            _idle.append(connection)
+        if len(_idle) > _MOST_IDLE_CONNECTIONS:
+            _idle.pop(0).close()
+
+
+@atexit.register
+def _leave() -> None:
+    with _lock:
+        while _idle:
+            _idle.pop().close()
+    # A thread that still waits would only start another.
+    if not _open_connections:
+        relays.stop_own()
+
+
+def _forget_after_fork() -> None:
+    """The child's copy of a connection would keep its call open after the parent has died."""
+    global _lock
+    _lock = threading.RLock()
+    _idle.clear()
+    for connection in list(_open_connections):
+        connection.close()
+    relays.forget_after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_after_fork)
