@@ -21,12 +21,14 @@ set(HANGDOG_PACKAGE_DIR "${PROJECT_BINARY_DIR}/python/hangdog")
 
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
+include(cmake/old_glibc.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(client)
 add_subdirectory(server)
 add_subdirectory(cli)
 include(cmake/install.cmake)
+include(cmake/licenses.cmake)
 
 if(HANGDOG_BUILD_TESTS)
   enable_testing()

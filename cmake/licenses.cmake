@@ -1,0 +1,43 @@
+# Puts the licences of what is linked into the executable in the wheel's metadata. They are the
+# copyright files of the Debian packages that the code came from.
+find_program(HANGDOG_DPKG_QUERY dpkg-query)
+if(NOT SKBUILD OR NOT HANGDOG_DPKG_QUERY OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+set(linked "${HANGDOG_INCLUDE_libcli11_dev}/CLI/App.hpp")
+if(HANGDOG_INCLUDE_libboost_dev)
+  list(APPEND linked "${HANGDOG_INCLUDE_libboost_dev}/boost/beast/http.hpp")
+endif()
+execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.a
+                OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+list(APPEND linked "${runtime}")
+get_cmake_property(variables CACHE_VARIABLES)
+list(FILTER variables INCLUDE REGEX "^HANGDOG_LIB_")
+foreach(variable IN LISTS variables)
+  list(APPEND linked "${${variable}}")
+endforeach()
+
+# Each line is "PACKAGE[:ARCHITECTURE]: FILE".
+execute_process(COMMAND "${HANGDOG_DPKG_QUERY}" --search ${linked} OUTPUT_VARIABLE owners ERROR_QUIET)
+string(REGEX REPLACE ":[^\n]*\n" ";" owners "${owners}")
+list(REMOVE_DUPLICATES owners)
+
+set(destination "${SKBUILD_METADATA_DIR}/licenses/linked")
+foreach(owner IN LISTS owners)
+  file(REAL_PATH "/usr/share/doc/${owner}/copyright" copyright)
+  if(NOT owner OR NOT EXISTS "${copyright}")
+    continue()
+  endif()
+  install(FILES "${copyright}" DESTINATION "${destination}" RENAME "${owner}.txt")
+  # A copyright file only names a licence that many packages share.
+  file(READ "${copyright}" text)
+  string(REGEX MATCHALL "/usr/share/common-licenses/[-.A-Za-z0-9]*[A-Za-z0-9]" shared "${text}")
+  list(REMOVE_DUPLICATES shared)
+  foreach(license IN LISTS shared)
+    file(REAL_PATH "${license}" license)
+    if(EXISTS "${license}")
+      install(FILES "${license}" DESTINATION "${destination}/common-licenses")
+    endif()
+  endforeach()
+endforeach()
