@@ -5,6 +5,7 @@
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/transport/tcp/device.h>
 #include <hangdog/gloo.h>
+#include <hangdog/gloo_store.h>
 
 #include <cstdio>
 #include <memory>
@@ -14,14 +15,20 @@
 
 namespace {
 
+std::shared_ptr<gloo::rendezvous::Store> OpenStore(hangdog::Rank& rank, const example::Job& job) {
+  if (job.url.empty()) return std::make_shared<gloo::rendezvous::FileStore>(job.folder);
+  const auto store = hangdog::Store::Join(rank, job.url, job.rank, job.size);
+  return std::make_shared<hangdog::GlooStore>(store);
+}
+
 void Train(const example::Job& job) {
-  hangdog::Rank rank(job.rank, job.size, "file://" + job.folder);
+  hangdog::Rank rank(job.rank, job.size, job.name());
   example::BeforeConnecting(job);
 
   gloo::transport::tcp::attr address;
   address.hostname = "127.0.0.1";
   const auto context = std::make_shared<gloo::rendezvous::Context>(job.rank, job.size);
-  const auto store = std::make_shared<gloo::rendezvous::FileStore>(job.folder);
+  const auto store = OpenStore(rank, job);
   hangdog::ConnectFullMesh(rank, *context, store, gloo::transport::tcp::CreateDevice(address));
 
   for (int step = 1; step <= example::kSteps; ++step) {

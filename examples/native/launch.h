@@ -27,6 +27,11 @@ struct Job {
   std::string fault;
   // An empty folder that all ranks see.
   std::string folder;
+  // hangdog://HOST:PORT/JOB, or empty to meet in the folder.
+  std::string url;
+
+  // What tells this job from others.
+  std::string name() const { return url.empty() ? "file://" + folder : url; }
 };
 
 inline void BeforeConnecting(const Job& job) {
@@ -49,6 +54,8 @@ inline bool ParseFlags(int argc, char** argv, Job& job) {
     const std::string value = flag.substr(flag.find('=') + 1);
     if (flag == "--fault=" + value && faults.count(value) > 0) {
       job.fault = value;
+    } else if (flag == "--meet=" + value && !value.empty()) {
+      job.url = value;
     } else if (flag == "--ranks=" + value && value.size() == 1 && value >= "2" && value <= "8") {
       job.size = std::stoi(value);
     } else {
@@ -62,7 +69,9 @@ inline bool ParseFlags(int argc, char** argv, Job& job) {
 inline int Launch(int argc, char** argv, void (*train)(const Job&)) {
   Job job;
   if (!ParseFlags(argc, argv, job)) {
-    std::fprintf(stderr, "usage: %s [--ranks=2..8] [--fault=skip|stuck|kill|exit|absent]\n",
+    std::fprintf(stderr,
+                 "usage: %s [--ranks=2..8] [--meet=hangdog://HOST:PORT/JOB]"
+                 " [--fault=skip|stuck|kill|exit|absent]\n",
                  argv[0]);
     return 2;
   }

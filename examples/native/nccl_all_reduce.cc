@@ -3,6 +3,7 @@
 //   hangdog run -- ./nccl_all_reduce --ranks=2 --fault=stuck
 #include <cuda_runtime.h>
 #include <hangdog/nccl.h>
+#include <hangdog/nccl_store.h>
 
 #include <chrono>
 #include <cstdio>
@@ -47,14 +48,19 @@ ncclUniqueId ShareId(const example::Job& job) {
 }
 
 void Train(const example::Job& job) {
-  hangdog::Rank rank(job.rank, job.size, "file://" + job.folder);
+  hangdog::Rank rank(job.rank, job.size, job.name());
   int gpus = 0;
   Check(cudaGetDeviceCount(&gpus));
   Check(cudaSetDevice(job.rank % gpus));
   example::BeforeConnecting(job);
 
   ncclComm_t communicator = nullptr;
-  Check(hangdog::NcclCommInitRank(rank, &communicator, job.size, ShareId(job), job.rank));
+  if (job.url.empty()) {
+    Check(hangdog::NcclCommInitRank(rank, &communicator, job.size, ShareId(job), job.rank));
+  } else {
+    const auto store = hangdog::Store::Join(rank, job.url, job.rank, job.size);
+    Check(hangdog::NcclCommInitRank(rank, &communicator, job.size, store, "world", job.rank));
+  }
   cudaStream_t stream = nullptr;
   Check(cudaStreamCreate(&stream));
   void* buffer = nullptr;

@@ -1,7 +1,9 @@
 """C++ programs, built against the installed package away from the checkout."""
 
 import os
+import re
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -56,7 +58,9 @@ def example(watch, prefix, gloo_program, tmp_path):
 @pytest.fixture
 def case(watch, cases_program, tmp_path):
     launcher = 'for rank in 0 1 2; do "$0" "$1" $rank "$2" & done; wait'
-    return lambda name: watch("sh", "-c", launcher, cases_program, name, tmp_path, flags=SOON)
+    return lambda name, place=tmp_path, env=None: watch(
+        "sh", "-c", launcher, cases_program, name, place, flags=SOON, env=env
+    )
 
 
 def places(frames):
@@ -176,6 +180,56 @@ def test_bad_arguments_are_told_and_do_no_harm(case):
     assert (job.wait(), job.stdout, job.incidents()) == (0, "0001" * 3, [])
     for mend in ("counted from 0", "one rank at a time", "list each member once"):
         assert job.stderr.count(mend) == 1
+
+
+def test_gloo_meets_on_a_coordinator_with_hangdog_run_or_without(
+    serve, example, start, gloo_program, prefix
+):
+    meet = f"--meet={serve().url('job')}"
+    watched = example(meet)
+    watched.assert_healthy()
+    alone = start(gloo_program, meet, env={"PATH": str(prefix / "bin")})
+    assert (alone.wait(), alone.stdout, alone.stderr, watched.stdout) == (0, SUMS, "", SUMS)
+    alone.assert_nothing_left()
+    lost = start(gloo_program, meet, env={"PATH": str(prefix)})
+    assert lost.wait() == 1
+    assert "put hangdog on PATH" in lost.stderr
+
+
+def test_a_rank_that_never_comes_to_the_coordinator(serve, example):
+    example(f"--meet={serve().url('job')}", "--fault=absent").verdict("rendezvous", [1])
+
+
+def test_the_store_goes_on_when_the_agent_dies(serve, example):
+    coordinator = serve()
+    coordinator.kill()
+    job = example(f"--meet={coordinator.url('job')}")
+    job.wait_for_incident(kind="rendezvous")
+    os.kill(job.agent_pid(), signal.SIGKILL)
+    coordinator.start()
+    assert (job.wait(), job.stdout) == (0, SUMS)
+    job.assert_nothing_left()
+
+
+def test_every_call_of_the_store(serve, case):
+    job = case("store_calls", serve().url("job"))
+    job.assert_healthy()
+    assert (sorted(job.stdout.splitlines()), job.stderr) == (["rank 0", "rank 1", "rank 2"], "")
+
+
+def test_nccls_id_or_the_failure_to_make_it_reaches_every_rank(serve, case):
+    url = serve().url("job")
+    job = case("nccl_id", url)
+    job.assert_healthy()
+    assert re.fullmatch(r"(result 0 maker [1-9]\d*\n)\1\1", job.stdout)
+    job = case("nccl_id", url, {"NCCL_DOUBLE_FAILS": "1"})
+    job.assert_healthy()
+    assert sorted(line.split()[1] for line in job.stdout.splitlines()) == ["1", "1", "2"]
+
+
+def test_a_rank_that_never_shares_nccls_id(serve, case):
+    incident = case("nccl_root_absent", serve().url("job")).verdict("rank_stuck", [0])
+    assert places(incident["locations"])[0] == place_of(CASES_SOURCE, "sleep(601)")
 
 
 @pytest.mark.nccl_example

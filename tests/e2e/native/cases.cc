@@ -1,13 +1,17 @@
-// One rank of three, for what the examples do not show: cases NAME RANK FOLDER
+// One rank of three, for what the examples do not show: cases NAME RANK FOLDER_OR_URL
 #include <gloo/math.h>
 #include <gloo/rendezvous/file_store.h>
 #include <gloo/transport/tcp/device.h>
 #include <hangdog/gloo.h>
+#include <hangdog/gloo_store.h>
 #include <hangdog/nccl.h>
+#include <hangdog/nccl_store.h>
 #include <unistd.h>
 
 #include <array>
+#include <cstring>
 #include <filesystem>
+#include <future>
 #include <iostream>
 #include <map>
 #include <stdexcept>
@@ -162,6 +166,67 @@ void BadArguments(Job& job) {
   Barrier(job.world, job.Connect());
 }
 
+void Require(bool fact, hangdog::Site site = hangdog::Site::Here()) {
+  if (!fact) throw std::logic_error("wrong at line " + std::to_string(site.line));
+}
+
+template <typename Error, typename Body>
+void RequireError(std::string_view words, Body body, hangdog::Site site = hangdog::Site::Here()) {
+  std::string message;
+  try {
+    body();
+  } catch (const Error& error) {
+    message = error.what();
+  }
+  Require(message.find(words) != std::string::npos, site);
+}
+
+void StoreCalls(Job& job) {
+  using hangdog::Store;
+  using hangdog::StoreError;
+  const Store store = Store::Join(job.folder, Store::kAnyRank, kSize);
+  job.world.MarkConnected();
+  Require(store.world_size() == kSize && store.url() == job.folder);
+  const std::string own = std::to_string(store.rank());
+  const std::string binary("a\0\xff", 3);
+  auto waiter = std::async(std::launch::async, [&] { return store.Get(own); });
+  Require(store.CompareSet(own, "", binary) == binary && waiter.get() == binary);
+  store.Append(own, std::string(1 << 20, 'x'));
+  Require(store.CompareSet(own, binary, "").size() == 3 + (1 << 20));
+  store.Wait({"0", "1", "2"});
+  store.Set("gone " + own, "");
+  Require(store.Remove("gone " + own) && !store.Check({"0", "gone " + own}));
+  Require(store.Add("sum " + own, -5) == -5 && store.CountKeys() >= 4);
+  Require(!Store(job.folder).Check({"0"}));
+
+  const Store brief = store.WithTimeout(std::chrono::milliseconds(50));
+  RequireError<StoreError>("'late'", [&] { brief.Get("late"); });
+  RequireError<gloo::IoException>("late", [&] { hangdog::GlooStore(brief).get("late"); });
+  RequireError<StoreError>("whole number", [&] { store.Add(own, 1); });
+  RequireError<StoreError>("count from 0", [&] { Store::Join(job.folder, kSize, kSize); });
+  RequireError<StoreError>("HOST:PORT/JOB", [] { return Store("tcp://127.0.0.1:1"); });
+  RequireError<StoreError>("HOST:PORT", [] { return Store("hangdog://127.0.0.1:99999/job"); });
+  RequireError<StoreError>("HANGDOG_JOB", [] { return Store("hangdog://127.0.0.1:1"); });
+  Require(Store("hangdog://[::1]/a%20b%3F").url() == "hangdog://[::1]:29600/a b%3F");
+  std::cout << "rank " + own + "\n";
+}
+
+void NcclId(Job& job) {
+  const auto store = hangdog::Store::Join(job.world, job.folder, job.rank, kSize);
+  ncclUniqueId id{};
+  const ncclResult_t result = hangdog::NcclShareUniqueId(store, "world", job.rank, &id);
+  pid_t maker = 0;
+  std::memcpy(&maker, id.internal + sizeof id.internal - sizeof maker, sizeof maker);
+  std::cout << "result " + std::to_string(result) + " maker " + std::to_string(maker) + "\n";
+}
+
+void NcclRootAbsent(Job& job) {
+  const auto store = hangdog::Store::Join(job.world, job.folder, job.rank, kSize);
+  ncclComm_t communicator = nullptr;
+  if (job.rank == 0) sleep(601);
+  hangdog::NcclCommInitRank(job.world, &communicator, kSize, store, "world", job.rank);
+}
+
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
@@ -174,6 +239,9 @@ int main(int /*argc*/, char** argv) {
       {"expect", Expect},
       {"nccl_absent", NcclAbsent},
       {"nccl_absent_after_gloo", NcclAbsentAfterGloo},
+      {"store_calls", StoreCalls},
+      {"nccl_id", NcclId},
+      {"nccl_root_absent", NcclRootAbsent},
       {"bad_arguments", BadArguments}};
   Job job{std::stoi(argv[2]), argv[3]};
   cases.at(argv[1])(job);
