@@ -89,7 +89,9 @@ class _Keys(dist.Store):  # type: ignore[misc]
         return self._call("check", *_all_bytes(keys)) == [b"1"]
 
     def compare_set(self, key: Text, expected_value: Text, desired_value: Text) -> bytes:
-        return self._call("compare_set", *_all_bytes((key, expected_value, desired_value)))[0]
+        # From C++, an old torch passes each value as a list of numbers.
+        values = [bytes(v) if isinstance(v, list) else v for v in (expected_value, desired_value)]
+        return self._call("compare_set", _bytes(key), *_all_bytes(values))[0]
 
     def delete_key(self, key: Text) -> bool:
         return self._call("remove", _bytes(key)) == [b"1"]
