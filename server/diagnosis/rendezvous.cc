@@ -146,8 +146,11 @@ bool IsOnOneHost(const Training& training) {
 Finding DescribeAbsence(const Training& training) {
   const std::vector<int> missing = training.MissingRanks();
   if (missing.empty()) {
-    return NewFault("all ranks have called init_process_group, but they do not connect", {},
-                    "Check MASTER_ADDR, the firewall, and the interface in GLOO_SOCKET_IFNAME.");
+    const bool at_coordinator = !StoreJob(training.members.front().membership->store()).empty();
+    return NewFault(
+        "all ranks have called init_process_group, but they do not connect", {},
+        absl::StrCat("Check ", at_coordinator ? "that `hangdog serve` runs" : "MASTER_ADDR",
+                     ", the firewall, and the interface in GLOO_SOCKET_IFNAME."));
   }
   if (!IsOnOneHost(training) && training.outsiders.empty()) {
     return NewFault(absl::StrCat("init_process_group still waits for one or more of ",

@@ -204,7 +204,7 @@ def test_the_store_goes_on_when_the_agent_dies(serve, example):
     coordinator = serve()
     coordinator.kill()
     job = example(f"--meet={coordinator.url('job')}")
-    job.wait_for_incident(kind="rendezvous")
+    assert "`hangdog serve` runs" in text_of(job.verdict("rendezvous", []))
     os.kill(job.agent_pid(), signal.SIGKILL)
     coordinator.start()
     assert (job.wait(), job.stdout) == (0, SUMS)
