@@ -8,6 +8,7 @@
 #include "proto/store.h"
 #include "proto/words.h"
 #include "server/diagnosis/memory_figures.h"
+#include "server/diagnosis/signals.h"
 #include "server/diagnosis/wording.h"
 
 namespace hangdog::diagnosis {
@@ -37,20 +38,6 @@ Finding DescribeKnown(const Casualty& casualty, const Signature& signature) {
   return finding;
 }
 
-std::string SignalAdvice(const std::string& signal) {
-  if (signal == "SIGKILL") {
-    return "SIGKILL comes from outside: a scheduler, a person, or the kernel when memory runs out. "
-           "hangdog saw no sign of the last; dmesg would show it.";
-  }
-  if (signal == "SIGSEGV" || signal == "SIGBUS" || signal == "SIGABRT" || signal == "SIGILL" ||
-      signal == "SIGFPE") {
-    return "Native code crashed under that line. Check what it was given, and that its library was "
-           "built for this Python and torch.";
-  }
-  return absl::StrCat("The process has no handler for ", signal,
-                      ". Look for what sends it: a scheduler, a limit, an alarm or a person.");
-}
-
 Finding DescribeSignal(const Casualty& casualty) {
   const v1::Exit& exit = casualty.process.exit();
   const v1::Wait& broken = casualty.member.membership->broken_wait();
@@ -63,11 +50,14 @@ Finding DescribeSignal(const Casualty& casualty) {
   } else if (is_worker && exit.signal() == "SIGBUS") {
     finding = DescribeKnown(casualty, SignatureOf(Cause::kShmExhausted));
     finding.incident.add_evidence("It got SIGBUS, as a process does when shared memory is full.");
-  } else if (exit.signal() == "SIGABRT" && broken.call().operation() == v1::OPERATION_RECV &&
+  } else if (IsRefusedCommit(exit.signal())) {
+    finding = DescribeKnown(casualty, SignatureOf(Cause::kCommitLimit));
+    finding.incident.add_evidence(absl::StrCat("It died of ", exit.signal(), "."));
+  } else if (IsAbort(exit.signal()) && broken.call().operation() == v1::OPERATION_RECV &&
              !is_worker && !broken.guessed()) {
-    finding =
-        NewFinding(kind::kMismatch, severity::kFatal,
-                   absl::StrCat(casualty.who, " died of SIGABRT in ", CallText(broken.call())));
+    finding = NewFinding(
+        kind::kMismatch, severity::kFatal,
+        absl::StrCat(casualty.who, " died of ", exit.signal(), " in ", CallText(broken.call())));
     finding.incident.set_likely(true);
     finding.incident.add_advice(
         "gloo aborts when a message is larger than the tensor that is to take it. Give the send "

@@ -6,6 +6,7 @@
 #include "server/diagnosis/divergence.h"
 #include "server/diagnosis/mismatch_advice.h"
 #include "server/diagnosis/rules.h"
+#include "server/diagnosis/signals.h"
 #include "server/diagnosis/wording.h"
 
 namespace hangdog::diagnosis {
@@ -62,7 +63,7 @@ const Failure* FailureFrom(const Divergence& divergence, const Look& look) {
     const v1::Group* group = FindGroup(*failure.member, divergence.group());
     if (group == nullptr || group->issued() < divergence.number) continue;
     const bool by_transport = failure.Is(signatures::Cause::kSizeMismatch) ||
-                              failure.member->process->exit().signal() == "SIGABRT";
+                              IsAbort(failure.member->process->exit().signal());
     const bool recent = group->issued() - divergence.number < kMostCallsAstray;
     if (divergence.unfinished || (recent && (by_transport || failure.victim))) return &failure;
   }

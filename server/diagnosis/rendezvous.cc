@@ -8,6 +8,7 @@
 #include "proto/words.h"
 #include "server/diagnosis/divergence.h"
 #include "server/diagnosis/rules.h"
+#include "server/diagnosis/signals.h"
 #include "server/diagnosis/wording.h"
 
 namespace hangdog::diagnosis {
@@ -212,7 +213,7 @@ void AddArrivals(const Training& training, v1::Incident& incident) {
 bool FailedToJoin(const Failure& failure) {
   const v1::Phase phase = failure.member->membership->phase();
   return phase == v1::PHASE_JOIN_FAILED ||
-         (phase == v1::PHASE_JOINING && failure.member->process->exit().signal() == "SIGABRT");
+         (phase == v1::PHASE_JOINING && IsAbort(failure.member->process->exit().signal()));
 }
 
 // `failure` is the training's first. It is left to the other rules unless the start explains it.

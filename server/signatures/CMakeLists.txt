@@ -1,1 +1,2 @@
-hangdog_library(signatures SOURCES figures.cc phrase_finder.cc signatures.cc table.cc DEPS proto)
+hangdog_library(signatures DEPS proto
+                SOURCES backends.cc figures.cc phrase_finder.cc signatures.cc table.cc)

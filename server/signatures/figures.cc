@@ -24,6 +24,11 @@ struct Figure {
   Unit unit = Unit::kAsWritten;
 };
 
+constexpr char kDockerName[] = R"(((?:host|gateway|kubernetes)\.docker\.internal))";
+constexpr char kDockerSentence[] =
+    "$0 is a name that Docker Desktop puts in the hosts file, where its address may be out of "
+    "date. On one machine, set MASTER_ADDR=127.0.0.1.";
+
 // Of those that make the same sentence, the first that matches is used.
 constexpr auto kFigures = std::to_array<Figure>({
     {Cause::kInvalidOrdinal, R"(accelerators available: (\d+))", "Visible GPUs: $0."},
@@ -71,6 +76,8 @@ constexpr auto kFigures = std::to_array<Figure>({
      "Only $1 of $0 ranks joined."},
     {Cause::kRendezvousTimeout, R"(trying to connect to \(([\w.:-]+), (\d+)\))",
      "Nothing answered at $0, port $1."},
+    {Cause::kRendezvousTimeout, kDockerName, kDockerSentence},
+    {Cause::kConnectFailed, kDockerName, kDockerSentence},
 });
 
 std::string InUnit(const std::string& figure, Unit unit) {

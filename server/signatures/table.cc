@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "proto/vocabulary.h"
+#include "server/signatures/backends.h"
 #include "server/signatures/signatures.h"
 
 namespace hangdog::signatures {
@@ -337,10 +338,12 @@ Signature PeerLost() {
 
 const std::vector<Signature>& AllSignatures() {
   static const auto* const kTable = new std::vector<Signature>{
-      InvalidOrdinal(),    DuplicateGpu(),  MissingMainGuard(), Unpicklable(),  PortInUse(),
-      UnusedParameters(),  SizeMismatch(),  CommitLimit(),      ShmExhausted(), GpuOutOfMemory(),
-      HostOutOfMemory(),   GpuError(),      WorkerException(),  WorkerDied(),   CollectiveTimeout(),
-      RendezvousTimeout(), ConnectFailed(), PeerLost()};
+      InvalidOrdinal(),  DuplicateGpu(),     MissingMainGuard(),  Unpicklable(),
+      PortInUse(),       NoNccl(),           NoLibuv(),           NoGlooTransport(),
+      NoSuchAdapter(),   UnusedParameters(), SizeMismatch(),      CommitLimit(),
+      ShmExhausted(),    GpuOutOfMemory(),   HostOutOfMemory(),   GpuError(),
+      WorkerException(), WorkerDied(),       CollectiveTimeout(), RendezvousTimeout(),
+      ConnectFailed(),   PeerLost()};
   return *kTable;
 }
 

@@ -69,6 +69,29 @@ TEST(Match, Devices) {
   ExpectCause(Cause::kGpuError, {"RuntimeError: CUDA error: device-side assert triggered"});
 }
 
+TEST(Match, BackendsThatCannotStart) {
+  ExpectCause(Cause::kNoNccl, {"RuntimeError: Distributed package doesn't have NCCL built in"});
+  ExpectCause(Cause::kNoLibuv,
+              {"RuntimeError: use_libuv was requested but PyTorch was build without libuv support",
+               "DistStoreError: use_libuv was requested but PyTorch was built without libuv "
+               "support, run with USE_LIBUV=0 to disable it."});
+  ExpectCause(Cause::kNoGlooTransport,
+              {"RuntimeError: makeDeviceForHostname(): unsupported gloo device",
+               "RuntimeError: makeDeviceForInterface(): unsupported gloo device"});
+  ExpectCause(Cause::kNoSuchAdapter,
+              {R"(RuntimeError: [enforce fail at C:\gloo\transport\uv\device.cc:164] false. )"
+               "Unable to find address for: eth0"});
+}
+
+TEST(Figures, DockerDesktopsNameIsPointedOut) {
+  const Sentences sentences =
+      Figures(Cause::kConnectFailed,
+              "The client socket has failed to connect to any network address of (box, 29500). The "
+              "client socket has failed to connect to [host.docker.internal]:29500");
+  ASSERT_EQ(sentences.size(), 1U);
+  EXPECT_TRUE(sentences[0].starts_with("host.docker.internal is a name that Docker Desktop"));
+}
+
 TEST(Match, Memory) {
   ExpectCause(Cause::kGpuOutOfMemory,
               {"RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB",
