@@ -59,4 +59,14 @@ std::string ChecklistText(const preflight::Examination& examination) {
   return report::Paragraphs({{PlanText(examination.plan)}, items, verdict});
 }
 
+std::string SelfTestText(const std::vector<Check>& checks) {
+  report::Lines items;
+  for (const Check& check : checks) AddCheck(check, items);
+  const char* verdict =
+      std::ranges::any_of(checks, &Check::failed)
+          ? "hangdog: the self-test failed. Mend what is marked FAIL, and run it again."
+          : "hangdog: the self-test passed: hangdog caught the hang, so it works with this Python.";
+  return report::Paragraphs({items, {verdict}});
+}
+
 }  // namespace hangdog::cli

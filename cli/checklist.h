@@ -2,6 +2,7 @@
 #define HANGDOG_CLI_CHECKLIST_H_
 
 #include <string>
+#include <vector>
 
 #include "client/preflight/doctor.h"
 
@@ -9,6 +10,9 @@ namespace hangdog::cli {
 
 // What `hangdog doctor` prints: the launch, each check with its mends, and the verdict.
 std::string ChecklistText(const preflight::Examination& examination);
+
+// What `hangdog doctor --self-test` prints once it is over.
+std::string SelfTestText(const std::vector<preflight::Check>& checks);
 
 }  // namespace hangdog::cli
 

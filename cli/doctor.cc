@@ -13,6 +13,7 @@
 #include "client/preflight/gpu_faults.h"
 #include "client/preflight/gpu_state.h"
 #include "client/preflight/helper_commands.h"
+#include "client/preflight/self_test.h"
 #include "proto/devices.h"
 #include "proto/resource_words.h"
 #include "server/report/json.h"
@@ -25,6 +26,7 @@ constexpr int kCannotWork = 1;
 struct Arguments {
   preflight::DoctorOptions options;
   bool json = false;
+  bool self_test = false;
   // Of the helper commands.
   double seconds = 0;
   std::vector<std::string> variables;
@@ -63,7 +65,19 @@ CLI::Option* AddGpuOptions(CLI::App& command, const std::string& ranks_flag,
   return ranks;
 }
 
+int RunSelfTest(const Arguments& arguments) {
+  if (!arguments.json) {
+    std::cout << "hangdog: running two ranks with a planted hang. This can take a minute.\n\n"
+              << std::flush;
+  }
+  const std::vector<preflight::Check> checks = preflight::RunSelfTest(arguments.options.python);
+  std::cout << (arguments.json ? report::ToJson(preflight::ListIncidents(checks))
+                               : SelfTestText(checks));
+  return std::ranges::any_of(checks, &preflight::Check::failed) ? kCannotWork : 0;
+}
+
 int RunDoctor(const Arguments& arguments) {
+  if (arguments.self_test) return RunSelfTest(arguments);
   const preflight::Examination examination = preflight::Examine(arguments.options);
   std::cout << (arguments.json ? report::ToJson(preflight::ListIncidents(examination.checks))
                                : ChecklistText(examination));
@@ -136,6 +150,10 @@ void AddDoctor(CLI::App& app, int& exit_status) {
           "The Python that will run the job (default: the one on PATH)")
       ->type_name("PATH");
   doctor->add_flag("--json", arguments->json, "Print the problems as JSON, first cause first");
+  doctor
+      ->add_flag("--self-test", arguments->self_test,
+                 "Run two ranks with a planted hang instead, and say whether hangdog caught it")
+      ->excludes("--nprocs", "--gpus-per-rank", "--gpu-timeout", "--workers");
   doctor->callback([arguments, &exit_status] { exit_status = RunDoctor(*arguments); });
   AddHiddenCommands(app, arguments, exit_status);
 }

@@ -104,8 +104,9 @@ Check CheckHostName(const Plan& plan, const NameFacts& host) {
                                       "no address was found for this machine's name, " + name);
   incident.add_evidence(Sentence(host.resolved.status()));
   incident.add_evidence("Ranks look this name up as they meet, and may be slow to start or fail.");
-  incident.add_advice(absl::StrCat("Add the line \"127.0.0.1 ", name,
-                                   "\" to /etc/hosts. For a job on several machines, put this "
+  incident.add_advice(absl::StrCat("Add the line \"127.0.0.1 ", name, "\" to ",
+                                   ExcerptText(host.hosts_file),
+                                   ". For a job on several machines, put this "
                                    "machine's own IP address in it instead."));
   return Check::Problem(topic::kHostName, std::move(incident));
 }

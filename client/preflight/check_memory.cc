@@ -141,6 +141,29 @@ Check CheckMemory(const Plan& plan, const TorchFacts& torch, const v1::HostMemor
   return Check::Problem(topic::kMemory, std::move(incident));
 }
 
+Check CheckPageFile(const v1::HostMemory& memory) {
+  const auto pool = std::ranges::find(memory.pools(), v1::POOL_KIND_COMMIT, &v1::MemoryPool::kind);
+  if (pool == memory.pools().end()) {
+    return Check::Skipped(topic::kPageFile, "the system gives no figures");
+  }
+  const uint64_t size = pool->swap_bytes();
+  const uint64_t largest = size + ReachableBytes(*pool) - FreeBytes(*pool);
+  const std::string figures =
+      size == largest ? absl::StrCat("the page file has ", BytesText(size), ", and cannot grow")
+                      : absl::StrCat("the page file has ", BytesText(size), ", and can grow to ",
+                                     BytesText(largest));
+  // Windows counts all that a process reserves for use, and torch's CUDA libraries never use most
+  // of theirs. So with next to no page file, imports fail while much of RAM is free.
+  const uint64_t ram = pool->limit_bytes() - std::min(size, pool->limit_bytes());
+  if (largest >= ram / 8) return {.topic = topic::kPageFile, .summary = figures};
+
+  v1::Incident incident = NewIncident(kind::kCommitLimit, severity::kWarning,
+                                      largest == 0 ? "the page file is turned off" : figures);
+  incident.add_evidence("Ranks and workers may fail with WinError 1455 while RAM is still free.");
+  incident.add_advice(PoolAdvice(*pool, memory.in_container()));
+  return Check::Problem(topic::kPageFile, std::move(incident));
+}
+
 Check CheckShm(const Plan& plan, const v1::HostMemory& memory) {
   const auto pool = std::ranges::find(memory.pools(), v1::POOL_KIND_SHM, &v1::MemoryPool::kind);
   if (pool == memory.pools().end()) {

@@ -16,6 +16,9 @@ namespace {
 constexpr char kChoosePython[] = "Name the Python that runs the job with --python PATH.";
 constexpr char kInstallPage[] =
     "with the command that pytorch.org/get-started gives for this machine.";
+constexpr char kNoTorchrun[] =
+    "torchrun needs libuv, which this torch lacks, so start the ranks with "
+    "torch.multiprocessing.spawn.";
 
 Check Trouble(bool fatal, std::string summary, const std::string& error,
               std::initializer_list<std::string> advice, const char* kind = kind::kLaunchFailed) {
@@ -78,6 +81,31 @@ std::optional<Check> CannotUseGpus(const Plan& plan, const TorchFacts& torch,
                  kind::kGpuError);
 }
 
+std::optional<Check> CannotMeet(const Plan& plan, const TorchFacts& torch) {
+  if (plan.ranks == 1) return std::nullopt;
+  const std::string name = "torch " + ExcerptText(torch.version);
+  if (torch.backends.empty()) {
+    return Trouble(!plan.guessed, name + " has no distributed backend, so its ranks cannot meet",
+                   "", {absl::StrCat("Install an official build of torch, ", kInstallPage)});
+  }
+  if (torch.gloo_broken) {
+    return Trouble(!plan.guessed, name + " has a gloo that cannot start, so its ranks cannot meet",
+                   "",
+                   {"Unset GLOO_DEVICE_TRANSPORT, if it is set. Otherwise install another version "
+                    "of torch: 2.8 for Windows has this fault, and 2.7.1 does not."});
+  }
+  if (torch.lacks_libuv && torch.wants_libuv) {
+    // The script may set the variable itself, or meet through a file.
+    return Trouble(false,
+                   name + " will ask for libuv when its ranks meet, but was built without it", "",
+                   {"Set USE_LIBUV to 0 before the launch. In cmd: set USE_LIBUV=0. In PowerShell: "
+                    "$env:USE_LIBUV=0.",
+                    kNoTorchrun},
+                   kind::kRendezvous);
+  }
+  return std::nullopt;
+}
+
 std::string BuildText(const TorchFacts& torch) {
   if (!torch.cuda_version.empty()) return "CUDA " + torch.cuda_version;
   return torch.hip_version.empty() ? "the CPU" : "ROCm " + torch.hip_version;
@@ -88,12 +116,7 @@ std::string BuildText(const TorchFacts& torch) {
 Check CheckTorch(const Plan& plan, const TorchFacts& torch, const v1::GpuInventory& gpus) {
   if (torch.state != TorchState::kReady) return NotImported(torch);
   if (auto problem = CannotUseGpus(plan, torch, gpus)) return *std::move(problem);
-  if (plan.ranks > 1 && torch.backends.empty()) {
-    return Trouble(!plan.guessed,
-                   absl::StrCat("torch ", ExcerptText(torch.version),
-                                " has no distributed backend, so its ranks cannot meet"),
-                   "", {absl::StrCat("Install an official build of torch, ", kInstallPage)});
-  }
+  if (auto problem = CannotMeet(plan, torch)) return *std::move(problem);
   Check check = {
       .topic = topic::kTorch,
       .summary = ExcerptText(absl::StrCat(
@@ -101,9 +124,11 @@ Check CheckTorch(const Plan& plan, const TorchFacts& torch, const v1::GpuInvento
           torch.backends.empty() ? "no backend" : absl::StrJoin(torch.backends, " and "))),
       .notes = {
           ExcerptText(absl::StrCat("Python ", torch.python_version, " at ", torch.python, "."))}};
-  if (plan.ranks > 1 && plan.gpus_per_rank > 0 && !absl::c_linear_search(torch.backends, "nccl")) {
+  const bool may_ask_for_nccl = torch.windows || (plan.ranks > 1 && plan.gpus_per_rank > 0);
+  if (may_ask_for_nccl && !absl::c_linear_search(torch.backends, "nccl")) {
     check.notes.emplace_back("It has no NCCL, so the script must ask for the gloo backend.");
   }
+  if (torch.lacks_libuv) check.notes.emplace_back(kNoTorchrun);
   return check;
 }
 

@@ -39,6 +39,9 @@ inline constexpr char kOpenFiles[] = "Open files";
 inline constexpr char kPort[] = "Master port";
 inline constexpr char kMasterAddress[] = "Master address";
 inline constexpr char kHostName[] = "Host name";
+inline constexpr char kAdapter[] = "Adapter";
+inline constexpr char kPageFile[] = "Page file";
+inline constexpr char kTestJob[] = "Test job";
 }  // namespace topic
 
 // Fills in what the user left out. With no number of ranks, there is one for each visible GPU.
@@ -48,11 +51,14 @@ Plan MakePlan(std::optional<int> ranks, int workers, std::optional<int> gpus_per
 Check CheckGpus(const Plan& plan, const v1::GpuInventory& gpus);
 Check CheckTorch(const Plan& plan, const TorchFacts& torch, const v1::GpuInventory& gpus);
 Check CheckMemory(const Plan& plan, const TorchFacts& torch, const v1::HostMemory& memory);
+// For Windows.
+Check CheckPageFile(const v1::HostMemory& memory);
 Check CheckShm(const Plan& plan, const v1::HostMemory& memory);
 Check CheckOpenFiles(const Plan& plan, const std::optional<platform::OpenFilesLimit>& limit);
 Check CheckPort(const Plan& plan, const PortFacts& port);
 Check CheckMasterAddress(const Plan& plan, const NameFacts& master);
 Check CheckHostName(const Plan& plan, const NameFacts& host);
+Check CheckAdapter(const Plan& plan, const NameFacts& host, const AdapterFacts& facts);
 
 // The problems, first cause first: fatal ones before warnings, and a wrong setting before the lack
 // of memory that may follow from it.

@@ -37,10 +37,12 @@ PortFacts GatherPort() {
 }
 
 NameFacts GatherName(const std::string& name) {
-  return {.name = name, .resolved = platform::ResolveName(name, kNameTimeout)};
+  return {.name = name,
+          .resolved = platform::ResolveName(name, kNameTimeout),
+          .hosts_file = platform::HostsFile()};
 }
 
-void CheckNetwork(const Plan& plan, std::vector<Check>& checks) {
+void CheckNetwork(const Plan& plan, const TorchFacts& torch, std::vector<Check>& checks) {
   bool master_elsewhere = false;
   if (const std::optional<std::string> name = platform::GetVariable("MASTER_ADDR")) {
     const NameFacts master = GatherName(*name);
@@ -49,7 +51,12 @@ void CheckNetwork(const Plan& plan, std::vector<Check>& checks) {
   }
   checks.push_back(master_elsewhere ? Check::Skipped(topic::kPort, "it is on another machine")
                                     : CheckPort(plan, GatherPort()));
-  checks.push_back(CheckHostName(plan, GatherName(platform::HostName())));
+  const NameFacts host = GatherName(platform::HostName());
+  checks.push_back(CheckHostName(plan, host));
+  checks.push_back(CheckAdapter(plan, host,
+                                {.adapters = platform::ListAdapters(),
+                                 .chosen = platform::GetVariable("GLOO_SOCKET_IFNAME"),
+                                 .only_gloo = torch.backends == std::vector<std::string>{"gloo"}}));
 }
 
 }  // namespace
@@ -63,18 +70,22 @@ Examination Examine(const DoctorOptions& options) {
 
   std::vector<Check> checks = {CheckGpus(plan, gpus)};
   const bool hurry = checks.front().failed();
+  const TorchFacts torch = hurry ? TorchFacts() : SurveyTorch(options.python);
   if (!hurry) {
-    const TorchFacts torch = SurveyTorch(options.python);
     checks.push_back(CheckTorch(plan, torch, gpus));
     checks.push_back(CheckMemory(plan, torch, memory));
   }
-  checks.push_back(CheckShm(plan, memory));
-  checks.push_back(CheckOpenFiles(plan, platform::ReadOpenFilesLimit()));
+  if (torch.windows) {
+    checks.push_back(CheckPageFile(memory));
+  } else {
+    checks.push_back(CheckShm(plan, memory));
+    checks.push_back(CheckOpenFiles(plan, platform::ReadOpenFilesLimit()));
+  }
   if (hurry) {
     checks.push_back(Check::Skipped(
         "The rest", "PyTorch, memory and the network wait for the GPUs to be mended"));
   } else {
-    CheckNetwork(plan, checks);
+    CheckNetwork(plan, torch, checks);
   }
   return {.plan = plan, .checks = std::move(checks)};
 }

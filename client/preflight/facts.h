@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "client/platform/adapters.h"
 #include "client/platform/machine.h"
 
 namespace hangdog::preflight {
@@ -52,6 +53,13 @@ struct TorchFacts {
   std::optional<uint64_t> fork_bytes;
   // This Python does not fork its workers.
   bool spawns = false;
+  // The rest is looked for only on Windows.
+  bool windows = false;
+  // Its TCP store was built without libuv, and init_process_group would ask for that.
+  bool lacks_libuv = false;
+  bool wants_libuv = false;
+  // Its gloo has no transport.
+  bool gloo_broken = false;
 };
 
 struct PortFacts {
@@ -67,6 +75,15 @@ struct PortFacts {
 struct NameFacts {
   std::string name;
   absl::StatusOr<platform::ResolvedName> resolved;
+  std::string hosts_file;
+};
+
+struct AdapterFacts {
+  std::vector<platform::Adapter> adapters;
+  // GLOO_SOCKET_IFNAME, if it is set.
+  std::optional<std::string> chosen;
+  // The job's torch has no other backend.
+  bool only_gloo = false;
 };
 
 }  // namespace hangdog::preflight

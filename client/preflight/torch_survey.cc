@@ -40,6 +40,10 @@ void ReadFact(const std::string& name, const std::string& value, TorchFacts& fac
   if (name == "import_bytes") facts.import_bytes = Number(value);
   if (name == "fork_bytes") facts.fork_bytes = Number(value);
   if (name == "spawns") facts.spawns = true;
+  if (name == "platform") facts.windows = value == "win32";
+  if (name == "lacks_libuv") facts.lacks_libuv = true;
+  if (name == "wants_libuv") facts.wants_libuv = true;
+  if (name == "gloo_broken") facts.gloo_broken = true;
 }
 
 std::string EndingText(const platform::ProgramResult& result) {

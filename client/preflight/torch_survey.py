@@ -4,13 +4,14 @@
 process. Each fact is printed as soon as it is known, so that a crash loses only the later ones.
 """
 
+import datetime
 import gc
 import importlib
 import multiprocessing
 import os
 import subprocess
 import sys
-from typing import Any
+from typing import Any, Callable
 
 
 def tell(name: str, value: object) -> None:
@@ -35,8 +36,36 @@ class WorkerCost:
         return private_bytes()
 
 
+def error_of(attempt: Callable[[], object]) -> str:
+    try:
+        attempt()
+    except Exception as error:
+        return str(error)
+    return ""
+
+
+def look_for_windows_traps(dist: Any) -> None:
+    def start_gloo() -> None:
+        dist.ProcessGroupGloo.create_device(hostname="127.0.0.1")
+
+    def start_store() -> None:
+        # A server would listen on every adapter. This client fails either way, but says why.
+        dist.TCPStore("127.0.0.1", 0, timeout=datetime.timedelta(milliseconds=1), use_libuv=True)
+
+    if "unsupported gloo device" in error_of(start_gloo):
+        tell("gloo_broken", "yes")
+    wants_libuv = getattr(
+        sys.modules["torch.distributed.rendezvous"], "_get_use_libuv_from_query_dict", None
+    )
+    if wants_libuv and "without libuv" in error_of(start_store):
+        tell("lacks_libuv", "yes")
+        if wants_libuv({}):
+            tell("wants_libuv", "yes")
+
+
 def main() -> None:
     tell("python", ".".join(map(str, sys.version_info[:3])))
+    tell("platform", sys.platform)
     try:
         torch: Any = importlib.import_module("torch")
         tell("torch", torch.__version__)
@@ -50,6 +79,8 @@ def main() -> None:
         for backend in ("gloo", "nccl", "mpi"):
             if getattr(torch.distributed, f"is_{backend}_available")():
                 tell("backend", backend)
+        if sys.platform == "win32":
+            look_for_windows_traps(torch.distributed)
     tell("import_bytes", private_bytes())
     if multiprocessing.get_start_method() == "fork":
         for cost in torch.utils.data.DataLoader(WorkerCost(), batch_size=None, num_workers=1):

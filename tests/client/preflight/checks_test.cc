@@ -175,6 +175,77 @@ TEST(NameCheck, OnlyADefiniteNoForTheMasterIsFatal) {
   EXPECT_EQ(Verdict(CheckHostName({.ranks = 1}, unknown)), "ok");
 }
 
+AdapterFacts WindowsAdapters() {
+  return {.adapters = {{.name = "Loopback 1", .loopback = true, .addresses = {"::1", "127.0.0.1"}},
+                       {.name = "vEthernet (External)", .addresses = {"192.0.2.1"}},
+                       {.name = "vEthernet (WSL)", .addresses = {"192.0.2.2"}},
+                       {.name = "Ethernet 2",
+                        .description = "TAP-Windows Adapter V9",
+                        .addresses = {"192.0.2.3"}}},
+          .only_gloo = true};
+}
+
+NameFacts HostAt(const char* address, bool local = true) {
+  return {
+      .name = "box", .resolved = platform::ResolvedName{address, local}, .hosts_file = "C:\\hosts"};
+}
+
+TEST(AdapterCheck, WarnsWhenTheHostNameLeadsToDockerOrAVpn) {
+  for (const char* address : {"192.0.2.1", "127.0.1.1"}) {
+    EXPECT_EQ(Verdict(CheckAdapter({.ranks = 2}, HostAt(address), WindowsAdapters())), "ok");
+  }
+  for (const char* address : {"192.0.2.2", "192.0.2.3"}) {
+    const Check check = CheckAdapter({.ranks = 2}, HostAt(address), WindowsAdapters());
+    ASSERT_EQ(Verdict(check), "warning rendezvous");
+    EXPECT_THAT(Advice(check), HasSubstr("alone) or \"vEthernet (External)\"."));
+    EXPECT_EQ(Verdict(CheckAdapter({.ranks = 1}, HostAt(address), WindowsAdapters())), "skipped");
+  }
+}
+
+TEST(AdapterCheck, PointsAtTheHostsFileForAnAddressOfTheOldNetwork) {
+  const Check check = CheckAdapter({.ranks = 2}, HostAt("192.0.2.9", false), WindowsAdapters());
+  ASSERT_EQ(Verdict(check), "warning rendezvous");
+  EXPECT_THAT(Advice(check), HasSubstr("C:\\hosts"));
+}
+
+TEST(AdapterCheck, AChosenAdapterMustExist) {
+  AdapterFacts facts = WindowsAdapters();
+  facts.chosen = "Loopback 1,Ethernet 2";
+  EXPECT_EQ(Verdict(CheckAdapter({.ranks = 2}, HostAt("192.0.2.2"), facts)), "ok");
+  facts.chosen = "eth0";
+  EXPECT_EQ(Verdict(CheckAdapter({.ranks = 2}, HostAt("192.0.2.1"), facts)), "fatal rendezvous");
+  facts.only_gloo = false;
+  EXPECT_EQ(Verdict(CheckAdapter({.ranks = 2}, HostAt("192.0.2.1"), facts)), "warning rendezvous");
+}
+
+TEST(PageFileCheck, WarnsIfItIsOffOrTinyAndCannotGrow) {
+  const auto check = [](uint64_t size, uint64_t largest) {
+    v1::HostMemory memory =
+        Memory(v1::POOL_KIND_COMMIT, kGb, (32 * kGb) + size, (32 * kGb) + largest);
+    memory.mutable_pools(1)->set_swap_bytes(size);
+    return CheckPageFile(memory);
+  };
+  EXPECT_EQ(check(0, 0).summary, "the page file is turned off");
+  EXPECT_EQ(Verdict(check(kGb, kGb)), "warning commit_limit");
+  EXPECT_EQ(Verdict(check(kGb, 96 * kGb)), "ok");
+  EXPECT_EQ(check(kGb, 96 * kGb).summary, "the page file has 1.0 GB, and can grow to 96.0 GB");
+  EXPECT_EQ(Verdict(check(16 * kGb, 16 * kGb)), "ok");
+  EXPECT_EQ(Verdict(CheckPageFile({})), "skipped");
+}
+
+TEST(TorchCheck, KnowsTheTrapsOfWindowsBuilds) {
+  const Plan plan = {.ranks = 2, .gpus_per_rank = 0};
+  TorchFacts torch = {
+      .state = TorchState::kReady, .backends = {"gloo"}, .windows = true, .lacks_libuv = true};
+  EXPECT_THAT(CheckTorch(plan, torch, {}).notes,
+              testing::IsSupersetOf({HasSubstr("no NCCL"), HasSubstr("torchrun needs libuv")}));
+  torch.wants_libuv = true;
+  EXPECT_THAT(Advice(CheckTorch(plan, torch, {})), HasSubstr("set USE_LIBUV=0"));
+  torch.gloo_broken = true;
+  EXPECT_EQ(Verdict(CheckTorch(plan, torch, {})), "fatal launch_failed");
+  EXPECT_EQ(Verdict(CheckTorch({.gpus_per_rank = 0}, torch, {})), "ok");
+}
+
 TEST(Incidents, FatalSettingsComeFirstAndWarningsLast) {
   const Plan plan = {.ranks = 64, .workers = 4};
   const v1::IncidentList list = ListIncidents({
