@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 
 namespace hangdog::agent {
@@ -10,9 +11,14 @@ namespace {
 
 enum class Owner : uint8_t { kUser, kPackage, kLibrary };
 
+char Folded(char letter) { return letter == '\\' ? '/' : absl::ascii_tolower(letter); }
+
 bool IsUnder(std::string_view file, std::string_view root) {
-  return file.size() > root.size() && file.starts_with(root) &&
-         (file[root.size()] == '/' || file[root.size()] == '\\');
+  if (file.size() <= root.size() || Folded(file[root.size()]) != '/') return false;
+  // Windows takes either case and either slash, and Python keeps what it was given.
+  return root.starts_with('/')
+             ? file.starts_with(root)
+             : std::ranges::equal(file.substr(0, root.size()), root, {}, Folded, Folded);
 }
 
 bool IsInstalled(const std::string& path) {

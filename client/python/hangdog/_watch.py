@@ -45,7 +45,7 @@ class _Agent:
 
     def _listen(self) -> None:
         for line in self._process.stdout or ():
-            self.has_ended_ranks = self.has_ended_ranks or line == b"ended\n"
+            self.has_ended_ranks = self.has_ended_ranks or line.strip() == b"ended"
         if not self._dismissed:
             sys.stderr.write(
                 "hangdog: this job is no longer watched, because hangdog's agent has exited."

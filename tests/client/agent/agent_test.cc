@@ -187,6 +187,15 @@ TEST(UserCodeTest, LeavesOutLibrariesAndWhatStartedTheChild) {
               ElementsAre("/home/train.py"));
 }
 
+TEST(UserCodeTest, WindowsPathsMatchInEitherCaseAndWithEitherSlash) {
+  Frames frames;
+  frames.Add()->set_file(R"(c:/python/lib\threading.py)");
+  frames.Add()->set_file(R"(C:\Python\Library\train.py)");
+  MarkUserCode({R"(C:\hangdog)", R"(C:\Python\Lib)"}, frames);
+  EXPECT_FALSE(frames[0].user_code());
+  EXPECT_TRUE(frames[1].user_code());
+}
+
 TEST(UserCodeTest, AnInstalledProgramIsTheUsers) {
   EXPECT_THAT(UserFiles({{"/py/site-packages/torch/x.py", "barrier"},
                          {"/py/site-packages/trainer/y.py", "fit"},

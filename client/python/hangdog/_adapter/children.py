@@ -16,7 +16,11 @@ from typing import Any
 from . import devices, frames, loaders, probe
 from .patching import Steps, arguments, observe, when_imported
 
-_ENDING_SIGNALS = {getattr(signal, name, 0) for name in ("SIGINT", "SIGTERM", "SIGKILL", "SIGHUP")}
+_ENDING_SIGNALS = {
+    getattr(signal, name)
+    for name in ("SIGINT", "SIGTERM", "SIGKILL", "SIGHUP", "CTRL_C_EVENT", "CTRL_BREAK_EVENT")
+    if hasattr(signal, name)
+}
 
 
 class _Launch:
@@ -73,7 +77,8 @@ def _child_awaited(pid: int | None) -> None:
 
 def _child_polled(pid: int, status: int | None) -> None:
     if status is not None and _children.pop(pid, False) is not False:
-        outcome = {"signal": -status} if status < 0 else {"code": status}
+        by_signal = status < 0 and not probe.ON_WINDOWS
+        outcome = {"signal": -status} if by_signal else {"code": probe.exit_code(status)}
         probe.note("child_exited", {"pid": pid, **outcome})
 
 
@@ -126,6 +131,30 @@ def _spawn_interpreter(_path: object, args: list[Any], *_: object) -> Steps:
         _process_started(pid, *starting)
 
 
+def _create_process(_path: object, command: object, *_: object) -> Steps:
+    """The same on Windows."""
+    handles_and_ids, error = yield
+    starting = _starting.get(threading.get_ident())
+    if error is None and starting and "--multiprocessing-fork" in str(command):
+        _process_started(handles_and_ids[2], *starting)
+
+
+def _terminate(popen: Any) -> Steps:
+    """On Windows this does not go through os.kill."""
+    return _kill(popen.pid, signal.SIGTERM)
+
+
+def _watch_termination(popen_class: type) -> None:
+    observe(popen_class, "terminate", _terminate)
+    observe(popen_class, "kill", _terminate)
+
+
+def _watch_windows_spawn(module: Any) -> None:
+    observe(module._winapi, "CreateProcess", _create_process)
+    observe(module.Popen, "wait", _poll)
+    _watch_termination(module.Popen)
+
+
 def _join(process: Any, *_: object, **__: object) -> Steps:
     _child_awaited(getattr(getattr(process, "_popen", None), "pid", None))
     yield
@@ -146,7 +175,8 @@ def _popen(popen: Any, *_: object, **__: object) -> Steps:
     _, error = yield
     if error is None:
         command = popen.args if isinstance(popen.args, (list, tuple)) else str(popen.args).split()
-        script = next((word for word in map(str, command) if word.endswith(".py")), None)
+        words = (str(word).strip('"') for word in command)
+        script = next((word for word in words if word.endswith(".py")), None)
         _child_started(popen.pid, script or tuple(map(str, command[:3])))
 
 
@@ -159,6 +189,8 @@ def _watch_subprocess(module: Any) -> None:
     observe(module.Popen, "__init__", _popen)
     observe(module.Popen, "wait", _await_popen)
     observe(module.Popen, "poll", _await_popen)
+    if probe.ON_WINDOWS:
+        _watch_termination(module.Popen)
 
 
 def _kill(pid: int, number: int) -> Steps:
@@ -179,6 +211,7 @@ def install() -> None:
     )
     for method in ("fork", "forkserver"):
         when_imported(f"multiprocessing.popen_{method}", lambda m: observe(m.Popen, "poll", _poll))
+    when_imported("multiprocessing.popen_spawn_win32", _watch_windows_spawn)
     when_imported("subprocess", _watch_subprocess)
     when_imported("torch.multiprocessing.spawn", _watch_torch_spawn)
     when_imported("torch.distributed.elastic.multiprocessing.api", _watch_torchrun)

@@ -81,13 +81,13 @@ def _membership(passed: dict[str, Any]) -> probe.Json | None:
         elif url.scheme == "tcp":
             membership["store"] = _tcp(url.hostname, url.port)
         elif url.scheme == "file":
-            path = os.path.abspath(url.path)
+            path = _store_path(url)
             membership["store"] = f"file://{path}"
             membership["store_had_data"] = os.path.isfile(path) and os.path.getsize(path) > 0
         elif store is not None and hasattr(store, "host") and hasattr(store, "port"):
             membership["store"] = _tcp(store.host, store.port)
         elif store is not None and hasattr(store, "path"):
-            membership["store"] = f"file://{os.path.abspath(store.path)}"
+            membership["store"] = f"file://{os.path.normcase(os.path.abspath(store.path))}"
     except (KeyError, OSError, TypeError, ValueError):
         return None
     return membership if 0 <= membership["rank"] < 2**24 > membership["world_size"] > 0 else None
@@ -101,6 +101,16 @@ def _hangdog_place(passed: dict[str, Any]) -> str:
         return str(parse_url(str(passed.get("init_method")), ("rank", "world_size"))[0])
     except ValueError:
         return str(getattr(passed.get("store"), "hangdog_place", ""))
+
+
+def _store_path(url: Any) -> str:
+    """On Windows, file:///d:/f, file://D:/f and file://d:\\f are one file."""
+    path = url.path
+    if probe.ON_WINDOWS:
+        from urllib.request import url2pathname
+
+        path = url2pathname(url.netloc + path)
+    return str(os.path.normcase(os.path.abspath(path)))
 
 
 def _tcp(host: object, port: Any) -> str:

@@ -30,7 +30,7 @@ def _note_ending(ending: probe.Json) -> None:
 
 
 def _exit_ending(code: object, site: probe.Json) -> probe.Json:
-    number = code & 0xFF if isinstance(code, int) else int(code is not None)
+    number = probe.exit_code(code) if isinstance(code, int) else int(code is not None)
     return {"exit_code": number, "site": site}
 
 

@@ -40,7 +40,7 @@ _TORCH_PARTS = {
 _OUTRANKS_ITS_CALLERS = (Origin.FSDP, Origin.DDP_SETUP)
 
 _owners: dict[str, int] = {}
-_torch_root = "\0"
+_torch_root = "<not imported>"
 
 
 def add_torch(version_module: ModuleType) -> None:
@@ -51,9 +51,14 @@ def add_torch(version_module: ModuleType) -> None:
     probe.say_hello()
 
 
+def _is_under(file: str, root: str) -> bool:
+    """Windows takes either case and either slash, and Python keeps what it was given."""
+    return os.path.normcase(file).startswith(os.path.normcase(root + os.sep))
+
+
 def torch_path(file: str) -> str:
     """The path below torch's folder, with forward slashes; empty for any other file."""
-    inside = file.startswith(_torch_root + os.sep)
+    inside = _is_under(file, _torch_root)
     return file[len(_torch_root) + 1 :].replace(os.sep, "/") if inside else ""
 
 
@@ -62,13 +67,13 @@ def _find_owner(file: str) -> int:
     path = torch_path(file)
     if path:
         return next((o for part, o in _TORCH_PARTS.items() if path.startswith(part)), _LIBRARY)
-    if file.startswith(probe.PACKAGE + os.sep) or "torchinductor_" in file:
+    if _is_under(file, probe.PACKAGE) or "torchinductor_" in file:
         return _LIBRARY
     if "site-packages" in file or "dist-packages" in file:
         return _PACKAGE
     if file.startswith("<"):
         return _USER if file.startswith(("<stdin", "<ipython")) else _LIBRARY
-    is_library = any(file.startswith(root + os.sep) for root in probe.library_roots)
+    is_library = any(_is_under(file, root) for root in probe.library_roots)
     return _LIBRARY if is_library else _USER
 
 

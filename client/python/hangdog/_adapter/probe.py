@@ -19,13 +19,15 @@ CALL, CALL_END, WAIT, WAIT_END = 1, 2, 3, 4
 INFERRED, GUESSED, FAILED, UNTRACKED, ON_DEVICE, RETRACTED = 1, 2, 4, 8, 16, 32
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog")
+ON_WINDOWS = sys.platform == "win32"
+EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog.exe" if ON_WINDOWS else "hangdog")
+_LIBRARY_NAME = "hangdog_probe.dll" if ON_WINDOWS else "libhangdog_probe.so"
 _NOTE_BYTES = 512 << 10
 _WORKER_NOTE_BYTES = 64 << 10
 _pack_event = struct.Struct("=BBBBiQIiiIqqII").pack
 
 # PyDLL keeps the GIL, which is cheaper than giving it up for calls that never block.
-_library = ctypes.PyDLL(os.path.join(PACKAGE, "lib", "libhangdog_probe.so"))
+_library = ctypes.PyDLL(os.path.join(PACKAGE, "lib", _LIBRARY_NAME))
 _library.hangdog_probe_open.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
 _library.hangdog_probe_note.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
 _library.hangdog_probe_tick.argtypes = [ctypes.c_uint32, ctypes.c_uint64]
@@ -79,7 +81,7 @@ def _close() -> None:
     _definitions.clear()
     if _catches_fatal_signals:
         faulthandler.disable()
-    if _dump_signal:
+    if sys.platform != "win32" and _dump_signal:
         faulthandler.unregister(_dump_signal)
     if _trace_fd >= 0:
         with contextlib.suppress(OSError):
@@ -94,6 +96,11 @@ if hasattr(os, "register_at_fork"):
 def _check(error: int) -> None:
     if error:
         raise OSError(error, os.strerror(error), run_dir)
+
+
+def exit_code(status: int) -> int:
+    """What a process that exits with `status` leaves, as the agent takes it."""
+    return ctypes.c_int32(status).value if ON_WINDOWS else status & 0xFF
 
 
 def own_file(suffix: str) -> str:
@@ -113,10 +120,12 @@ def _start_tracing() -> None:
     global _trace_fd, _dump_signal
     _trace_fd = os.open(own_file("trace"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     catch_fatal_signals()
-    spare_signal = getattr(signal, "SIGRTMAX", 3) - 3
-    if spare_signal and signal.getsignal(spare_signal) == signal.SIG_DFL:
-        faulthandler.register(spare_signal, _trace_fd)
-        _dump_signal = spare_signal
+    # Windows has no signal to ask with. There, only the watcher's thread dumps stacks.
+    if sys.platform != "win32":
+        spare_signal = signal.SIGRTMAX - 3
+        if signal.getsignal(spare_signal) == signal.SIG_DFL:
+            faulthandler.register(spare_signal, _trace_fd)
+            _dump_signal = spare_signal
 
 
 def catch_fatal_signals() -> None:
