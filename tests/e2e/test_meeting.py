@@ -6,6 +6,8 @@ from harness import PYTHON, WITH_PACKAGE, text_of
 
 TRAINING = """
     URL = sys.argv[1]
+    # The first optimizer imports much, which the forked ranks are then spared.
+    torch.optim.SGD([torch.zeros(1)], lr=0.1)
     def steps(rank):
         model = ddp_model()
         pair = dist.new_group([0, 2])

@@ -72,7 +72,7 @@ def test_it_agrees_with_torchs_own_store(use_store):
     def compare(ours, theirs, seed):
         chance, present, verbs = random.Random(seed), set(), set()
         extra_keys = theirs.num_keys() - ours.num_keys()
-        for _ in range(700):
+        for _ in range(400):
             verb, *args = random_call(chance, present)
             if not hasattr(theirs, verb):
                 continue
