@@ -4,7 +4,6 @@ if(SKBUILD)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-list(FILTER sources EXCLUDE REGEX "_windows\\.cc$")
 add_library(hangdog_client STATIC ${sources})
 target_include_directories(hangdog_client PRIVATE "${PROJECT_SOURCE_DIR}" PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")

@@ -1,6 +1,7 @@
 #include "client/native/channel.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <random>
 #include <thread>
@@ -95,7 +96,7 @@ std::string Seconds(milliseconds time) {
 }
 
 std::string AgentsPipeName(const std::string& run_dir) {
-  const std::filesystem::path folder = os::ToPath(run_dir);
+  const std::filesystem::path folder = run_dir;
   const auto deadline = steady_clock::now() + kAgentStart;
   std::error_code ignored;
   while (std::filesystem::is_directory(folder, ignored) && steady_clock::now() < deadline) {
@@ -120,8 +121,7 @@ Channel::Channel(Place place) : place_(std::move(place)) {
        {"HANGDOG_TOKEN_FILE", "HANGDOG_TLS_CA", "HANGDOG_TLS_CERT", "HANGDOG_TLS_KEY"}) {
     const std::string path = os::Variable(name);
     std::error_code ignored;
-    credentials_.push_back(
-        path.empty() ? "" : std::filesystem::absolute(os::ToPath(path), ignored).u8string());
+    credentials_.push_back(path.empty() ? "" : std::filesystem::absolute(path, ignored).string());
   }
 }
 

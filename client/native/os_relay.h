@@ -1,11 +1,10 @@
-// What the store needs of the operating system. Texts are UTF-8.
+// What the store needs of the operating system.
 #ifndef HANGDOG_CLIENT_NATIVE_OS_RELAY_H_
 #define HANGDOG_CLIENT_NATIVE_OS_RELAY_H_
 
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -15,9 +14,7 @@ namespace hangdog::native::os {
 // Empty if it is not set. A setuid program gets none.
 std::string Variable(const char* name);
 
-std::filesystem::path ToPath(const std::string& text);
-
-// The local line to a relay: a Unix socket, or on Windows a named pipe.
+// The local line to a relay.
 class Pipe {
  public:
   enum class Outcome : uint8_t { kDone, kBroken, kSilent };

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <filesystem>
 #include <limits>
 #include <utility>
 
@@ -142,8 +143,6 @@ std::string Variable(const char* name) {
   const char* value = secure_getenv(name);
   return value == nullptr ? "" : value;
 }
-
-std::filesystem::path ToPath(const std::string& text) { return text; }
 
 std::unique_ptr<Pipe> Pipe::Connect(const std::string& name) {
   sockaddr_un address{};
