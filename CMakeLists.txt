@@ -19,9 +19,22 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The build tree holds the Python package as it is installed, with the executable inside it.
 set(HANGDOG_PACKAGE_DIR "${PROJECT_BINARY_DIR}/python/hangdog")
 
-include(cmake/dependencies.cmake)
+if(WIN32)
+  include(cmake/windows/dependencies.cmake)
+else()
+  include(cmake/dependencies.cmake)
+endif()
 include(cmake/targets.cmake)
 include(cmake/old_glibc.cmake)
+
+if(HANGDOG_PLATFORM_ONLY)
+  enable_testing()
+  include(GoogleTest)
+  add_subdirectory(client/platform)
+  add_subdirectory(client/probe)
+  add_subdirectory(tests/client/platform)
+  return()
+endif()
 
 add_subdirectory(proto)
 add_subdirectory(client)

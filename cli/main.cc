@@ -7,6 +7,7 @@
 #include "cli/commands.h"
 #include "client/connect/connection.h"
 #include "client/launch/messages.h"
+#include "client/platform/system.h"
 
 namespace hangdog::cli {
 namespace {
@@ -72,7 +73,7 @@ int Main(std::vector<std::string> arguments) {
 
 int main(int argc, char** argv) {
   try {
-    return hangdog::cli::Main({argv + 1, argv + argc});
+    return hangdog::cli::Main(hangdog::platform::BeginProgram(argc, argv));
   } catch (const std::exception& error) {
     return hangdog::cli::Fail(std::string("internal error: ") + error.what());
   }

@@ -1,3 +1,5 @@
-find_package(GTest REQUIRED)
+if(NOT WIN32)
+  find_package(GTest REQUIRED)
+endif()
 include(GoogleTest)
 hangdog_add_subdirectories()

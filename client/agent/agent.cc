@@ -17,6 +17,7 @@
 #include "client/agent/resource_meter.h"
 #include "client/platform/clock.h"
 #include "client/platform/network.h"
+#include "client/platform/owned_folder.h"
 #include "client/platform/parent_channel.h"
 #include "client/platform/timeout.h"
 #include "client/probe/layout.h"
@@ -53,7 +54,8 @@ class Agent {
                   [this](const std::string& text) { announcer_.Notice(text); }),
         table_(options.run_dir, options.root_pid) {}
 
-  void Run() {
+  // Returns whether its parent has gone without waiting for it.
+  bool Run() {
     // Tells the probes whom to allow to read their stacks.
     std::ofstream(options_.run_dir / probe::kAgentPidFile) << platform::CurrentPid();
     while (!parent_.closed()) {
@@ -63,7 +65,7 @@ class Agent {
         TakeLeave(now);
         announcer_.Conclude(table_.has_seen_rank() || IsInterrupted(now), command_failed_);
         parent_.WriteLine("done");
-        return;
+        return false;
       }
       if (now - said_alive_ >= kAlivePeriod) {
         parent_.WriteLine("alive");
@@ -71,9 +73,7 @@ class Agent {
       }
       Listen(now + (verdict_pending_ ? kTickBeforeVerdict : kTick));
     }
-    // With its folder gone, no new process of the job writes a probe file that nobody reads.
-    std::error_code ignored;
-    std::filesystem::remove_all(options_.run_dir, ignored);
+    return true;
   }
 
  private:
@@ -209,7 +209,9 @@ class Agent {
 
 void RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
               Announcer& announcer) {
-  Agent(options, std::move(coordinator), announcer).Run();
+  const bool orphaned = Agent(options, std::move(coordinator), announcer).Run();
+  // With its folder gone, no new process of the job writes a probe file that nobody reads.
+  if (orphaned) platform::OwnedFolder::Remove(options.run_dir);
 }
 
 }  // namespace hangdog::agent

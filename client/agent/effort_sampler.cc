@@ -34,12 +34,12 @@ EffortSampler::Sample EffortSampler::Take(const platform::ProcessInfo& process,
   const platform::Usage all = Since(process_.value_or(process.usage), process.usage);
   effort.cpu = all.cpu;
   effort.io_bytes = all.io_bytes.value_or(0);
-  effort.main_thread_cpu = used_by(process.pid).cpu;
+  effort.main_thread_cpu = used_by(process.main_thread).cpu;
   for (const platform::ThreadId thread : threads.not_work) {
     const platform::Usage used = used_by(thread);
     effort.cpu -= used.cpu;
     effort.io_bytes = Gain(effort.io_bytes, used.io_bytes.value_or(0));
-    if (thread == process.pid) effort.main_thread_cpu = absl::ZeroDuration();
+    if (thread == process.main_thread) effort.main_thread_cpu = absl::ZeroDuration();
   }
   for (const platform::ThreadId thread : threads.to_check) {
     if (used_by(thread).cpu > kComputingCpu) sample.computing.push_back(thread);

@@ -60,27 +60,28 @@ std::vector<std::string> ProcessTable::Refresh(absl::Time now) {
 
 WatchedProcess* ProcessTable::Find(platform::Pid pid) {
   for (auto& [id, process] : std::views::reverse(processes_)) {
-    if (process.pid() == pid) return &process;
+    if (process.pid() == pid || process.started_as() == pid) return &process;
   }
   return nullptr;
 }
 
-bool ProcessTable::IsOurs(platform::Pid pid) const {
-  while (pid != root_) {
-    const auto handle = pid > 1 ? platform::ProcessHandle::Open(pid) : nullptr;
-    const auto info = handle ? handle->Read() : std::nullopt;
-    if (!info) return false;
-    pid = info->parent;
-  }
-  return true;
-}
-
 WatchedProcess& ProcessTable::Add(platform::Pid pid, absl::Time started) {
   auto handle = platform::ProcessHandle::Open(pid);
-  if (!IsOurs(pid)) handle.reset();
+  if (!platform::IsWithin(pid, root_)) handle.reset();
   ++last_id_;
   return processes_.try_emplace(last_id_, last_id_, pid, std::move(handle), run_dir_, started)
       .first->second;
+}
+
+WatchedProcess& ProcessTable::OwnerOf(const ProbeFile& file) {
+  // A launcher knows its child by the pid that it was given, which may be that of a stub.
+  const platform::Pid started_as = platform::StartedAs(file.pid());
+  WatchedProcess* process = Find(started_as);
+  if (process == nullptr || process->exited().value_or(absl::InfiniteFuture()) < file.opened()) {
+    process = &Add(started_as, file.opened());
+  }
+  if (started_as != file.pid() && process->handle() != nullptr) process->PassTo(file.pid());
+  return *process;
 }
 
 void ProcessTable::OpenNewProbes(std::vector<std::string>& notices) {
@@ -108,11 +109,8 @@ void ProcessTable::OpenNewProbes(std::vector<std::string>& notices) {
 
   std::ranges::sort(found, {}, [](const auto& entry) { return entry.first->opened(); });
   for (auto& [file, path] : found) {
-    WatchedProcess* process = Find(file->pid());
-    if (process == nullptr || process->exited().value_or(absl::InfiniteFuture()) < file->opened()) {
-      process = &Add(file->pid(), file->opened());
-    }
-    process->Attach(std::move(file), std::move(path));
+    WatchedProcess& process = OwnerOf(*file);
+    process.Attach(std::move(file), std::move(path));
   }
 }
 
@@ -138,7 +136,10 @@ void ProcessTable::Apply(const WatchedProcess& author, const TimedNote& timed,
       child->NoteDismissal(note.child_signalled().signal(), timed.time);
     }
   } else if (WatchedProcess* child = Find(note.child_exited().pid())) {
-    child->NoteExit({note.child_exited().code(), note.child_exited().signal()}, timed.time);
+    const auto& exited = note.child_exited();
+    child->NoteExit(exited.signal() != 0 ? platform::ExitStatus{.signal = exited.signal()}
+                                         : platform::FromExitCode(exited.code()),
+                    timed.time);
     if (child->known().has_slot()) child->known().mutable_slot()->set_collected(true);
   }
 }

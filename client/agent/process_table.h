@@ -43,7 +43,8 @@ class ProcessTable {
  private:
   WatchedProcess* Find(platform::Pid pid);
   WatchedProcess& Add(platform::Pid pid, absl::Time started);
-  bool IsOurs(platform::Pid pid) const;
+  // The entry for the process that has opened a probe, which is made if there is none.
+  WatchedProcess& OwnerOf(const ProbeFile& file);
   void OpenNewProbes(std::vector<std::string>& notices);
   void Apply(const WatchedProcess& author, const TimedNote& timed,
              std::vector<std::string>& notices);

@@ -11,6 +11,7 @@
 #include "client/agent/user_code.h"
 #include "client/platform/files.h"
 #include "client/platform/process.h"
+#include "client/platform/system.h"
 #include "client/stacks/readers.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/process.h"
@@ -58,6 +59,7 @@ Threads OwnDump(const StackTarget& target) {
   if (target.file == nullptr || activity.frozen_seconds() > 0) return {};
   const Pulse pulse = target.file->pulse();
   if (pulse.tick && !activity.gil_held()) return AwaitInterpreterDump(target);
+  if (platform::kWindows) return {};
   // A signal handler reads the frames without the GIL, so they must not be changing.
   const bool standing_still = activity.gil_held() || activity.idle_seconds() > 2;
   return pulse.heartbeat && standing_still ? AwaitSignalDump(target) : Threads();
@@ -66,7 +68,7 @@ Threads OwnDump(const StackTarget& target) {
 void AddNativeFrames(platform::Pid pid, Threads& threads) {
   for (v1::ThreadStack& native : stacks::ReadNativeStacks(pid).value_or(Threads())) {
     const auto python = std::ranges::find_if(threads, [&](const v1::ThreadStack& thread) {
-      return thread.id() == native.id() || (thread.main() && native.id() == pid);
+      return thread.id() == native.id() || (thread.main() && native.main());
     });
     if (python == threads.end()) {
       threads.push_back(std::move(native));
@@ -116,7 +118,7 @@ void Annotate(const StackTarget& target, v1::ThreadStack& thread) {
   } else {
     MarkUserCode(target.library_roots, *thread.mutable_frames());
   }
-  if (thread.main() && thread.id() == 0) thread.set_id(pid);
+  if (thread.main() && thread.id() == 0) thread.set_id(platform::MainThread(pid));
   if (const auto wait = platform::DescribeThreadWait(pid, thread.id())) {
     thread.set_waits_for(wait->what);
     thread.set_waits_for_pid(wait->pid);

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/agent/user_code.h"
 #include "client/platform/files.h"
+#include "client/platform/system.h"
 #include "client/stacks/readers.h"
 
 namespace hangdog::agent {
@@ -27,6 +28,7 @@ WatchedProcess::WatchedProcess(int64_t id, platform::Pid pid,
                                std::filesystem::path run_dir, absl::Time started)
     : id_(id),
       pid_(pid),
+      started_as_(pid),
       handle_(std::move(handle)),
       run_dir_(std::move(run_dir)),
       started_(started),
@@ -36,8 +38,16 @@ std::filesystem::path WatchedProcess::OwnFile(std::string_view suffix) const {
   return run_dir_ / absl::StrCat(pid_, ".", std::string(suffix));
 }
 
+void WatchedProcess::PassTo(platform::Pid pid) {
+  if (pid == pid_) return;
+  pid_ = pid;
+  if (stub_ == nullptr) stub_ = std::move(handle_);
+  handle_ = platform::ProcessHandle::Open(pid);
+}
+
 void WatchedProcess::Attach(std::shared_ptr<ProbeFile> file, std::filesystem::path path) {
   if (file_ != nullptr) {
+    file_.reset();
     Remove(file_path_);
     log_ = std::make_unique<ProcessLog>();
   }
@@ -84,15 +94,25 @@ void WatchedProcess::Bury(absl::Time now) {
   exited_ = exited_.value_or(now);
   if (!exit_status_ && handle_ != nullptr) exit_status_ = handle_->Exit();
   if (file_ == nullptr) return;
-
-  const std::string trace = platform::ReadFile(OwnFile("trace")).value_or("");
-  if (const size_t fatal = trace.rfind("Fatal Python error"); fatal != std::string::npos) {
-    const auto threads = stacks::ParseFaulthandlerDump(std::string_view(trace).substr(fatal));
-    if (!threads.empty()) fatal_frames_ = threads.front().frames();
-    MarkUserCode(log_->library_roots(), fatal_frames_);
-  }
-  for (const auto& path : {file_path_, OwnFile("trace"), OwnFile("stacks")}) Remove(path);
+  ReadLastTrace();
+  // Windows does not remove a file that is mapped.
   file_.reset();
+  for (const auto& path : {file_path_, OwnFile("trace"), OwnFile("stacks")}) Remove(path);
+}
+
+void WatchedProcess::ReadLastTrace() {
+  const std::string trace = platform::ReadFile(OwnFile("trace")).value_or("");
+  size_t fatal = trace.rfind("Fatal Python error");
+  // Python writes this for the exceptions that native code goes on to catch, too.
+  if (fatal == std::string::npos && exit_status_ && exit_status_->signal != 0) {
+    fatal = trace.rfind("Windows fatal exception");
+  }
+  if (fatal == std::string::npos) return;
+  const std::string_view last = std::string_view(trace).substr(fatal);
+  aborted_ = last.starts_with("Fatal Python error: Aborted");
+  const auto threads = stacks::ParseFaulthandlerDump(last);
+  if (!threads.empty()) fatal_frames_ = threads.front().frames();
+  MarkUserCode(log_->library_roots(), fatal_frames_);
 }
 
 void WatchedProcess::MeasureActivity(absl::Time now,
@@ -158,6 +178,7 @@ v1::Activity WatchedProcess::DescribeActivity(absl::Time now) const {
   activity.set_stopped(info_.state == platform::RunState::kStopped);
   activity.set_in_debugger(log_->in_debugger() || info_.state == platform::RunState::kTraced);
   activity.set_gil_held(GilHeld(now));
+  activity.set_partly_measured(platform::UnderWine());
   return activity;
 }
 
@@ -188,6 +209,9 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
   *exit.mutable_frames() = fatal_frames_;
   if (signal != 0) {
     exit.set_signal(platform::SignalName(signal));
+  } else if (platform::kWindows && aborted_) {
+    // Its C runtime turns that signal into a plain exit, with status 3.
+    exit.set_signal("SIGABRT");
   } else if (exit_status_) {
     exit.set_code(exit_status_->code);
   }

@@ -27,6 +27,7 @@ class WatchedProcess {
 
   int64_t id() const { return id_; }
   platform::Pid pid() const { return pid_; }
+  platform::Pid started_as() const { return started_as_; }
   const platform::ProcessHandle* handle() const { return exited_ ? nullptr : handle_.get(); }
   absl::Time started() const { return started_; }
   const std::optional<absl::Time>& exited() const { return exited_; }
@@ -39,6 +40,9 @@ class WatchedProcess {
   // The fields of the summary that others set: its launch slot, and its owner if it is a worker.
   v1::Process& known() { return known_; }
   const v1::Process& known() const { return known_; }
+
+  // The process so far was only a stub. This one, which it has started, is watched in its place.
+  void PassTo(platform::Pid pid);
 
   // A second file replaces the first: the process has run exec.
   void Attach(std::shared_ptr<ProbeFile> file, std::filesystem::path path);
@@ -63,13 +67,17 @@ class WatchedProcess {
 
  private:
   void Bury(absl::Time now);
+  void ReadLastTrace();
   bool GilHeld(absl::Time now) const;
   v1::Activity DescribeActivity(absl::Time now) const;
   std::filesystem::path OwnFile(std::string_view suffix) const;
 
   int64_t id_;
   platform::Pid pid_;
+  platform::Pid started_as_;
   std::unique_ptr<platform::ProcessHandle> handle_;
+  // Keeps `started_as_` from being given to another process.
+  std::unique_ptr<platform::ProcessHandle> stub_;
   std::filesystem::path run_dir_;
   absl::Time started_;
   v1::Process known_;
@@ -92,6 +100,7 @@ class WatchedProcess {
   std::optional<absl::Time> exited_;
   std::optional<platform::ExitStatus> exit_status_;
   google::protobuf::RepeatedPtrField<v1::Frame> fatal_frames_;
+  bool aborted_ = false;
   std::optional<absl::Time> dismissed_;
   absl::flat_hash_set<int> signals_sent_;
 };

@@ -10,6 +10,7 @@
 #include "client/platform/files.h"
 #include "client/platform/job_host.h"
 #include "client/platform/network.h"
+#include "client/platform/system.h"
 
 namespace hangdog::launch {
 namespace {
@@ -32,21 +33,28 @@ absl::StatusOr<std::string> PythonPath(const fs::path& executable) {
   if (!fs::is_directory(boot, error)) {
     return absl::NotFoundError(boot + " is missing; install hangdog again");
   }
-  if (boot.find(':') != std::string::npos) {
-    return absl::InvalidArgumentError("Python cannot load it from a path with a colon; move it");
+  if (boot.find(platform::kPathListSeparator) != std::string::npos) {
+    return absl::InvalidArgumentError(absl::StrCat("Python cannot load it from a path with a ",
+                                                   platform::kWindows ? "semicolon" : "colon",
+                                                   "; move it"));
   }
   const std::optional<std::string> before = platform::GetVariable("PYTHONPATH");
-  return before ? absl::StrCat(boot, ":", *before) : boot;
+  return before ? absl::StrCat(boot, platform::kPathListSeparator, *before) : boot;
 }
 
 // By default all NCCL jobs of a host share one port, and a question may reach any of them.
 std::string RasAddress() {
+  if (platform::kWindows) return "";
   if (const std::optional<std::string> chosen = platform::GetVariable(kRasVariable)) return *chosen;
   const std::optional<int> port = platform::FreeLoopbackPort();
   return port ? absl::StrCat("127.0.0.1:", *port) : "";
 }
 
 void AddNcclPlugin(platform::JobHost& host, const fs::path& executable, Watch& watch) {
+  if (platform::kWindows) {
+    host.TellUser("hangdog: there is no NCCL on Windows, so --nccl-plugin is left out");
+    return;
+  }
   if (!platform::GetVariable(kPluginVariable).value_or("").empty()) {
     host.TellUser(absl::StrCat("hangdog: NCCL loads only one plugin, and ", kPluginVariable,
                                " names one of yours, so --nccl-plugin is left out"));

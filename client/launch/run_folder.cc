@@ -1,11 +1,12 @@
 #include "client/launch/run_folder.h"
 
-#include <algorithm>
 #include <filesystem>
 
+#include "absl/strings/str_cat.h"
 #include "client/platform/files.h"
 #include "client/platform/process.h"
 #include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 
 namespace hangdog::launch {
 namespace {
@@ -43,13 +44,14 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
     absl::StatusOr<std::unique_ptr<OwnedFolder>> folder =
         OwnedFolder::Create(place, kRunFolderPrefix);
     if (folder.ok()) {
-      LinkProbe((*folder)->path());
+      if (!platform::kWindows) LinkProbe((*folder)->path());
       return folder;
     }
     failure = folder.status();
   }
-  return absl::UnavailableError(std::string(failure.message()) +
-                                "; set TMPDIR to a folder that can be written");
+  return absl::UnavailableError(absl::StrCat(failure.message(), "; set ",
+                                             platform::kWindows ? "TEMP" : "TMPDIR",
+                                             " to a folder that can be written"));
 }
 
 void SweepRunFolders() {
@@ -59,10 +61,8 @@ void SweepRunFolders() {
 bool IsBelowAnotherRun() {
   const std::optional<std::string> folder = platform::GetVariable(kRunFolderVariable);
   const std::optional<platform::Pid> owner = folder ? OwnedFolder::OwnerOf(*folder) : std::nullopt;
-  if (!owner) return false;
   // A scheduler can pass the variable on to a process that it starts itself.
-  const std::vector<platform::Pid> watched = platform::ListDescendants(*owner);
-  return std::ranges::find(watched, platform::CurrentPid()) != watched.end();
+  return owner && platform::IsWithin(platform::CurrentPid(), *owner);
 }
 
 }  // namespace hangdog::launch

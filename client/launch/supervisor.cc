@@ -25,10 +25,6 @@ constexpr absl::Duration kFailureAfterInterrupt = absl::Seconds(60);
 // A command that goes on for this long has got over the end of a training.
 constexpr absl::Duration kFailureAfterEnding = absl::Seconds(120);
 
-int ShellStatus(ExitStatus status) {
-  return status.signal != 0 ? 128 + status.signal : status.code;
-}
-
 class Supervisor {
  public:
   Supervisor(platform::JobHost& host, Pid command, std::optional<Pid> agent)
@@ -82,7 +78,7 @@ class Supervisor {
     if (is_command) {
       interrupted_ = ExitedOnSignal(status);
       if (interrupted_) host_.TellAgent("interrupted");
-      const int own = ShellStatus(status);
+      const int own = platform::ToExitCode(status);
       exit_status_ = own != 0 && JustEnded() && !interrupted_ ? kEndedByHangdog : own;
     }
     host_.TellAgent(absl::StrCat("reaped ", event.pid, " ", status.code, " ", status.signal));
@@ -92,7 +88,7 @@ class Supervisor {
   bool JustEnded() const { return host_.Now() - ended_at_ < kFailureAfterEnding; }
 
   bool ExitedOnSignal(ExitStatus status) const {
-    const int own = ShellStatus(status);
+    const int own = platform::ToExitCode(status);
     const absl::Duration window = own == 0 ? kSuccessAfterInterrupt : kFailureAfterInterrupt;
     return std::ranges::any_of(signals_, [&](const auto& entry) {
       const auto& [signal, last] = entry;

@@ -1,5 +1,5 @@
 # The library that C++ programs link, as hangdog::client. The wheel has no use for it.
-if(SKBUILD)
+if(SKBUILD OR WIN32)
   return()
 endif()
 

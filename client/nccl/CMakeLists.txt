@@ -1,3 +1,8 @@
+# There is no NCCL for Windows.
+if(WIN32)
+  return()
+endif()
+
 # Like the probe beside it, the plugin needs libc and nothing else. NCCL would unload it with its
 # last communicator, and lose count of them.
 add_library(hangdog_nccl_plugin SHARED plugin.cc recorder.cc)

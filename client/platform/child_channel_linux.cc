@@ -18,7 +18,7 @@ class PipeChannel final : public ChildChannel {
       : child_(child),
         to_child_(std::move(to_child)),
         from_child_(std::move(from_child)),
-        lines_(from_child_.get(), -1) {}
+        lines_(from_child_.get(), LineStream::kNone) {}
 
   ~PipeChannel() override {
     if (waitpid(child_, nullptr, WNOHANG) != 0) return;

@@ -48,7 +48,8 @@ using JobEvent = std::variant<SignalEvent, ExitEvent, AgentLine>;
 class JobHost {
  public:
   static absl::StatusOr<std::unique_ptr<JobHost>> Create();
-  // Kills the agent if it is still there. The job runs on.
+  // Kills the agent if it is still there. The job runs on, except on Windows, where it ends
+  // with this process, however that ends.
   virtual ~JobHost() = default;
 
   // Starts a child whose stdin and stdout are TellAgent and AgentLine.
@@ -76,7 +77,7 @@ class JobHost {
 };
 
 // Replaces this process with a program, found as a shell would. Returns only why it could not:
-// kNotFound, kPermissionDenied or another.
+// kNotFound, kPermissionDenied or another. On Windows this process stays, and exits as it does.
 absl::Status BecomeProgram(const std::vector<std::string>& argv);
 
 }  // namespace hangdog::platform

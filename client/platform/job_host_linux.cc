@@ -204,7 +204,7 @@ class LinuxJobHost final : public JobHost {
   Descriptor to_agent_;
   Descriptor from_agent_;
   std::optional<LineStream> agent_lines_;
-  LineStream user_lines_{-1, STDERR_FILENO};
+  LineStream user_lines_{LineStream::kNone, STDERR_FILENO};
 };
 
 }  // namespace

@@ -13,10 +13,19 @@
 
 namespace hangdog::platform {
 
-// Has the contract of ParentChannel. It does not own the descriptors; -1 leaves a direction out.
+// Has the contract of ParentChannel. It does not own the descriptors; kNone leaves a direction out.
 class LineStream {
  public:
-  LineStream(int input, int output) : input_(input), output_(output) {}
+#ifdef _WIN32
+  // A handle. A pipe that is given as the output is made non-blocking.
+  using End = void*;
+  static constexpr End kNone = nullptr;
+#else
+  using End = int;
+  static constexpr End kNone = -1;
+#endif
+
+  LineStream(End input, End output) : input_(input), output_(output) {}
 
   std::optional<std::string> ReadLine(absl::Duration timeout);
   bool closed() const { return closed_; }
@@ -26,8 +35,13 @@ class LineStream {
   void Flush() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  const int input_;
-  const int output_;
+  // Waits for more input, but may return early. Tells whether any has come.
+  bool Receive(absl::Duration timeout);
+  // How much of `bytes` was written without blocking. Nothing if the reader has gone.
+  std::optional<size_t> Send(std::string_view bytes) const;
+
+  const End input_;
+  const End output_;
   std::string received_;
   std::atomic<bool> closed_ = false;
   absl::Mutex mutex_;

@@ -21,7 +21,8 @@ struct Connection {
   uint64_t bytes = 0;
 };
 
-// The open TCP connections of these processes.
+// The open TCP connections of these processes. Windows counts a connection's bytes only for an
+// administrator, so there each process has one entry for all of its traffic, with ports of -1.
 std::vector<Connection> ListConnections(const std::vector<Pid>& pids);
 
 // The process that listens on `port`: nothing if none does, 0 if it is another user's.

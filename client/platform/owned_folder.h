@@ -28,6 +28,9 @@ class OwnedFolder {
 
   // Removes the folders that Create made for this user, and whose owners have died.
   static void Sweep(const std::filesystem::path& parent, const std::string& prefix);
+
+  // Removes a folder in its owner's stead. On Windows it waits a little for files that are open.
+  static void Remove(const std::filesystem::path& folder);
 };
 
 // A folder whose files are kept in memory, if the OS has one. It need not exist.

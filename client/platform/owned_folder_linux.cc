@@ -42,8 +42,7 @@ class LinuxFolder final : public OwnedFolder {
   LinuxFolder& operator=(const LinuxFolder&) = delete;
   ~LinuxFolder() override {
     mark_.Close();
-    std::error_code error;
-    fs::remove_all(path_, error);
+    Remove(path_);
   }
 
   const fs::path& path() const override { return path_; }
@@ -93,6 +92,11 @@ void OwnedFolder::Sweep(const fs::path& parent, const std::string& prefix) {
       fs::remove_all(entry->path(), error);
     }
   }
+}
+
+void OwnedFolder::Remove(const fs::path& folder) {
+  std::error_code ignored;
+  fs::remove_all(folder, ignored);
 }
 
 std::optional<fs::path> MemoryFolder() { return "/dev/shm"; }

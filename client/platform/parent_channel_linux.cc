@@ -11,16 +11,6 @@ namespace hangdog::platform {
 ParentChannel::ParentChannel()
     : stream_(std::make_unique<LineStream>(STDIN_FILENO, STDOUT_FILENO)) {}
 
-ParentChannel::~ParentChannel() = default;
-
-std::optional<std::string> ParentChannel::ReadLine(absl::Duration timeout) {
-  return stream_->ReadLine(timeout);
-}
-
-bool ParentChannel::closed() const { return stream_->closed(); }
-
-void ParentChannel::WriteLine(std::string_view line) { stream_->WriteLine(line); }
-
 void BecomeBackgroundService() {
   for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
                            SIGPIPE, SIGTTOU, SIGXFSZ}) {

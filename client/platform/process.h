@@ -19,10 +19,17 @@ using ThreadId = int32_t;
 struct ExitStatus {
   // Meaningful if `signal` is 0.
   int code = 0;
+  // Windows tells of a crash by an exit code such as 0xC0000005, which is kept here.
   int signal = 0;
 };
 
-// "SIGKILL"
+// For an exit code that a parent was given.
+ExitStatus FromExitCode(int code);
+
+// What this process must exit with, to pass on how another ended.
+int ToExitCode(ExitStatus status);
+
+// "SIGKILL", or "an access violation (0xC0000005)".
 std::string SignalName(int signal);
 
 // Totals since the start of a process or thread.
@@ -40,7 +47,8 @@ struct ProcessInfo {
   Pid parent = 0;
   std::string name;
   RunState state = RunState::kRunning;
-  // Of all threads, and of the children that it has reaped.
+  ThreadId main_thread = 0;
+  // Of all threads, and on Linux of the children that it has reaped.
   Usage usage;
   uint64_t resident_bytes = 0;
 };
@@ -52,12 +60,13 @@ class ProcessHandle {
   static std::unique_ptr<ProcessHandle> Open(Pid pid);
   virtual ~ProcessHandle() = default;
 
-  // Nothing once the process has been reaped; kExited from its last thread's end until then.
+  // Nothing once the process has been reaped; kExited from its last thread's end until then. On
+  // Windows that is for good.
   virtual std::optional<ProcessInfo> Read() const = 0;
   // How it ended, where the OS tells that to others than the parent.
   virtual std::optional<ExitStatus> Exit() const = 0;
 
-  // As Ctrl-C does.
+  // As Ctrl-C does. On Windows, this and the next reach only a process that has a probe.
   virtual void Interrupt() const = 0;
   // Asks it to end, and resumes it if it is stopped.
   virtual void Terminate() const = 0;
@@ -72,6 +81,16 @@ std::vector<Pid> ListChildren(Pid parent);
 
 // Everything below `root`, parents before their children.
 std::vector<Pid> ListDescendants(Pid root);
+
+// Whether `pid` is `root` or is below it.
+bool IsWithin(Pid pid, Pid root);
+
+// The pid that whoever started this process knows it by. That is another's where a stub starts
+// the real program, as the python.exe of a venv does on Windows.
+Pid StartedAs(Pid pid);
+
+// The thread that the process began with.
+ThreadId MainThread(Pid pid);
 
 std::optional<Usage> ReadThreadUsage(Pid pid, ThreadId thread);
 

@@ -103,6 +103,7 @@ class LinuxProcess final : public ProcessHandle {
         .parent = stat->parent,
         .name = stat->name,
         .state = StateOfProcess(pid_, *stat),
+        .main_thread = pid_,
         .usage = {.cpu = cpu.value_or(stat->own_cpu) + stat->reaped_cpu, .io_bytes = io_bytes},
         .resident_bytes = static_cast<uint64_t>(stat->resident_pages * sysconf(_SC_PAGESIZE))};
   }
@@ -183,6 +184,10 @@ class ChildFinder {
 
 }  // namespace
 
+ExitStatus FromExitCode(int code) { return {.code = code}; }
+
+int ToExitCode(ExitStatus status) { return status.signal != 0 ? 128 + status.signal : status.code; }
+
 std::string SignalName(int signal) {
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? absl::StrCat("SIG", name) : absl::StrCat("signal ", signal);
@@ -212,6 +217,19 @@ std::vector<Pid> ListDescendants(Pid root) {
   found.erase(found.begin());
   return found;
 }
+
+bool IsWithin(Pid pid, Pid root) {
+  while (pid != root) {
+    const auto stat = pid > 1 ? procfs::ReadStat(procfs::Path(pid, "stat")) : std::nullopt;
+    if (!stat) return false;
+    pid = stat->parent;
+  }
+  return true;
+}
+
+Pid StartedAs(Pid pid) { return pid; }
+
+ThreadId MainThread(Pid pid) { return pid; }
 
 std::optional<Usage> ReadThreadUsage(Pid pid, ThreadId thread) {
   Usage usage{.io_bytes = ReadIoBytes(procfs::Path(pid, thread, "io"))};

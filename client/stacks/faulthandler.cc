@@ -64,7 +64,7 @@ std::vector<v1::ThreadStack> ParseFaulthandlerDump(std::string_view text) {
       // "Stack" is one thread alone, which may be any.
       threads.emplace_back().set_name(name);
       threads.back().set_main(kind != "Stack");
-    } else if (line.starts_with("Fatal Python error")) {
+    } else if (line.starts_with("Fatal Python error") || line.starts_with("Windows fatal")) {
       threads.clear();
     }
     after_blank = line.empty();

@@ -3,9 +3,11 @@
 #include <future>
 #include <thread>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "client/platform/system.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
 #include "proto/words.h"
@@ -35,7 +37,17 @@ std::string FunctionText(const platform::NativeFrame& frame) {
       WithoutParameters(absl::StrReplaceAll(frame.function, {{"(anonymous namespace)::", ""}})));
 }
 
+bool IsInstalledOnWindows(const std::string& path) {
+  static constexpr const char* kMarks[] = {
+      R"(:\windows\)", R"(:\program files)", R"(-packages\)", R"(\library\bin\)", R"(\dlls\)",
+      R"(\python3)",   R"(\python.exe)",     R"(\ucrtbase.)", R"(\vcruntime)",    R"(\msvcp)"};
+  const std::string lower = absl::AsciiStrToLower(path);
+  const auto holds = [&](const char* mark) { return absl::StrContains(lower, mark); };
+  return !holds("\\") || std::ranges::any_of(kMarks, holds);
+}
+
 bool IsInstalledLibrary(const std::string& path) {
+  if (platform::kWindows) return IsInstalledOnWindows(path);
   // By name too, since conda and the like keep theirs anywhere.
   static constexpr const char* kMarks[] = {
       "-packages/", "/libc.so",  "/libc-",   "/libpthread", "/libstdc++", "/libc++",
@@ -50,7 +62,7 @@ v1::ThreadStack ToStack(const platform::NativeThread& thread, platform::Pid pid)
   v1::ThreadStack stack;
   stack.set_name(ValidUtf8(thread.name));
   stack.set_id(thread.id);
-  stack.set_main(thread.id == pid);
+  stack.set_main(thread.id == platform::MainThread(pid));
   for (const platform::NativeFrame& native : thread.frames) {
     v1::Frame& frame = *stack.add_frames();
     frame.set_native(true);

@@ -7,6 +7,7 @@
 #include "client/platform/clock.h"
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
 #include "google/protobuf/struct.pb.h"
@@ -50,7 +51,7 @@ absl::Status LastingFailure(platform::Pid pid, const platform::ProgramResult& re
     return absl::NotFoundError("the process has exited");
   }
   const auto says = [&](const char* words) { return absl::StrContains(result.err, words); };
-  if (says("Permission") || says("not permitted")) {
+  if (says("Permission") || says("not permitted") || says("Access is denied")) {
     return absl::PermissionDeniedError("attaching was refused");
   }
   if (says("Unsupported version")) {
@@ -80,12 +81,17 @@ std::optional<std::filesystem::path> FindPySpy(const std::filesystem::path& pack
   }
   // In PREFIX/lib/python3.12/site-packages, or else laid out as by pip's --target.
   const bool in_prefix = package.parent_path().filename().string().ends_with("-packages");
-  const std::filesystem::path own = package / (in_prefix ? "../../../../bin" : "../bin") / "py-spy";
-  if (auto found = platform::FindProgram(own.lexically_normal().string())) return found;
+  std::vector<const char*> folders = {in_prefix ? "../../../../bin" : "../bin"};
+  // In PREFIX\Lib\site-packages, or without the Lib after pip's --user.
+  if (platform::kWindows && in_prefix) folders = {"../../../Scripts", "../../Scripts"};
+  for (const char* folder : folders) {
+    const std::filesystem::path own = package / folder / "py-spy";
+    if (auto found = platform::FindProgram(own.lexically_normal().string())) return found;
+  }
   return platform::FindProgram("py-spy");
 }
 
-std::vector<PythonThread> ParsePySpyDump(const std::string& json, platform::Pid pid) {
+std::vector<PythonThread> ParsePySpyDump(const std::string& json, platform::ThreadId main_thread) {
   Value dump;
   std::vector<PythonThread> threads;
   if (!google::protobuf::util::JsonStringToMessage(ValidUtf8(json), &dump).ok()) return threads;
@@ -95,10 +101,11 @@ std::vector<PythonThread> ParsePySpyDump(const std::string& json, platform::Pid 
   // Python lists its newest thread first. Its oldest is the main one, even after a fork from
   // another thread, when that one's recorded id and name are out of date.
   std::ranges::reverse(threads);
-  auto main = std::ranges::find(threads, pid, [](const auto& thread) { return thread.stack.id(); });
+  auto main =
+      std::ranges::find(threads, main_thread, [](const auto& thread) { return thread.stack.id(); });
   if (main == threads.end()) main = threads.begin();
   main->stack.set_main(true);
-  main->stack.set_id(pid);
+  main->stack.set_id(main_thread);
   if (main->stack.name().empty()) main->stack.set_name("MainThread");
   std::rotate(threads.begin(), main, main + 1);
   return threads;
@@ -117,7 +124,7 @@ absl::StatusOr<std::vector<v1::ThreadStack>> ReadPythonStacks(platform::Pid pid)
         {py_spy->string(), "dump", "--nonblocking", "--json", "--pid", absl::StrCat(pid)},
         {.timeout = deadline - platform::MonotonicNow()});
     if (!result.ok()) return absl::UnavailableError("py-spy could not be started");
-    std::vector<PythonThread> threads = ParsePySpyDump(result->out, pid);
+    std::vector<PythonThread> threads = ParsePySpyDump(result->out, platform::MainThread(pid));
     if (!threads.empty()) return WithThreadIds(std::move(threads), pid);
     if (absl::Status failure = LastingFailure(pid, *result); !failure.ok()) return failure;
   }

@@ -24,7 +24,7 @@ struct PythonThread {
 
 // Reads the output of `py-spy dump --json`, and puts the main thread first. Empty if it is not
 // such output.
-std::vector<PythonThread> ParsePySpyDump(const std::string& json, platform::Pid pid);
+std::vector<PythonThread> ParsePySpyDump(const std::string& json, platform::ThreadId main_thread);
 
 }  // namespace hangdog::stacks
 

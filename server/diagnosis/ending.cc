@@ -29,7 +29,7 @@ bool MayEndRanks(const std::vector<const Member*>& left, double seconds_ago) {
            (member->over() || IsBlocked(*member));
   };
   const auto stays_idle = [](const Member* member) {
-    return member->activity().idle_seconds() >= kLeftoverIdleSeconds;
+    return ProvenIdleSeconds(*member) >= kLeftoverIdleSeconds;
   };
   const auto is_blocked = [](const Member* member) { return IsBlocked(*member); };
   return (std::ranges::all_of(left, is_stuck) && std::ranges::any_of(left, is_blocked)) ||
@@ -45,7 +45,7 @@ bool IsBlockedLauncher(const Member& launcher, const std::vector<const Member*>&
   const auto collected = [](const Member* rank) { return rank->process->slot().collected(); };
   return launcher.heard && launcher.alive() && !launcher.process->interactive() &&
          !launcher.activity().in_debugger() &&
-         std::min(seconds_ago, launcher.activity().idle_seconds()) >= kLeftoverIdleSeconds &&
+         std::min(seconds_ago, ProvenIdleSeconds(launcher)) >= kLeftoverIdleSeconds &&
          std::ranges::none_of(launcher.children, just_ended) &&
          (launcher.process->has_ending() || std::ranges::none_of(ranks, collected));
 }
@@ -64,7 +64,7 @@ std::vector<job::ProcessKey> ChooseProcessesToEnd(const job::Training& training,
   // A launcher ends such a rank too, once it loses the others.
   const auto has_left_to_work = [](const Member* member) {
     return member->alive() && !IsLeftOver(*member, false) &&
-           member->activity().idle_seconds() < kLeftoverIdleSeconds;
+           ProvenIdleSeconds(*member) < kLeftoverIdleSeconds;
   };
   if (!left.empty() && !overdue &&
       (std::ranges::any_of(everyone, has_left_to_work) || !MayEndRanks(left, seconds_ago)))

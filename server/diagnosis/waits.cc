@@ -178,10 +178,14 @@ bool HasShortTimeout(const v1::Wait& wait) {
          wait.seconds() < (2 * wait.timeout_seconds()) + kLongestShortTimeout;
 }
 
-bool IsBlocked(const Member& member) {
+double ProvenIdleSeconds(const Member& member) {
   const v1::Activity& activity = member.activity();
+  return activity.partly_measured() ? activity.frozen_seconds() : activity.idle_seconds();
+}
+
+bool IsBlocked(const Member& member) {
   return std::ranges::any_of(member.membership->waits(), [&](const v1::Wait& wait) {
-    if (activity.idle_seconds() >= kQuietSeconds) return wait.seconds() >= kSettledSeconds;
+    if (ProvenIdleSeconds(member) >= kQuietSeconds) return wait.seconds() >= kSettledSeconds;
     return wait.seconds() >= kBlockedThoughBusySeconds && !wait.guessed();
   });
 }

@@ -62,6 +62,9 @@ bool IsMessage(const v1::Call& call);
 // Whether the user gave the wait a timeout so short that it is left to fire.
 bool HasShortTimeout(const v1::Wait& wait);
 
+// How long it is known to have done nothing. What cannot be measured may be work.
+double ProvenIdleSeconds(const job::Member& member);
+
 // Whether a thread of the member has come to rest in a wait.
 bool IsBlocked(const job::Member& member);
 

@@ -14,6 +14,7 @@
 #include "server/report/html.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"
+#include "server/report/patience.h"
 #include "server/report/text.h"
 
 namespace hangdog::report {
@@ -45,10 +46,19 @@ absl::Status Replace(const fs::path& path, const std::string& content) {
   file << content;
   file.close();
   std::error_code error(errno == 0 ? EIO : errno, std::generic_category());
-  if (file) fs::rename(draft, path, error);
+  if (file) {
+    Patiently([&] {
+      fs::rename(draft, path, error);
+      return !error;
+    });
+  }
   if (!error) return absl::OkStatus();
   std::error_code ignored;
   fs::remove(draft, ignored);
+  if (file && kOpenFilesAreLocked) {
+    return absl::UnavailableError(absl::StrCat("cannot update ", Harmless(path.string()),
+                                               "; close the program that has it open"));
+  }
   return CannotWrite(path, error);
 }
 

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"
+#include "server/report/patience.h"
 
 namespace hangdog::report {
 namespace {
@@ -84,7 +85,11 @@ absl::StatusOr<std::vector<fs::path>> FindIncidentFiles(const fs::path& path) {
 }
 
 absl::StatusOr<v1::IncidentList> ReadIncidentFile(const fs::path& file) {
-  std::ifstream stream(file, std::ios::binary);
+  std::ifstream stream;
+  Patiently([&] {
+    stream.open(file, std::ios::binary);
+    return stream.is_open() || errno != EACCES;
+  });
   if (!stream) {
     return CannotRead(absl::StatusCode::kNotFound, file, std::generic_category().message(errno));
   }

@@ -1,4 +1,4 @@
-# They land in tests/doubles/gpu of the build tree. A test puts that on LD_LIBRARY_PATH.
+# They land in tests/doubles/gpu of the build tree. A test puts that on LD_LIBRARY_PATH or PATH.
 foreach(name IN ITEMS cuda nvidia-ml)
   string(REPLACE "-" "_" source "${name}.cc")
   add_library(double_${name} SHARED ${source})
@@ -7,4 +7,10 @@ foreach(name IN ITEMS cuda nvidia-ml)
                         LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/gpu")
   hangdog_warnings(double_${name})
 endforeach()
+if(WIN32)
+  set_target_properties(double_cuda double_nvidia-ml PROPERTIES PREFIX "" SUFFIX .dll
+                        RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/gpu")
+  set_target_properties(double_cuda PROPERTIES OUTPUT_NAME nvcuda)
+  set_target_properties(double_nvidia-ml PROPERTIES OUTPUT_NAME nvml)
+endif()
 add_custom_target(gpu_doubles DEPENDS double_cuda double_nvidia-ml)

@@ -55,8 +55,12 @@ inline int Start(const char* variable) {
   const std::string behaviour = value == nullptr ? "" : value;
   // Not for ever, so that a failing test leaves nothing behind.
   if (behaviour == "hang") sleep(120);
+#ifdef _WIN32
+  if (behaviour == "crash") std::_Exit(static_cast<int>(0xC0000005));
+#else
   // A signal that leaves no core file.
   if (behaviour == "crash") std::raise(SIGKILL);
+#endif
   return Setting(variable, 0);
 }
 

@@ -26,6 +26,7 @@ struct Scenario {
   Program program;
   diagnosis::Options options;
   double network_cut_at = std::numeric_limits<double>::infinity();
+  bool partly_measured = false;
 };
 
 // "0-2,5"
@@ -121,6 +122,7 @@ Scenario Parse(const std::string& script) {
   scenario.program.assign(std::stoul(settings.at("processes")), {{}});
   scenario.options.abort_after = std::stod(Get(settings, "abort_after", "inf"));
   scenario.options.observe_only = settings.contains("observe_only");
+  scenario.partly_measured = settings.contains("partly_measured");
   scenario.network_cut_at = std::stod(Get(settings, "network_cut_at", "inf"));
   for (int i = 1; i < std::ssize(lines); ++i) AddSteps(lines[i], i + 1, scenario.program);
   return scenario;
@@ -154,6 +156,10 @@ std::string RunScript(const std::string& script) {
   job.Advance(0);
   for (int sequence = 1; job.now() <= kLongestScenario; ++sequence) {
     v1::WatchRequest report = job.Report(0, 1);
+    for (v1::Process& process : *report.mutable_processes()) {
+      if (!process.has_activity()) continue;
+      process.mutable_activity()->set_partly_measured(scenario.partly_measured);
+    }
     report.set_sequence(sequence);
     report.set_look(response.look());
     for (const auto& request : response.stack_requests()) {

@@ -2,6 +2,7 @@
 
 #include "client/launch/duration.h"
 #include "client/launch/messages.h"
+#include "client/platform/system.h"
 #include "gtest/gtest.h"
 
 namespace hangdog::launch {
@@ -44,10 +45,21 @@ TEST(StartFailure, NamesTheMendForEachSlip) {
             "not found; put python in front: hangdog run -- python train.py");
   EXPECT_EQ(MessageForMissing("make all"), "not found; write the command without quotes around it");
   EXPECT_EQ(MessageForMissing("A=1"),
-            "not found; set variables in front of hangdog: A=1 hangdog run -- ...");
+            platform::kWindows
+                ? "not found; set variables before you start hangdog"
+                : "not found; set variables in front of hangdog: A=1 hangdog run -- ...");
   EXPECT_EQ(MessageForMissing("."), "not found; it is a folder; name a program");
   EXPECT_EQ(MessageForMissing("pyhton"), "not found; check the spelling, or give its full path");
 }
+
+#ifdef _WIN32
+TEST(StartFailure, KnowsTheHabitsOfWindows) {
+  EXPECT_EQ(MessageForMissing("a.ps1"), "not found; write: hangdog run -- powershell -File a.ps1");
+  EXPECT_EQ(MessageForMissing("dir"),
+            "not found; it is part of cmd: hangdog run -- cmd /c dir ...");
+  EXPECT_EQ(MessageForMissing(R"(C:\My Tools\a.exe)"), "not found; check the spelling of the path");
+}
+#endif
 
 TEST(Printable, KeepsTextAndDropsControlCharacters) {
   EXPECT_EQ(Printable("café\n\x1b[2J"), "café??[2J");

@@ -1,4 +1,17 @@
-hangdog_test(platform SOURCES memory_test.cc system_test.cc DEPS platform)
+file(GLOB sources CONFIGURE_DEPENDS *_linux_test.cc *_windows_test.cc)
+hangdog_test(platform SOURCES ${sources} DEPS platform)
+
+if(WIN32)
+  add_executable(puppet puppet_windows.cc)
+  target_link_libraries(puppet PRIVATE hangdog_platform)
+  hangdog_warnings(puppet)
+  add_dependencies(platform_test puppet hangdog_probe)
+  foreach(target IN ITEMS platform_test puppet)
+    target_compile_definitions(${target} PRIVATE
+      PUPPET="$<TARGET_FILE:puppet>" PROBE="$<TARGET_FILE:hangdog_probe>")
+  endforeach()
+  return()
+endif()
 
 # It needs a glibc that has all that it is compared with.
 include(CheckSymbolExists)

@@ -1,7 +1,11 @@
 // RAS against a mock server, and GPU state and faults against the double of NVML.
+#ifdef _WIN32
+#include "client/platform/winsock.h"
+#else
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
+#endif
 
 #include <cstdlib>
 #include <filesystem>
@@ -21,6 +25,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "proto/gpu_fault_words.h"
+#include "tests/client/preflight/gpu_doubles.h"
 
 namespace hangdog::preflight {
 namespace {
@@ -33,18 +38,36 @@ using ::testing::StartsWith;
 constexpr absl::Duration kAmple = absl::Seconds(30);
 constexpr absl::Duration kBrief = absl::Milliseconds(100);
 
+#ifdef _WIN32
+using SocketId = SOCKET;
+using AddressSize = int;
+constexpr int kSendQuietly = 0;
+SocketId OpenSocket() {
+  platform::StartWinsock();
+  return socket(AF_INET, SOCK_STREAM, 0);
+}
+void CloseSocket(SocketId id) { closesocket(id); }
+#else
+using SocketId = int;
+using AddressSize = socklen_t;
+constexpr int kSendQuietly = MSG_NOSIGNAL;
+SocketId OpenSocket() { return socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0); }
+void CloseSocket(SocketId id) { close(id); }
+#endif
+
 class Ras : public testing::Test {
  protected:
   enum class Then : uint8_t { kClose, kStay, kRepeat };
 
   Ras() {
-    sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {.s_addr = htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
+    sockaddr_in address = {.sin_family = AF_INET};
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    AddressSize size = sizeof address;
     EXPECT_EQ(bind(socket_, reinterpret_cast<sockaddr*>(&address), size), 0);
     getsockname(socket_, reinterpret_cast<sockaddr*>(&address), &size);
     port_ = ntohs(address.sin_port);
   }
-  ~Ras() override { close(socket_); }
+  ~Ras() override { CloseSocket(socket_); }
 
   int port() const { return port_; }
   std::string address() const { return "127.0.0.1:" + std::to_string(port_); }
@@ -55,21 +78,21 @@ class Ras : public testing::Test {
                        absl::Duration timeout = kAmple) {
     listen(socket_, 1);
     const std::jthread server([&] {
-      const int peer = accept(socket_, nullptr, nullptr);
+      const SocketId peer = accept(socket_, nullptr, nullptr);
       const auto say = [&](const std::string& text) {
-        return send(peer, text.data(), text.size(), MSG_NOSIGNAL) >= 0;
+        return send(peer, text.data(), text.size(), kSendQuietly) >= 0;
       };
       char byte = 0;
       for (const std::string& answer : answers) {
-        while (read(peer, &byte, 1) == 1 && heard_.append(1, byte).back() != '\n') {
+        while (recv(peer, &byte, 1, 0) == 1 && heard_.append(1, byte).back() != '\n') {
         }
         say(answer);
       }
       while (then == Then::kRepeat && say(answers.back())) {
       }
-      while (then == Then::kStay && read(peer, &byte, 1) == 1) {
+      while (then == Then::kStay && recv(peer, &byte, 1, 0) == 1) {
       }
-      close(peer);
+      CloseSocket(peer);
     });
     return QueryRas(address(), timeout);
   }
@@ -80,7 +103,7 @@ class Ras : public testing::Test {
   }
 
  private:
-  const int socket_ = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const SocketId socket_ = OpenSocket();
   int port_ = 0;
   std::string heard_;
 };
@@ -132,13 +155,14 @@ TEST_F(Ras, AFreePortCanBeBound) {
 class Nvml : public testing::Test {
  protected:
   Nvml() {
-    setenv("LD_LIBRARY_PATH", GPU_DOUBLES, 1);
-    setenv("FAKE_GPUS", "3", 1);
-    setenv("FAKE_GPU_EVENTS", events_.c_str(), 1);
+    SetVariable(kLibraryPath, GPU_DOUBLES);
+    SetVariable("FAKE_GPUS", "3");
+    SetVariable("FAKE_GPU_EVENTS", events_.c_str());
   }
   ~Nvml() override {
-    for (const char* name : {"LD_LIBRARY_PATH", "FAKE_GPUS", "FAKE_GPU_EVENTS", "FAKE_NVML_INIT"}) {
-      unsetenv(name);
+    for (const char* name :
+         {kLibraryPath.c_str(), "FAKE_GPUS", "FAKE_GPU_EVENTS", "FAKE_NVML_INIT"}) {
+      platform::UnsetVariable(name);
     }
     std::filesystem::remove(events_);
     std::filesystem::remove(events_ + ".watched");
@@ -161,7 +185,8 @@ class Nvml : public testing::Test {
   }
 
  private:
-  const std::string events_ = testing::TempDir() + "gpu-events-" + std::to_string(getpid());
+  const std::string events_ =
+      testing::TempDir() + "gpu-events-" + std::to_string(platform::CurrentPid());
 };
 
 TEST_F(Nvml, DescribesEachGpuInALine) {
@@ -178,14 +203,14 @@ TEST_F(Nvml, DescribesEachGpuInALine) {
 
 TEST_F(Nvml, SaysWhyThereIsNoState) {
   const auto missing = [](const char* start, absl::Duration timeout = kAmple) {
-    setenv("FAKE_NVML_INIT", start, 1);
+    SetVariable("FAKE_NVML_INIT", start);
     return State(timeout).missing();
   };
   EXPECT_THAT(missing("9"), HasSubstr("no NVIDIA driver"));
   EXPECT_THAT(missing("18"), HasSubstr("does not match the loaded driver"));
-  EXPECT_EQ(missing("crash"), "the query died of SIGKILL");
+  EXPECT_EQ(missing("crash"), "the query died of " + kDoubleCrash);
   EXPECT_EQ(missing("hang", kBrief), "NVML did not answer within 0.1 s");
-  setenv("FAKE_GPUS", "0", 1);
+  SetVariable("FAKE_GPUS", "0");
   EXPECT_EQ(missing("0"), "NVML finds no GPU");
   EXPECT_THAT(DescribeGpuState(kAmple, "/nonexistent").missing(), HasSubstr("cannot start"));
 }
@@ -230,25 +255,25 @@ TEST_F(Nvml, ALostGpuKeepsItsNameItsPidsAndItsXid79) {
 }
 
 TEST_F(Nvml, WithNoDriverNothingMoreIsStarted) {
-  setenv("FAKE_NVML_INIT", "9", 1);
+  SetVariable("FAKE_NVML_INIT", "9");
   GpuFaultWatch watch(HANGDOG_EXECUTABLE);
   ASSERT_TRUE(Eventually([&] { return watch.Poll(absl::UnixEpoch()).empty() && !HasChild(); }));
-  setenv("FAKE_NVML_INIT", "hang", 1);
+  SetVariable("FAKE_NVML_INIT", "hang");
   EXPECT_TRUE(watch.Poll(absl::UnixEpoch() + absl::Hours(1)).empty());
   EXPECT_FALSE(HasChild());
 }
 
 TEST_F(Nvml, AWatcherThatCrashesIsReplaced) {
-  setenv("FAKE_NVML_INIT", "crash", 1);
+  SetVariable("FAKE_NVML_INIT", "crash");
   GpuFaultWatch watch(HANGDOG_EXECUTABLE);
   ASSERT_TRUE(Eventually([&] { return watch.Poll(absl::UnixEpoch()).empty() && !HasChild(); }));
-  unsetenv("FAKE_NVML_INIT");
+  platform::UnsetVariable("FAKE_NVML_INIT");
   Plant("xid 0 94\n");
   EXPECT_TRUE(Eventually([&] { return !watch.Poll(absl::FromUnixSeconds(60)).empty(); }));
 }
 
 TEST_F(Nvml, AHungWatcherEndsWithItsOwnerOrItsInput) {
-  setenv("FAKE_NVML_INIT", "hang", 1);
+  SetVariable("FAKE_NVML_INIT", "hang");
   {
     GpuFaultWatch watch(HANGDOG_EXECUTABLE);
     EXPECT_TRUE(watch.Poll(absl::UnixEpoch()).empty());

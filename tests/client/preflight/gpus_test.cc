@@ -4,7 +4,9 @@
 #include <thread>
 
 #include "absl/time/clock.h"
+#include "client/platform/machine.h"
 #include "gtest/gtest.h"
+#include "tests/client/preflight/gpu_doubles.h"
 
 namespace hangdog::preflight {
 namespace {
@@ -12,16 +14,16 @@ namespace {
 class Gpus : public testing::Test {
  protected:
   Gpus() {
-    Set("LD_LIBRARY_PATH", GPU_DOUBLES);
+    Set(kLibraryPath.c_str(), GPU_DOUBLES);
     Set("FAKE_GPUS", "3");
     Set("FAKE_GPU_USED_MB", "5");
   }
   ~Gpus() override {
-    for (const char* name : changed_) unsetenv(name);
+    for (const char* name : changed_) platform::UnsetVariable(name);
   }
 
   void Set(const char* name, const char* value) {
-    setenv(name, value, 1);
+    SetVariable(name, value);
     changed_.push_back(name);
   }
 
@@ -53,8 +55,8 @@ TEST_F(Gpus, TheGivenEnvironmentCountsAndNotOurOwn) {
 }
 
 TEST_F(Gpus, TheGivenEnvironmentChoosesTheDriverLibrary) {
-  Set("LD_LIBRARY_PATH", "/nonexistent");
-  EXPECT_EQ(Discover({"LD_LIBRARY_PATH=" GPU_DOUBLES, "no value"}).visible_size(), 3);
+  Set(kLibraryPath.c_str(), "/nonexistent");
+  EXPECT_EQ(Discover({kLibraryPath + "=" GPU_DOUBLES, "no value"}).visible_size(), 3);
 }
 
 TEST_F(Gpus, ACrashInNvmlLosesOnlyItsOwnPart) {

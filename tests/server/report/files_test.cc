@@ -154,6 +154,19 @@ TEST_F(Folder, NamesTheMendWhenItCannotWriteAndTriesAgain) {
   EXPECT_EQ(folder.Save(1, Mismatch()).value(), "blocked/reports/incident-001.txt");
 }
 
+#ifdef _WIN32
+TEST_F(Folder, NamesTheMendWhenAFileIsKeptOpenAndLeavesItWhole) {
+  IncidentFolder folder("reports");
+  ASSERT_TRUE(folder.Save(1, Saying("first")).ok());
+  std::ifstream viewer("reports/incident-001.json");
+  EXPECT_THAT(Error(folder.Save(1, Saying("second"))), HasSubstr("close the program"));
+  EXPECT_EQ(SummaryIn("reports/incident-001.json"), "first");
+  viewer.close();
+  EXPECT_TRUE(folder.Save(1, Saying("second")).ok());
+  EXPECT_EQ(SummaryIn("reports/incident-001.json"), "second");
+}
+#endif
+
 TEST_F(Folder, IsFoundByAnyOfItsPaths) {
   const fs::path text = IncidentFolder("").Save(1, Mismatch()).value();
   const std::vector<fs::path> json = {fs::path(text).replace_extension(".json")};

@@ -1,9 +1,8 @@
-#include "client/platform/stop_request.h"
-
 #include <atomic>
 #include <csignal>
 
 #include "client/platform/parent_channel.h"
+#include "client/platform/stop_request.h"
 
 namespace hangdog::platform {
 namespace {

@@ -1,9 +1,8 @@
-#include "client/platform/memory.h"
-
 #include <fstream>
 #include <string>
 #include <vector>
 
+#include "client/platform/memory.h"
 #include "gtest/gtest.h"
 
 namespace hangdog::platform {

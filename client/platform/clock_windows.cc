@@ -1,0 +1,15 @@
+#include "client/platform/clock.h"
+#include "client/platform/win32.h"
+#include "client/probe/windows_contract.h"
+
+namespace hangdog::platform {
+
+absl::Time MonotonicNow() {
+  LARGE_INTEGER count{};
+  LARGE_INTEGER rate{};
+  QueryPerformanceCounter(&count);
+  QueryPerformanceFrequency(&rate);
+  return absl::FromUnixNanos(probe::Nanoseconds(count.QuadPart, rate.QuadPart));
+}
+
+}  // namespace hangdog::platform

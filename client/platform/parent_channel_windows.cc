@@ -1,0 +1,26 @@
+#include "client/platform/line_stream.h"
+#include "client/platform/parent_channel.h"
+#include "client/platform/win32.h"
+
+namespace hangdog::platform {
+namespace {
+
+BOOL WINAPI Ignore(DWORD event) {
+  // A process is ended as soon as it returns from this one, and the job still has a few seconds.
+  if (event == CTRL_CLOSE_EVENT) Sleep(INFINITE);
+  return TRUE;
+}
+
+}  // namespace
+
+ParentChannel::ParentChannel()
+    : stream_(std::make_unique<LineStream>(GetStdHandle(STD_INPUT_HANDLE),
+                                           GetStdHandle(STD_OUTPUT_HANDLE))) {}
+
+void BecomeBackgroundService() {
+  SetConsoleCtrlHandler(Ignore, TRUE);
+  // Nobody is there to close a dialog about a crash or a missing library.
+  SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
+}
+
+}  // namespace hangdog::platform
