@@ -1,5 +1,6 @@
 # Optimised, unlike the tests, since the property test spends its time here.
-add_library(hangdog_simulator STATIC simulator.cc simulator_reports.cc script.cc random_job.cc)
+add_library(hangdog_simulator STATIC simulator.cc simulator_reports.cc script.cc stage.cc
+            random_job.cc)
 target_link_libraries(hangdog_simulator PUBLIC hangdog_coordinator)
 hangdog_warnings(hangdog_simulator)
 

@@ -1,33 +1,18 @@
 #include "tests/scenarios/script.h"
 
 #include <algorithm>
-#include <limits>
 #include <map>
 #include <stdexcept>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_format.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "server/coordinator/coordinator.h"
-#include "tests/scenarios/simulator.h"
+#include "tests/scenarios/stage.h"
 
 namespace hangdog::sim {
 namespace {
 
-// Exact in binary, so that no time is off by a rounding.
-constexpr double kTick = 0.25;
-constexpr double kLongestScenario = 120;
-
 using Settings = std::map<std::string, std::string>;
-
-struct Scenario {
-  Program program;
-  diagnosis::Options options;
-  double network_cut_at = std::numeric_limits<double>::infinity();
-  bool partly_measured = false;
-};
 
 // "0-2,5"
 std::vector<int> ParseRanks(const std::string& text) {
@@ -115,73 +100,25 @@ void AddSteps(const std::string& line, int number, Program& program) {
   }
 }
 
-Scenario Parse(const std::string& script) {
+Production Parse(const std::string& script) {
   const std::vector<std::string> lines = absl::StrSplit(script, '\n', absl::SkipEmpty());
   const Settings settings = ParseSettings(lines.at(0));
-  Scenario scenario;
+  Production scenario;
   scenario.program.assign(std::stoul(settings.at("processes")), {{}});
   scenario.options.abort_after = std::stod(Get(settings, "abort_after", "inf"));
   scenario.options.observe_only = settings.contains("observe_only");
   scenario.partly_measured = settings.contains("partly_measured");
   scenario.network_cut_at = std::stod(Get(settings, "network_cut_at", "inf"));
+  scenario.hosts = std::stoi(Get(settings, "hosts", "1"));
+  scenario.silent_from = std::stod(Get(settings, "silent_from", "inf"));
+  scenario.silent_until = std::stod(Get(settings, "silent_until", "inf"));
+  scenario.restart_at = std::stod(Get(settings, "restart_at", "inf"));
   for (int i = 1; i < std::ssize(lines); ++i) AddSteps(lines[i], i + 1, scenario.program);
   return scenario;
 }
 
-std::string Describe(const v1::IncidentUpdate& update, const v1::Incident& before) {
-  const v1::Incident& incident = update.incident();
-  std::string text = absl::StrFormat("#%d ", update.number());
-  if (before.summary() == incident.summary() && before.severity() == incident.severity()) {
-    return text + incident.outcome() + "\n";
-  }
-  absl::StrAppendFormat(&text, "%s %s, blames [%s]", incident.severity(), incident.kind(),
-                        absl::StrJoin(incident.culprit_ranks(), ", "));
-  if (!incident.locations().empty()) {
-    absl::StrAppendFormat(&text, ", line %d", incident.locations(0).line());
-  }
-  const std::string& advice = incident.advice().at(0);
-  return absl::StrFormat("%s\n  %s\n  %s\n", text, incident.summary(),
-                         advice.substr(0, advice.find(". ")));
-}
-
 }  // namespace
 
-std::string RunScript(const std::string& script) {
-  const Scenario scenario = Parse(script);
-  Simulator job(scenario.program);
-  coordinator::Coordinator coordinator(scenario.options);
-  std::string output;
-  std::map<int, v1::Incident> told;
-  v1::WatchResponse response;
-  job.Advance(0);
-  for (int sequence = 1; job.now() <= kLongestScenario; ++sequence) {
-    v1::WatchRequest report = job.Report(0, 1);
-    for (v1::Process& process : *report.mutable_processes()) {
-      if (!process.has_activity()) continue;
-      process.mutable_activity()->set_partly_measured(scenario.partly_measured);
-    }
-    report.set_sequence(sequence);
-    report.set_look(response.look());
-    for (const auto& request : response.stack_requests()) {
-      report.add_stacks()->set_request_id(request.id());
-    }
-    const absl::Time now = absl::UnixEpoch() + absl::Seconds(job.now());
-    response = coordinator.Handle(report, now, now);
-    const std::string time = absl::StrFormat("%g s: ", job.now());
-    for (const v1::IncidentUpdate& update : response.incidents()) {
-      output += time + Describe(update, std::exchange(told[update.number()], update.incident()));
-    }
-    if (job.IsOver() && !response.verdict_pending()) return output + time + "over\n";
-    std::vector<int64_t> ended;
-    for (const int64_t id : response.end_process_ids()) {
-      job.End(id);
-      ended.push_back(id - 1);
-    }
-    if (!ended.empty()) output += time + "ends " + absl::StrJoin(ended, ", ") + "\n";
-    if (job.now() >= scenario.network_cut_at) job.CutNetwork();
-    job.Advance(kTick);
-  }
-  return output + "runs on\n";
-}
+std::string RunScript(const std::string& script) { return Play(Parse(script)); }
 
 }  // namespace hangdog::sim

@@ -1,0 +1,1 @@
+hangdog_test(relay SOURCES frames_test.cc DEPS relay)

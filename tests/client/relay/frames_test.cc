@@ -1,0 +1,70 @@
+#include "client/relay/frames.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "proto/address.h"
+
+namespace hangdog::relay {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(FramesTest, FieldsSurviveWhateverTheyHold) {
+  const Fields fields = {"set", "", std::string("\0\xff\n", 3), std::string(70000, 'v')};
+  const std::string frame = EncodeFrame(fields);
+  EXPECT_EQ(DecodeCount(frame), frame.size() - kCountBytes);
+  EXPECT_EQ(DecodeFields(frame.substr(kCountBytes)), fields);
+}
+
+TEST(FramesTest, AFieldThatIsCutShortIsMalformed) {
+  const std::string body = EncodeFrame({"abc"}).substr(kCountBytes);
+  for (size_t size = 1; size < body.size(); ++size) {
+    EXPECT_EQ(DecodeFields(body.substr(0, size)), std::nullopt) << size;
+  }
+}
+
+TEST(FramesTest, EmptyNumbersAreAbsent) {
+  EXPECT_EQ(ParseCall({"add", "3", "0", "", "", "k", "-2"})->ShortDebugString(),
+            R"(sequence: 3 add { key: "k" amount: -2 })");
+  EXPECT_EQ(ParseCall({"wait", "3", "1", "0", "0.5", ""})->ShortDebugString(),
+            R"(sequence: 3 attempt: 1 rank: 0 timeout_seconds: 0.5 wait { keys: "" })");
+}
+
+TEST(FramesTest, WrongCallsAreRefused) {
+  for (const Fields& fields : std::vector<Fields>{{},
+                                                  {"leave", "1", "0", "", ""},
+                                                  {"set", "1", "0", "", "", "key"},
+                                                  {"count", "1", "0", "", "", "more"},
+                                                  {"add", "1", "0", "", "", "k", "1e99"}}) {
+    EXPECT_FALSE(ParseCall(fields).ok()) << testing::PrintToString(fields);
+  }
+}
+
+TEST(FramesTest, AFaultIsAWordAndAMessage) {
+  v1::CallResponse answer;
+  answer.set_fault(v1::FAULT_TIMED_OUT);
+  answer.set_message("rank 1 is missing");
+  EXPECT_THAT(AnswerFields({}, answer), ElementsAre("timed_out", "rank 1 is missing"));
+}
+
+TEST(AddressTest, OnlyAHostAndAPortAreAnAddress) {
+  EXPECT_EQ(ParseAddress("node-1.lan:80")->text(), "node-1.lan:80");
+  EXPECT_EQ(ParseAddress("[::1]")->text(), "[::1]:29600");
+  for (const char* text :
+       {"", "29600", ":29600", "a:65536", "a:b", "http://a:1", "unix:/a", "::1"}) {
+    EXPECT_FALSE(ParseAddress(text).ok()) << text;
+  }
+}
+
+TEST(AddressTest, ANameThatOnlyLooksLikeLoopbackIsNot) {
+  for (const char* host : {"localhost", "127.0.0.1", "127.8.0.255", "[::1]"}) {
+    EXPECT_TRUE(IsLoopback(host)) << host;
+  }
+  for (const char* host : {"0.0.0.0", "[::]", "127.0.0.1.example", "127.0.0.256", "localhost.a"}) {
+    EXPECT_FALSE(IsLoopback(host)) << host;
+  }
+}
+
+}  // namespace
+}  // namespace hangdog::relay

@@ -1,0 +1,104 @@
+// A hub on a fake clock, with its state in a folder, and callers that keep their answers.
+#ifndef HANGDOG_TESTS_SERVER_RENDEZVOUS_FIXTURE_H_
+#define HANGDOG_TESTS_SERVER_RENDEZVOUS_FIXTURE_H_
+
+#include <gmock/gmock.h>
+#include <google/protobuf/text_format.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "server/hub/switchboard.h"
+#include "server/state/schema.h"
+
+namespace hangdog::hub {
+
+using Answers = std::map<std::string, v1::CallResponse>;
+
+class FakeLine final : public rendezvous::Line {
+ public:
+  explicit FakeLine(Answers& by_client) : by_client_(by_client) {}
+  void Send(v1::CallResponse answer) override { by_client_[answer.client()] = answer; }
+
+ private:
+  Answers& by_client_;
+};
+
+class HubFixture : public testing::Test {
+ public:
+  HubFixture() { Restart(); }
+  ~HubFixture() override {
+    Stop();
+    std::filesystem::remove_all(folder);
+  }
+
+  void Stop() {
+    lines.clear();
+    hub.reset();
+  }
+
+  void Restart() {
+    Stop();
+    hub.emplace(*state::OpenState(folder),
+                HubOptions{.monotonic_clock = [this] { return now; },
+                           .wall_clock = [this] { return now; },
+                           .keep_jobs = absl::Hours(24),
+                           .on_expiry = [this](const auto& job) { expired.push_back(job.name); }});
+  }
+
+  void Pass(absl::Duration time) {
+    now += time;
+    hub->Tick();
+  }
+
+  // Each client has a line of its own. `text` is a CallRequest, whose job is "job" unless it says.
+  const v1::CallResponse* Call(const std::string& client, const std::string& text) {
+    v1::CallRequest call;
+    EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &call)) << text;
+    if (call.job().empty()) call.set_job("job");
+    if (call.sequence() == 0) call.set_sequence(++sequence);
+    call.set_client(client);
+    answers.erase(client);
+    lines.try_emplace(client, *hub, std::make_shared<FakeLine>(answers)).first->second.Call(call);
+    return Answer(client);
+  }
+
+  // Null while the call waits.
+  const v1::CallResponse* Answer(const std::string& client) const {
+    const auto found = answers.find(client);
+    return found == answers.end() ? nullptr : &found->second;
+  }
+
+  const std::filesystem::path folder = std::filesystem::temp_directory_path() /
+                                       ("hangdog_test_" + std::to_string(std::random_device()()));
+  absl::Time now = absl::FromUnixSeconds(1800000000);
+  std::optional<Hub> hub;
+  Answers answers;
+  std::map<std::string, Switchboard> lines;
+  std::vector<std::string> expired;
+  int64_t sequence = 1000;
+};
+
+inline testing::Matcher<const v1::CallResponse*> Fails(v1::Fault fault, const std::string& words) {
+  return testing::AllOf(testing::Property(&v1::CallResponse::fault, fault),
+                        testing::Property(&v1::CallResponse::message, testing::HasSubstr(words)));
+}
+
+// The answer's values and number, or its message.
+inline std::string Shown(const v1::CallResponse* answer) {
+  if (answer == nullptr) return "waits";
+  v1::CallResponse rest = *answer;
+  rest.clear_client();
+  rest.clear_sequence();
+  return rest.has_seat() ? rest.seat().ShortDebugString() : rest.ShortDebugString();
+}
+
+}  // namespace hangdog::hub
+
+#endif  // HANGDOG_TESTS_SERVER_RENDEZVOUS_FIXTURE_H_

@@ -1,0 +1,138 @@
+#include <fstream>
+
+#include "absl/strings/str_cat.h"
+#include "tests/server/rendezvous/fixture.h"
+
+namespace hangdog::hub {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+constexpr char kCrash[] = R"(
+  processes { id: 1 pid: 7 ending { exception { type: "KeyError" } seconds_ago: 9 }
+              memberships { number: 1 world_size: 1 phase: PHASE_JOINED } })";
+
+class HubTest : public HubFixture {
+ public:
+  // The incidents that `agent` is told of on a new stream, in five seconds of `text`.
+  std::vector<int> Watch(const std::string& agent, const std::string& text) {
+    v1::WatchRequest report;
+    EXPECT_TRUE(google::protobuf::TextFormat::ParseFromString(text, &report));
+    if (report.host().empty()) report.set_host("box");
+    report.set_agent(agent);
+    std::set<int> numbers;
+    const std::shared_ptr<Job> job = *hub->Open("job");
+    for (int look = 0; look < 10; ++look, Pass(absl::Milliseconds(500))) {
+      report.set_sequence(++sequence);
+      const v1::WatchResponse response = *job->Report(report, look == 0);
+      report.set_look(response.look());
+      for (const auto& request : response.stack_requests()) {
+        report.add_stacks()->set_request_id(request.id());
+      }
+      for (const auto& update : response.incidents()) numbers.insert(update.number());
+    }
+    return {numbers.begin(), numbers.end()};
+  }
+
+  size_t CountTrainings() {
+    size_t count = 0;
+    (*hub->Find("job"))->WithCoordinator([&](coordinator::Coordinator& coordinator) {
+      count = coordinator.state().trainings().size();
+    });
+    return count;
+  }
+
+  // Has each agent report one rank that is joining, and counts the trainings that they make.
+  size_t Seat(const std::vector<std::array<std::string, 3>>& hosts_ranks_and_stores) {
+    Restart();
+    for (const auto& [host, rank, store] : hosts_ranks_and_stores) {
+      v1::WatchRequest report;
+      google::protobuf::TextFormat::ParseFromString(
+          absl::StrCat("host: '", host, "' agent: '", ++sequence, "' processes { id: 1 ",
+                       "memberships { number: 1 world_size: 2 phase: PHASE_JOINING rank: ", rank,
+                       " store: '", store, "' } }"),
+          &report);
+      EXPECT_TRUE((*hub->Open("job"))->Report(report, true).ok());
+    }
+    return CountTrainings();
+  }
+
+  std::string ErrorOfOpening() const { return state::OpenState(folder).status().ToString(); }
+};
+
+TEST_F(HubTest, AnIncidentOutlastsARestartAndIsToldOnlyToItsOwnRun) {
+  EXPECT_THAT(Watch("first", kCrash), ElementsAre(1));
+  Restart();
+  EXPECT_THAT(Watch("first", kCrash), ElementsAre(1));
+  EXPECT_THAT(Watch("second", ""), IsEmpty());
+  EXPECT_THAT(Watch("third", kCrash), ElementsAre(2));
+  EXPECT_EQ(hub->ListJobs(10)->at(0).incidents, 2);
+}
+
+TEST_F(HubTest, TheMostPatientHostSetsTheOptions) {
+  const std::shared_ptr<Job> job = *hub->Open("job");
+  for (const char* text : {"host: 'a' options { stall_after_seconds: 60 abort_after_seconds: 5 }",
+                           "host: 'b' options { abort_after_seconds: inf observe_only: true }",
+                           "host: 'c' options { stall_after_seconds: 2 abort_after_seconds: 9 }"}) {
+    v1::WatchRequest report;
+    google::protobuf::TextFormat::ParseFromString(text, &report);
+    EXPECT_TRUE(job->Report(report, true).ok());
+  }
+  job->WithCoordinator([](coordinator::Coordinator& coordinator) {
+    EXPECT_EQ(coordinator.options().stall_after, 60);
+    EXPECT_EQ(coordinator.options().abort_after, std::numeric_limits<double>::infinity());
+    EXPECT_TRUE(coordinator.options().observe_only);
+  });
+}
+
+TEST_F(HubTest, RanksOfSeveralHostsMeetOnlyWhereTheyCan) {
+  EXPECT_EQ(Seat({{"a", "0", "tcp://a:1"}, {"b", "1", "tcp://a:1"}}), 1);
+  EXPECT_EQ(Seat({{"a", "0", "tcp://127.0.0.1:1"}, {"b", "1", "tcp://a:1"}}), 1);
+  EXPECT_EQ(Seat({{"a", "0", "hangdog://localhost:1/x"}, {"b", "1", "hangdog://a:1/x"}}), 1);
+  EXPECT_EQ(Seat({{"a", "0", "tcp://127.0.0.1:1"}, {"a", "1", "tcp://127.0.0.1:1"}}), 1);
+  EXPECT_EQ(Seat({{"a", "0", "file:///f"}, {"b", "1", "file:///f"}}), 1);
+  EXPECT_EQ(Seat({{"a", "0", "tcp://127.0.0.1:1"}, {"b", "1", "tcp://127.0.0.1:1"}}), 2);
+  EXPECT_EQ(Seat({{"a", "0", "tcp://a:1"}, {"b", "1", "tcp://c:1"}}), 2);
+  EXPECT_EQ(Seat({{"a", "0", "hangdog://a:1/x"}, {"b", "1", "hangdog://a:1/y"}}), 2);
+  // Each may have a disk of its own, so these are no duplicates.
+  EXPECT_EQ(Seat({{"a", "0", "file:///f"}, {"b", "0", "file:///f"}}), 2);
+}
+
+TEST_F(HubTest, HostsThatHaveLeftAreForgotten) {
+  Watch("first", absl::StrCat(kCrash, " last: true"));
+  EXPECT_EQ(CountTrainings(), 1);
+  for (int second = 0; second < 35; ++second) Pass(absl::Seconds(1));
+  EXPECT_EQ(CountTrainings(), 0);
+}
+
+TEST_F(HubTest, AJobExpiresOnlyOnceNobodyIsConnected) {
+  Call("a", "set { keys: 'k' values: 'v' }");
+  Call("b", "job: 'idle' set { keys: 'k' values: 'v' }");
+  lines.erase("b");
+  Pass(absl::Minutes(1));
+  Pass(absl::Hours(23));
+  EXPECT_TRUE(hub->Find("idle").ok());
+  EXPECT_THAT(expired, IsEmpty());
+  Pass(absl::Hours(2));
+  EXPECT_THAT(expired, ElementsAre("idle"));
+  EXPECT_TRUE(absl::IsNotFound(hub->Find("idle").status()));
+  EXPECT_EQ(Shown(Call("a", "count {}")), "number: 1");
+  EXPECT_EQ(Shown(Call("b", "job: 'idle' count {}")), "");
+}
+
+TEST_F(HubTest, AStateThatIsNewerOrDamagedIsRefusedAndLeftAlone) {
+  Stop();
+  EXPECT_TRUE((*state::OpenState(folder))
+                  ->Transact([](state::Transaction& t) { t.RunScript("PRAGMA user_version = 2"); })
+                  .ok());
+  EXPECT_THAT(ErrorOfOpening(), HasSubstr("in format 2, and this one reads format 1; upgrade"));
+  const std::string junk(5000, 'x');
+  std::ofstream(folder / "state.db") << junk;
+  EXPECT_THAT(ErrorOfOpening(), HasSubstr("damaged"));
+  EXPECT_EQ(std::filesystem::file_size(folder / "state.db"), junk.size());
+}
+
+}  // namespace
+}  // namespace hangdog::hub
