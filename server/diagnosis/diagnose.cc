@@ -45,6 +45,7 @@ std::optional<Finding> FirstFinding(const Look& look) {
 void EnforceDeadline(const Look& look, Finding& finding) {
   const Options& options = look.options;
   const auto in_debugger = [](const job::Member* m) { return m->activity().in_debugger(); };
+  if (finding.waits.empty() && finding.incident.kind() == kind::kHostLost) return;
   double seconds = finding.waits.empty() ? 0 : finding.seconds;
   if (finding.waits.empty()) {
     for (const Waiter& waiter : look.waits.waiters()) seconds = std::max(seconds, waiter.seconds());

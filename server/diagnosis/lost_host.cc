@@ -1,6 +1,7 @@
 // A host with ranks at work no longer reports. Only the link to the coordinator may be cut, so this
 // is fatal only once a rank elsewhere has failed for want of a peer.
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -68,7 +69,11 @@ Finding DescribeSilence(const std::vector<const Member*>& lost, const Look& look
   std::vector<const Waiter*> waiters;
   std::vector<int> waiting;
   for (const Waiter& waiter : look.waits.waiters()) {
-    if (waiter.seconds() < job::kLostAfterSeconds / 2) continue;
+    if (!IsOverlong(waiter, job::kLostAfterSeconds / 2, nullptr, look.options)) continue;
+    // Only such a wait lets --abort-after end the job.
+    if (IsOverlong(waiter, look.options.abort_after, nullptr, look.options)) {
+      RestOn(std::array{&waiter}, finding);
+    }
     waiters.push_back(&waiter);
     waiting.push_back(waiter.member->rank);
   }
