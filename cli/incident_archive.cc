@@ -1,5 +1,6 @@
 #include "cli/incident_archive.h"
 
+#include <fstream>
 #include <iostream>
 
 #include "absl/strings/str_format.h"
@@ -25,6 +26,7 @@ std::filesystem::path IncidentArchive::Announce(int64_t job, const std::string& 
   const std::filesystem::path path = saved.value_or("");
 
   const absl::MutexLock lock(&mutex_);
+  if (!shown_.contains(job)) std::ofstream(FolderOf(job) / "job-name.txt") << name << "\n";
   v1::Incident& before = shown_[job][update.number()];
   const std::string news =
       report::NewsText(before, incident, report::VerdictText(incident, path.string()));

@@ -1,6 +1,7 @@
 #include "server/coordinator/training_watch.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
@@ -136,13 +137,19 @@ void TrainingWatch::CheckRecovery(const Training& training, const std::optional<
   incident.set_outcome((was_lost ? "the host reported again after " : "the job moved on after ") +
                        SecondsText(seconds));
   book_->outbox.Revise(warning_->number, std::move(incident));
-  warning_.reset();
+  warning_ = std::exchange(set_aside_, std::nullopt);
+}
+
+// A host's silence must not overwrite the account of a hang, as when a hung job is killed.
+bool TrainingWatch::IsAnotherMatter(const Finding& finding) const {
+  return (book_->outbox.incident(warning_->number).kind() == kind::kHostLost) !=
+         (finding.incident.kind() == kind::kHostLost);
 }
 
 bool TrainingWatch::IsNews(const Finding& finding, const Moment& now) const {
   if (verdict_ && (verdict_->hopeless || (finding.fatal() && finding.fault == verdict_->fault)))
     return false;
-  if (finding.fatal() || !warning_) return true;
+  if (finding.fatal() || !warning_ || IsAnotherMatter(finding)) return true;
   const v1::Incident& told = book_->outbox.incident(warning_->number);
   const bool same = told.kind() == finding.incident.kind() &&
                     std::ranges::equal(told.culprit_ranks(), finding.incident.culprit_ranks());
@@ -167,6 +174,7 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
   } else if (book_->options.observe_only && finding.hopeless) {
     incident->set_outcome("ended nothing, because of --observe-only");
   }
+  if (warning_ && IsAnotherMatter(finding)) warning_ = std::exchange(set_aside_, warning_);
   // A warning that turns out worse stays one incident.
   int number = warning_ ? warning_->number : 0;
   if (number == 0 && finding.incident.kind() == kind::kMismatch) {
@@ -181,7 +189,7 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
 
   const absl::Time began = now.monotonic - absl::Seconds(finding.seconds);
   if (finding.fatal()) {
-    warning_.reset();
+    warning_ = set_aside_ = std::nullopt;
     verdict_ = {.number = number, .fault = finding.fault, .reported = now.monotonic};
     if (!finding.waits.empty()) verdict_->hung = began;
     if (!finding.fault.empty()) faults[finding.fault] = number;
@@ -192,6 +200,8 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
               .began = began,
               .revised = now.monotonic,
               .lasting = finding.lasting};
+  // A wait for a lost host says nothing of how long that line may take.
+  if (finding.incident.kind() == kind::kHostLost) return;
   for (const WaitKey& key : finding.waits) {
     const v1::Wait* wait = WaitOf(training, key);
     if (wait != nullptr) warning_->sites.push_back(diagnosis::SiteKey(wait->site()));

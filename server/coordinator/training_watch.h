@@ -50,6 +50,7 @@ class TrainingWatch {
 
   void CheckRecovery(const job::Training& training,
                      const std::optional<diagnosis::Finding>& trouble, const Moment& now);
+  bool IsAnotherMatter(const diagnosis::Finding& finding) const;
   bool IsNews(const diagnosis::Finding& finding, const Moment& now) const;
   void ReportTrouble(const job::Training& training, const diagnosis::Finding& finding,
                      const Moment& now);
@@ -61,6 +62,8 @@ class TrainingWatch {
   std::optional<Sighting> trouble_;
   std::optional<Sighting> corruption_;
   std::optional<Warning> warning_;
+  // One that stood when a host was lost, and is taken up again when that is back.
+  std::optional<Warning> set_aside_;
   std::optional<int> corruption_number_;
   std::optional<Verdict> verdict_;
   bool exit_may_matter_ = false;

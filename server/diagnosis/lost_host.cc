@@ -14,13 +14,15 @@ namespace {
 
 using job::Member;
 
-// "host node2 (ranks 4-7)"
-std::string HostsText(const std::vector<const Member*>& lost) {
+// "host node2 (ranks 4-7) has", "hosts node2 and 3 more (ranks 4-19) have"
+std::string HostsDo(const std::vector<const Member*>& lost, const char* one, const char* many) {
   std::set<std::string> names;
   for (const Member* member : lost) names.insert(member->host->host());
-  const std::string more =
-      names.size() == 1 ? "" : absl::StrCat(" and ", names.size() - 1, " more");
-  return absl::StrCat("host ", *names.begin(), more, " (", NamesOf(lost), ")");
+  const std::string ranks = " (" + NamesOf(lost) + ") ";
+  if (names.size() == 1) return absl::StrCat("host ", *names.begin(), ranks, one);
+  const std::string others =
+      names.size() == 2 ? *names.rbegin() : absl::StrCat(names.size() - 1, " more");
+  return absl::StrCat("hosts ", *names.begin(), " and ", others, ranks, many);
 }
 
 void AddLastSightings(const std::vector<const Member*>& lost, v1::Incident& incident) {
@@ -36,14 +38,14 @@ void AddLastSightings(const std::vector<const Member*>& lost, v1::Incident& inci
 
 Finding DescribeFailure(const std::vector<const Member*>& lost, const Failure& failure) {
   const Member& first = *lost.front();
-  Finding finding =
-      NewFinding(kind::kHostLost, severity::kFatal,
-                 absl::StrCat(HostsText(lost),
-                              first.host->interrupted() ? " was told to stop" : " fell silent",
-                              ", and ", NameOf(*failure.member), " failed without it"),
-                 RankList(lost));
+  Finding finding = NewFinding(
+      kind::kHostLost, severity::kFatal,
+      absl::StrCat(first.host->interrupted() ? HostsDo(lost, "was stopped", "were stopped")
+                                             : HostsDo(lost, "fell silent", "fell silent"),
+                   ", and then ", NameOf(*failure.member), " failed"),
+      RankList(lost));
   finding.incident.add_evidence(
-      absl::StrCat("Its last report came ", SecondsText(first.silent_seconds), " ago."));
+      absl::StrCat("The last report came ", SecondsText(first.silent_seconds), " ago."));
   if (failure.exception != nullptr) {
     finding.incident.add_evidence(absl::StrCat(Capitalized(NameOf(*failure.member)), " ended with ",
                                                ExceptionText(*failure.exception), "."));
@@ -60,10 +62,10 @@ Finding DescribeFailure(const std::vector<const Member*>& lost, const Failure& f
 
 Finding DescribeSilence(const std::vector<const Member*>& lost, const Look& look) {
   const double seconds = lost.front()->silent_seconds;
-  Finding finding =
-      NewFinding(kind::kHostLost, severity::kWarning,
-                 absl::StrCat(HostsText(lost), " has not reported for ", SecondsText(seconds)),
-                 RankList(lost));
+  Finding finding = NewFinding(
+      kind::kHostLost, severity::kWarning,
+      absl::StrCat(HostsDo(lost, "has", "have"), " not reported for ", SecondsText(seconds)),
+      RankList(lost));
   finding.seconds = seconds;
   AddLastSightings(lost, finding.incident);
   std::vector<const Waiter*> waiters;

@@ -63,9 +63,9 @@ class GrpcServer final : public Server {
   }
 
  private:
-  const std::vector<std::string> names_ = {
-      "hangdog.v1.CoordinatorService", "hangdog.v1.RendezvousService", "grpc.health.v1.Health",
-      "grpc.reflection.v1.ServerReflection", "grpc.reflection.v1alpha.ServerReflection"};
+  const std::vector<std::string> names_ = {"hangdog.v1.CoordinatorService",
+                                           "hangdog.v1.RendezvousService", "grpc.health.v1.Health",
+                                           "grpc.reflection.v1.ServerReflection"};
   const Gate gate_;
   std::vector<ServicePointer> services_;
   int port_ = 0;

@@ -139,6 +139,7 @@ def test_every_method_checks_the_token(serve, token):
             for name in reflection.get_services()
             for method in reflection.FindFileContainingSymbol(name).service[0].method
         ]
+    methods.append("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
     assert len(methods) >= 6
     right = token.read_text().strip()
     with grpc.insecure_channel(serve("--token-file", token).address, options) as channel:

@@ -58,7 +58,7 @@ def test_a_hundred_kills_under_concurrent_writes_lose_nothing_and_repeat_nothing
 
 
 def test_a_state_of_format_1_opens_whole(serve, start):
-    coordinator = serve()
+    coordinator = serve("--keep-jobs", "never")
     coordinator.kill()
     for path in coordinator.state_dir.glob("state.db*"):
         path.unlink()

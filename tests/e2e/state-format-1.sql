@@ -1,0 +1,34 @@
+-- A dump of a coordinator's state in format 1. Every release must open it, so never change it.
+PRAGMA application_id = 1751412583;
+PRAGMA user_version = 1;
+BEGIN TRANSACTION;
+CREATE TABLE answers (
+    job INTEGER, client BLOB, attempt INTEGER, record BLOB, PRIMARY KEY (job, client));
+INSERT INTO "answers" VALUES(1,X'63',1,X'0A016310033029');
+CREATE TABLE attempts (job INTEGER, number INTEGER, record BLOB, PRIMARY KEY (job, number));
+INSERT INTO "attempts" VALUES(1,1,X'08011212080112016D1A03626F782007280038014001');
+CREATE TABLE incidents (job INTEGER, number INTEGER, record BLOB, PRIMARY KEY (job, number));
+INSERT INTO "incidents" VALUES(1,1,X'08011290010801120C72616E6B5F637261736865641A05666174616C2A0100321D72616E6B203020726169736564204B65794572726F723A206C6162656C423A4D656E642074686973206572726F722E20416E79206572726F7273206F66206F746865722072616E6B7320666F6C6C6F772066726F6D2069742E7A19323032362D31322D32355431353A33393A31382B30303A30301A07626F782F372F312226626F782F372F312F312072616E6B5F63726173686564656E64206F6620626F782F372F312F31');
+CREATE TABLE jobs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB NOT NULL UNIQUE, last_used INTEGER NOT NULL,
+    key_count INTEGER NOT NULL DEFAULT 0, key_bytes INTEGER NOT NULL DEFAULT 0);
+INSERT INTO "jobs" VALUES(1,X'6F6C64',1798213158,2,12);
+CREATE TABLE keys (
+    job INTEGER, attempt INTEGER, key BLOB, value BLOB, PRIMARY KEY (job, attempt, key));
+INSERT INTO "keys" VALUES(1,0,X'6F776E',X'00FF');
+INSERT INTO "keys" VALUES(1,1,X'636F756E74',X'3431');
+CREATE TRIGGER key_added AFTER INSERT ON keys BEGIN
+    UPDATE jobs SET key_count = key_count + 1,
+                    key_bytes = key_bytes + length(new.key) + length(new.value) WHERE id = new.job;
+  END;
+CREATE TRIGGER key_changed AFTER UPDATE ON keys BEGIN
+    UPDATE jobs SET key_bytes = key_bytes + length(new.value) - length(old.value)
+                WHERE id = new.job;
+  END;
+CREATE TRIGGER key_removed AFTER DELETE ON keys BEGIN
+    UPDATE jobs SET key_count = key_count - 1,
+                    key_bytes = key_bytes - length(old.key) - length(old.value) WHERE id = old.job;
+  END;
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('jobs',1);
+COMMIT;
