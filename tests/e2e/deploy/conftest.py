@@ -16,7 +16,10 @@ def wheel():
 def engine():
     if not shutil.which("docker") or subprocess.call(["docker", "info"], stdout=subprocess.DEVNULL):
         pytest.skip("needs Docker")
-    yield
+    with pytest.MonkeyPatch.context() as patch:
+        # BuildKit would leave a cache behind that has no label to remove it by.
+        patch.setenv("DOCKER_BUILDKIT", "0")
+        yield
     remove_everything()
 
 
