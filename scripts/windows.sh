@@ -32,10 +32,25 @@ configure_windows_platform() {
   configure_for_windows "$windows_platform_build" -DHANGDOG_PLATFORM_ONLY=ON
 }
 
+# copy_linked_licenses FOLDER: those of all that is linked into hangdog.exe, as Debian gives them.
+copy_linked_licenses() {
+  local name
+  mkdir -p "$1/common-licenses"
+  for name in abseil c-ares grpc openssl protobuf re2 sqlite3; do
+    cp "$windows_sources/$name/debian/copyright" "$1/$name.txt"
+  done
+  for name in gcc-mingw-w64-base libboost1.74-dev libcli11-dev libz-mingw-w64-dev mingw-w64-common; do
+    cp "/usr/share/doc/$name/copyright" "$1/$name.txt"
+  done
+  # A copyright file only names a licence that many packages share.
+  cp -L /usr/share/common-licenses/{Apache-2.0,BSD,GPL-3} "$1/common-licenses"
+}
+
 # build_windows_wheel FOLDER: packs what build_for_windows has made.
 build_windows_wheel() {
   need_tools
   local package=build-windows/python/hangdog
+  copy_linked_licenses "$root/$package/licenses"
   find "$root/$package" -name __pycache__ -prune -exec rm -r {} +
   _PYTHON_HOST_PLATFORM=win-amd64 "$tools/pip" wheel --quiet --no-deps --wheel-dir "$1" "$root" \
     --config-settings wheel.cmake=false --config-settings wheel.platlib=true \
