@@ -26,7 +26,7 @@ class WindowsProcess final : public ProcessHandle {
   WindowsProcess(Pid pid, Handle process) : pid_(pid), process_(std::move(process)) {}
 
   std::optional<ProcessInfo> Read() const override {
-    const ProcessInfo exited = {.pid = pid_, .state = RunState::kExited};
+    ProcessInfo exited = {.pid = pid_, .state = RunState::kExited};
     if (Exit()) return exited;
     const std::optional<ListedProcess> listed = FindListedProcess(pid_);
     // It leaves the list a moment before it has an exit code.

@@ -84,7 +84,8 @@ template <typename Function>
 Function* FindFunction(const wchar_t* library, const char* name) {
   HMODULE module = GetModuleHandleW(library);
   if (module == nullptr) return nullptr;
-  return reinterpret_cast<Function*>(reinterpret_cast<void*>(GetProcAddress(module, name)));
+  auto* address = reinterpret_cast<void*>(GetProcAddress(module, name));
+  return reinterpret_cast<Function*>(address);
 }
 
 }  // namespace hangdog::platform
