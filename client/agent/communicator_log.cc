@@ -31,12 +31,13 @@ void CommunicatorLog::Apply(const HangdogEvent& event, uint32_t site, absl::Time
     case HANGDOG_EVENT_STARTED:
       if (const auto call = open_.find(event.call); call != open_.end()) {
         call->second.started = true;
+        call->second.started_at = time;
         const HangdogEvent& queued = call->second.record->event;
         if (!IsMessage(queued)) started_ = std::max(started_, queued.number);
       }
       break;
     case HANGDOG_EVENT_COMPLETED:
-      Complete(event.call);
+      Complete(event.call, time);
       break;
     case HANGDOG_EVENT_LAUNCHING:
       launching_ = event;
@@ -58,10 +59,13 @@ void CommunicatorLog::Queue(HangdogEvent event, uint32_t site, absl::Time time) 
   if (open_.size() > kMostOpenCalls) MarkEventsLost();
 }
 
-void CommunicatorLog::Complete(uint64_t call) {
+void CommunicatorLog::Complete(uint64_t call, absl::Time time) {
   const auto node = open_.extract(call);
   if (node.empty()) return;
   node.mapped().record->state = v1::CALL_STATE_DONE;
+  if (const OpenCall& done = node.mapped(); done.started && !IsMessage(done.record->event)) {
+    group_.arrivals().NoteKernel(done.record->event, done.started_at, time);
+  }
   // NCCL can drop the end of a kernel, but runs a communicator's kernels one after another.
   while (!open_.empty() && open_.begin()->first < call &&
          open_.begin()->second.batch != node.mapped().batch) {

@@ -26,6 +26,7 @@ class CommunicatorLog {
   const v1::Note::Communicator& about() const { return about_; }
   int size() const { return static_cast<int>(ranks_.size()); }
   GroupLog& group() { return group_; }
+  const GroupLog& group() const { return group_; }
 
   // Adds its group, and its stream's waits with no times.
   void Summarize(const LiveThreads& threads, v1::Membership& membership) const;
@@ -35,10 +36,11 @@ class CommunicatorLog {
     std::shared_ptr<CallRecord> record;
     uint32_t batch = 0;
     bool started = false;
+    absl::Time started_at;
   };
 
   void Queue(HangdogEvent event, uint32_t site, absl::Time time);
-  void Complete(uint64_t call);
+  void Complete(uint64_t call, absl::Time time);
   int GlobalRank(int rank) const;
   void Translate(v1::Call& call) const;
   v1::Wait WaitFor(const CallRecord& record, bool started) const;

@@ -44,6 +44,7 @@ std::shared_ptr<CallRecord> GroupLog::Add(const HangdogEvent& call, absl::Time t
     if (last_queued_messages_.size() > kLatestQueuedMessages) last_queued_messages_.pop_front();
     return record;
   }
+  arrivals_.NoteCall(call, time);
   // Threads that share a group can record their calls out of order.
   const auto by_number = [](const auto& other) { return other->event.number; };
   history_.insert(std::ranges::upper_bound(history_, call.number, {}, by_number), record);

@@ -14,6 +14,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/container/node_hash_map.h"
 #include "absl/time/time.h"
+#include "client/agent/arrival_log.h"
 #include "client/agent/channel_log.h"
 #include "client/probe/probe.h"
 #include "hangdog/v1/job.pb.h"
@@ -48,6 +49,8 @@ class GroupLog {
       : description_(std::move(description)), rank_(rank), definitions_(&definitions) {}
 
   const v1::Group& description() const { return description_; }
+  ArrivalLog& arrivals() { return arrivals_; }
+  const ArrivalLog& arrivals() const { return arrivals_; }
 
   std::shared_ptr<CallRecord> Add(const HangdogEvent& call, absl::Time time);
   // A recv from any source has found one.
@@ -84,6 +87,7 @@ class GroupLog {
   std::map<int64_t, std::shared_ptr<CallRecord>> old_unfinished_;
   int64_t compared_ = 0;
   ChannelLog channels_;
+  ArrivalLog arrivals_;
   std::deque<std::shared_ptr<CallRecord>> last_queued_messages_;
   absl::flat_hash_set<int32_t> callers_;
   absl::Time last_call_ = absl::InfinitePast();

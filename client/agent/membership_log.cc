@@ -140,7 +140,7 @@ void MembershipLog::Apply(const HangdogEvent& event, absl::Time time) {
       BeginCall(event, time);
       break;
     case HANGDOG_EVENT_CALL_END:
-      EndCall(event);
+      EndCall(event, time);
       break;
     case HANGDOG_EVENT_WAIT:
       BeginWait(event, time);
@@ -149,6 +149,7 @@ void MembershipLog::Apply(const HangdogEvent& event, absl::Time time) {
       // The end of an inferred wait is noticed late, when a real one may have begun.
       const auto wait = waits_.find(event.thread);
       if (wait != waits_.end() && wait->second.inferred == Has(event, HANGDOG_FLAG_INFERRED)) {
+        if (!Has(event, HANGDOG_FLAG_FAILED)) TimeWait(wait->second, time);
         EndWait(event.thread, Has(event, HANGDOG_FLAG_FAILED));
       }
       break;
@@ -168,7 +169,7 @@ void MembershipLog::BeginCall(const HangdogEvent& event, absl::Time time) {
   if (open_.size() > kMostOpenCalls) open_.erase(open_.begin());
 }
 
-void MembershipLog::EndCall(const HangdogEvent& event) {
+void MembershipLog::EndCall(const HangdogEvent& event, absl::Time time) {
   const auto node = open_.extract(event.call);
   if (node.empty()) return;
   const KnownCall& call = node.mapped();
@@ -182,6 +183,9 @@ void MembershipLog::EndCall(const HangdogEvent& event) {
   } else {
     call.record->state = v1::CALL_STATE_DONE;
     if (event.peer >= 0) call.group->FoundSource(*call.record, event.peer);
+    for (const auto& [thread, wait] : waits_) {
+      if (wait.call.record == call.record) TimeWait(wait, time);
+    }
   }
   std::erase_if(waits_, [&](const auto& entry) { return entry.second.call.record == call.record; });
 }
@@ -206,6 +210,14 @@ void MembershipLog::BeginWait(const HangdogEvent& event, absl::Time time) {
 void MembershipLog::EndWait(int32_t thread, bool failed) {
   auto node = waits_.extract(thread);
   if (failed && !node.empty()) failed_wait_ = std::move(node.mapped());
+}
+
+void MembershipLog::TimeWait(const WaitRecord& wait, absl::Time ended) {
+  // An inferred wait is noticed late, and one for a GPU's call ends once that is queued.
+  if (wait.inferred || wait.call.record == nullptr) return;
+  const HangdogEvent& call = wait.call.record->event;
+  if (IsMessage(call) || Has(call, HANGDOG_FLAG_ON_DEVICE)) return;
+  wait.call.group->arrivals().NoteWait(call.number, wait.since, ended);
 }
 
 void MembershipLog::MarkEventsLost() {
@@ -283,7 +295,11 @@ void MembershipLog::AddStreams(const Circumstances& circumstances, const LiveThr
   for (const auto& [id, group] : groups_) {
     for (v1::Wait& wait : group->StreamWaits()) *summary.add_stream_waits() = std::move(wait);
   }
-  for (const auto& [id, communicator] : communicators_) communicator.Summarize(threads, summary);
+  for (const auto& [id, communicator] : communicators_) {
+    communicator.Summarize(threads, summary);
+    communicator.group().arrivals().Summarize(circumstances.now,
+                                              *summary.mutable_groups()->rbegin());
+  }
   if (circumstances.over) summary.clear_stream_waits();
   const absl::Time since =
       std::max({began_, circumstances.last_moved, circumstances.undisturbed_since});
@@ -299,7 +315,10 @@ v1::Membership MembershipLog::Summarize(const Circumstances& circumstances,
   if (summary.phase() == v1::PHASE_LEFT || summary.phase() == v1::PHASE_JOIN_FAILED) {
     summary.set_left_seconds_ago(absl::ToDoubleSeconds(circumstances.now - left_));
   }
-  for (const auto& [id, group] : groups_) *summary.add_groups() = group->Summarize(threads);
+  for (const auto& [id, group] : groups_) {
+    group->arrivals().Summarize(circumstances.now,
+                                *summary.add_groups() = group->Summarize(threads));
+  }
   AddStreams(circumstances, threads, summary);
   for (const auto& [thread, record] : waits_) {
     if (circumstances.over || (record.inferred && circumstances.gil_held)) continue;

@@ -73,9 +73,10 @@ class MembershipLog {
   };
 
   void BeginCall(const HangdogEvent& event, absl::Time time);
-  void EndCall(const HangdogEvent& event);
+  void EndCall(const HangdogEvent& event, absl::Time time);
   void BeginWait(const HangdogEvent& event, absl::Time time);
   void EndWait(int32_t thread, bool failed);
+  static void TimeWait(const WaitRecord& wait, absl::Time ended);
   void AddCommunicator(const v1::Note::Communicator& about);
   void ApplyFromNccl(const HangdogEvent& event, absl::Time time);
   void DestroyCommunicator(uint32_t id, absl::Time time);

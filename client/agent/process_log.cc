@@ -78,6 +78,7 @@ bool ProcessLog::ApplyNote(v1::Note& note, absl::Time time) {
       return false;
     case v1::Note::kEnding:
       *told_.mutable_ending() = note.ending();
+      if (note.ending().has_site()) told_.mutable_ending()->mutable_site()->set_user_code(true);
       if (note.ending().has_exception()) MarkUserCode(*told_.mutable_ending()->mutable_exception());
       ended_ = time;
       return false;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "client/agent/surroundings.h"
 #include "client/agent/user_code.h"
 #include "client/platform/files.h"
 #include "client/platform/process.h"
@@ -190,6 +191,7 @@ v1::StackReply CollectStacks(int64_t request_id, const std::vector<StackTarget>&
   for (size_t i = 0; i < targets.size(); ++i) {
     (*reply.mutable_processes())[targets[i].process.id()] = std::move(results[i]);
   }
+  AddSurroundings(targets, reply);
   return reply;
 }
 

@@ -119,6 +119,7 @@ void WatchedProcess::MeasureActivity(absl::Time now,
                                      const absl::flat_hash_set<platform::Pid>& ranks,
                                      const std::vector<platform::Connection>* connections) {
   if (exited_) return;
+  if (is_rank()) cpu_.Look(info_, ranks, now);
   if (made_calls_) {
     sampler_.Skip();
     meter_.Add({.made_calls = true}, now);
@@ -202,6 +203,7 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
   }
   if (!exited_) {
     *process.mutable_activity() = DescribeActivity(now);
+    process.set_cpu_cores(cpu_.cores());
     return process;
   }
   v1::Exit& exit = *process.mutable_exit();

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "client/agent/activity_meter.h"
+#include "client/agent/cpu_meter.h"
 #include "client/agent/effort_sampler.h"
 #include "client/agent/probe_file.h"
 #include "client/agent/process_log.h"
@@ -94,6 +95,7 @@ class WatchedProcess {
   platform::ProcessInfo info_;
   EffortSampler sampler_;
   ActivityMeter meter_;
+  CpuMeter cpu_;
   absl::Time undisturbed_since_ = absl::InfinitePast();
   std::optional<absl::Time> frozen_since_;
 

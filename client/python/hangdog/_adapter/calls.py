@@ -145,13 +145,14 @@ def begin(
     if issuing and thread.id in issuing:  # No hook runs after a call that torch refuses.
         retract(issuing[thread.id])
     frame, origin = frames.find_user(sys._getframe(1))
-    caller = thread.id
+    caller, opens_pass = thread.id, 0
     if ddp.state.armed and operation == Operation.ALL_REDUCE:
         if frame is None:  # On a GPU, backward runs on a thread of its own, with no Python.
             caller = ddp.state.thread
             frame, origin = frames.find_user(sys._current_frames().get(ddp.state.ident))
         if origin == Origin.BACKWARD:
             origin = Origin.DDP_BACKWARD
+            opens_pass = 0 if ddp.state.reductions else probe.OPENS_PASS
             ddp.state.reductions += 1
     note_exception_in_flight()
 
@@ -176,7 +177,7 @@ def begin(
             _note_device(group, tensor)
     probe.record(
         probe.CALL,
-        flags,
+        flags | opens_pass,
         caller,
         call.id,
         call.site,

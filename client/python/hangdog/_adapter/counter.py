@@ -138,7 +138,9 @@ def _catch_up(stacks: dict[int, FrameType]) -> None:
 def _infer_call(group: calls.Group, stacks: dict[int, FrameType]) -> None:
     operation, thread, ident = _scope or (Operation.ALL_REDUCE, ddp.state.thread, ddp.state.ident)
     frame, origin = frames.find_user(stacks.get(ident))
+    flags = probe.INFERRED if thread else probe.INFERRED | probe.UNTRACKED
     if _scope is None:
+        flags |= 0 if ddp.state.reductions else probe.OPENS_PASS
         ddp.state.reductions += 1
         # If the backward pass is over, the thread's present line is not the call's.
         frame = frame if origin == Origin.BACKWARD else None
@@ -149,7 +151,7 @@ def _infer_call(group: calls.Group, stacks: dict[int, FrameType]) -> None:
     call = calls.Call(group, group.issued, thread, frames.site_id(frame), origin)
     probe.record(
         probe.CALL,
-        probe.INFERRED if thread else probe.INFERRED | probe.UNTRACKED,
+        flags,
         thread,
         call.id,
         call.site,

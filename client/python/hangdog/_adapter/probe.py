@@ -17,6 +17,7 @@ Json = Dict[str, Any]
 
 CALL, CALL_END, WAIT, WAIT_END = 1, 2, 3, 4
 INFERRED, GUESSED, FAILED, UNTRACKED, ON_DEVICE, RETRACTED = 1, 2, 4, 8, 16, 32
+OPENS_PASS = 64
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 ON_WINDOWS = sys.platform == "win32"
