@@ -1,2 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-hangdog_library(coordinator SOURCES ${sources} DEPS diagnosis forecast job proto)
+hangdog_library(coordinator SOURCES ${sources} DEPS diagnosis forecast job proto view)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/coordinator/stack_dump.h"
+
 namespace hangdog::coordinator {
 namespace {
 
@@ -29,6 +31,7 @@ v1::WatchResponse Coordinator::Handle(const v1::WatchRequest& report, absl::Time
   if (!report.last()) book_.outbox.Welcome(agent);
   for (const v1::StackReply& reply : report.stacks()) {
     for (auto& [id, watch] : watches_) watch.AddStacks(agent, reply);
+    if (const auto dump = dump_.lock()) dump->AddStacks(agent, reply);
   }
   const bool interrupted = IsInterrupted();
   if (!interrupted) {
@@ -49,6 +52,14 @@ void Coordinator::Tick(absl::Time monotonic, absl::Time wall) {
   if (state_.hosts().empty() || monotonic - *last_looked_ < kLookWithoutReport) return;
   const Moment now = Advance(nullptr, monotonic, wall);
   if (!IsInterrupted()) LookAtTrainings(now);
+}
+
+std::shared_ptr<const StackDump> Coordinator::DumpStacks() {
+  std::shared_ptr<StackDump> dump = dump_.lock();
+  if (dump == nullptr || dump->complete()) {
+    dump_ = dump = std::make_shared<StackDump>(state_, book_.outbox);
+  }
+  return dump;
 }
 
 Moment Coordinator::Advance(const v1::WatchRequest* report, absl::Time monotonic, absl::Time wall) {

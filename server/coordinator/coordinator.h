@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -15,6 +16,8 @@
 #include "server/job/job_state.h"
 
 namespace hangdog::coordinator {
+
+class StackDump;
 
 // Not thread-safe.
 class Coordinator {
@@ -31,6 +34,8 @@ class Coordinator {
   void Tick(absl::Time monotonic, absl::Time wall);
   // Draws no conclusion before then, so that after a restart all hosts can come back first.
   void HoldOffUntil(absl::Time monotonic) { hold_off_until_ = monotonic; }
+  // Asks for all stacks, unless that is under way. The dump fills up as the hosts report.
+  std::shared_ptr<const StackDump> DumpStacks();
 
   const job::JobState& state() const { return state_; }
   const diagnosis::Options& options() const { return book_.options; }
@@ -50,6 +55,7 @@ class Coordinator {
   // By the training's id, and by agent.
   std::map<std::string, TrainingWatch> watches_;
   std::map<std::string, MemoryWatch> memory_;
+  std::weak_ptr<StackDump> dump_;
 };
 
 }  // namespace hangdog::coordinator

@@ -7,6 +7,7 @@
 #include "proto/process.h"
 #include "proto/resource_words.h"
 #include "proto/words.h"
+#include "server/view/picture.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -108,6 +109,7 @@ void MemoryWatch::Look(const v1::WatchRequest& host, const Moment& now, Outbox& 
           trend ? DescribeTrend(host, pool, *trend) : DescribeBurst(host, pool, *burst);
       incident.add_advice(PoolAdvice(pool, host.memory().in_container()));
       if (outbox.agent_count() > 1) incident.add_evidence("This is on host " + host.host() + ".");
+      *incident.mutable_picture() = view::DrawMemory(host);
       incident.set_likely(true);
       incident.set_outcome("the job is left running");
       watched.number = outbox.Publish(

@@ -50,6 +50,7 @@ std::optional<v1::Incident> Sighting::Confirm(const job::Training& training,
   }
   v1::Incident incident = CompleteIncident(training, finding, stacks_);
   incident.mutable_attachments()->Add(attachments_.begin(), attachments_.end());
+  illustrator_.Illustrate(training, incident);
   return incident;
 }
 
@@ -70,6 +71,7 @@ void Sighting::AddStacks(const std::string& host, const v1::StackReply& reply) {
   if (awaited_replies_.erase(reply.request_id()) == 0) return;
   for (const auto& [id, stacks] : reply.processes()) stacks_[{host, id}] = stacks;
   std::ranges::copy(reply.attachments(), std::back_inserter(attachments_));
+  illustrator_.Add(host, reply);
 }
 
 }  // namespace hangdog::coordinator

@@ -12,6 +12,7 @@
 #include "server/coordinator/outbox.h"
 #include "server/diagnosis/diagnose.h"
 #include "server/diagnosis/stack_evidence.h"
+#include "server/view/illustration.h"
 
 namespace hangdog::coordinator {
 
@@ -39,6 +40,7 @@ class Sighting {
   std::map<int64_t, std::string> awaited_replies_;
   diagnosis::Stacks stacks_;
   std::vector<v1::Attachment> attachments_;
+  view::Illustrator illustrator_;
 };
 
 }  // namespace hangdog::coordinator

@@ -31,6 +31,8 @@ class Hub {
   absl::StatusOr<std::shared_ptr<Job>> Find(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_);
   // The most recently used first.
   absl::StatusOr<std::vector<ListedJob>> ListJobs(int64_t most) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Those in memory. Unlike Find, this does not keep them there.
+  std::vector<std::shared_ptr<Job>> LoadedJobs() ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Ends the waits that have run out, notices silence, and deletes old jobs. To be called about ten
   // times a second, from one thread.
@@ -47,7 +49,6 @@ class Hub {
 
   absl::StatusOr<Loaded*> Load(const std::string& name, bool may_add)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  std::vector<std::shared_ptr<Job>> LoadedJobs() ABSL_LOCKS_EXCLUDED(mutex_);
   void MarkUsed(const Job& job);
   void NoteUse() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Expire() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -97,7 +97,12 @@ absl::Status Check(const v1::Incident& incident) {
 std::string ToJson(const v1::Incident& incident) {
   v1::Incident copy = incident;
   copy.set_format_version(kFormatVersion);
-  return Print(copy);
+  copy.clear_picture();
+  std::string json = Print(copy);
+  if (!incident.has_picture()) return json;
+  // It is for programs, and indented it would bury what people read.
+  json.resize(json.rfind("\n}"));
+  return absl::StrCat(json, ",\n \"picture\": ", ToCompactJson(incident.picture()), "\n}\n");
 }
 
 std::string ToJson(const v1::IncidentList& list) {

@@ -1,2 +1,2 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-hangdog_library(rpc SOURCES ${sources} DEPS hub service)
+hangdog_library(rpc SOURCES ${sources} DEPS hub hub_view service)

@@ -33,6 +33,7 @@ class GrpcServer final : public Server {
     services_.push_back(MakeHealthService(names_, gate_));
     services_.push_back(MakeWatchService(hub, gate_));
     services_.push_back(MakeRendezvousService(hub, gate_));
+    services_.push_back(MakeViewService(hub, gate_));
 
     grpc::ServerBuilder builder;
     for (const ServicePointer& service : services_) builder.RegisterService(service.get());
@@ -63,9 +64,9 @@ class GrpcServer final : public Server {
   }
 
  private:
-  const std::vector<std::string> names_ = {"hangdog.v1.CoordinatorService",
-                                           "hangdog.v1.RendezvousService", "grpc.health.v1.Health",
-                                           "grpc.reflection.v1.ServerReflection"};
+  const std::vector<std::string> names_ = {
+      "hangdog.v1.CoordinatorService", "hangdog.v1.RendezvousService", "hangdog.v1.ViewService",
+      "grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"};
   const Gate gate_;
   std::vector<ServicePointer> services_;
   int port_ = 0;

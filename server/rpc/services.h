@@ -22,6 +22,7 @@ using ServicePointer = std::shared_ptr<grpc::Service>;
 
 ServicePointer MakeWatchService(hub::Hub& hub, const Gate& gate);
 ServicePointer MakeRendezvousService(hub::Hub& hub, const Gate& gate);
+ServicePointer MakeViewService(hub::Hub& hub, const Gate& gate);
 // `names` are the full names of all the server's services.
 ServicePointer MakeHealthService(const std::vector<std::string>& names, const Gate& gate);
 std::vector<ServicePointer> MakeReflectionServices(const std::vector<std::string>& names,

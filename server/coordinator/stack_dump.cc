@@ -1,0 +1,78 @@
+#include "server/coordinator/stack_dump.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "server/diagnosis/wording.h"
+
+namespace hangdog::coordinator {
+
+StackDump::StackDump(const job::JobState& state, Outbox& outbox) {
+  for (const bool solo : {false, true}) {
+    if (!empty()) break;
+    for (const job::Training& training : state.trainings()) {
+      if (training.solo != solo) continue;
+      for (const job::Member* member : training.Everyone()) {
+        Want(*member, solo ? role::kOther : role::kRank);
+      }
+    }
+  }
+  std::map<std::string, v1::StackRequest> requests;
+  for (const auto& [key, stacks] : processes_) {
+    if (state.hosts().at(key.host).heard()) requests[key.host].add_process_ids(key.id);
+  }
+  for (auto& [agent, request] : requests) {
+    awaited_.insert(outbox.RequestStacks(agent, std::move(request)));
+  }
+}
+
+void StackDump::Want(const job::Member& member, const char* role) {
+  const auto want = [&](const v1::Process& process, const char* its_role) {
+    if (process.has_exit() || member.host->last()) return;
+    v1::ProcessStacks& stacks = processes_[{member.key().host, process.id()}];
+    stacks.set_role(its_role);
+    stacks.set_host(member.host->host());
+    stacks.set_rank(member.rank);
+  };
+  want(*member.process, role);
+  for (const v1::Process* worker : member.workers) want(*worker, role::kWorker);
+}
+
+void StackDump::AddStacks(const std::string& agent, const v1::StackReply& reply) {
+  if (awaited_.erase(reply.request_id()) == 0) return;
+  illustrator_.Add(agent, reply);
+  for (const auto& [id, stacks] : reply.processes()) {
+    const auto wanted = processes_.find({agent, id});
+    if (wanted != processes_.end()) wanted->second.MergeFrom(stacks);
+  }
+}
+
+v1::TakeStacksResponse StackDump::Result() const {
+  std::vector<const v1::ProcessStacks*> answered;
+  std::set<std::string> silent;
+  for (const auto& [key, stacks] : processes_) {
+    if (stacks.source().empty()) {
+      silent.insert(stacks.host());
+    } else {
+      answered.push_back(&stacks);
+    }
+  }
+  std::ranges::stable_sort(answered, {}, &v1::ProcessStacks::rank);
+
+  v1::TakeStacksResponse result;
+  std::vector<const v1::Frame*> places;
+  for (const v1::ProcessStacks* stacks : answered) {
+    *result.add_processes() = *stacks;
+    for (const v1::ThreadStack& thread : stacks->threads()) {
+      places.push_back(&diagnosis::UserFrame(thread.frames()));
+    }
+  }
+  for (v1::SourceExcerpt& excerpt : illustrator_.ExcerptsFor(places)) {
+    *result.add_sources() = std::move(excerpt);
+  }
+  result.mutable_silent_hosts()->Add(silent.begin(), silent.end());
+  return result;
+}
+
+}  // namespace hangdog::coordinator

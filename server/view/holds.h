@@ -1,0 +1,45 @@
+// What holds each rank up. The ranks that wait in one collective share one Hold, so that the work
+// does not grow with the square of their number, as that of diagnosis::WaitGraph does.
+#ifndef HANGDOG_SERVER_VIEW_HOLDS_H_
+#define HANGDOG_SERVER_VIEW_HOLDS_H_
+
+#include <cstddef>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "server/job/training.h"
+
+namespace hangdog::view {
+
+struct Hold {
+  // The ranks that have yet to come.
+  std::vector<int> awaited;
+  // Fewer than all of them may do.
+  bool needs_only_some = false;
+};
+
+// A wait that has lasted too long to be just the time that a call takes.
+struct SettledWait {
+  const v1::Wait* wait = nullptr;
+  // An index into Holds::all.
+  size_t hold = 0;
+};
+
+struct Holds {
+  std::vector<Hold> all;
+  // Each member's longest, if it runs and has any.
+  std::map<const job::Member*, SettledWait> waits;
+};
+
+Holds FindHolds(const job::Training& training);
+
+// The same on all members of a group, and cheap however many there are.
+std::string GroupKey(const v1::Group& group);
+
+// The member's latest group of that name; null if it has none.
+const v1::Group* GroupNamed(const job::Member& member, const std::string& name);
+
+}  // namespace hangdog::view
+
+#endif  // HANGDOG_SERVER_VIEW_HOLDS_H_

@@ -1,0 +1,29 @@
+// What --webhook and --on-incident are told, and when.
+#ifndef HANGDOG_SERVER_VIEW_NOTIFICATION_H_
+#define HANGDOG_SERVER_VIEW_NOTIFICATION_H_
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "hangdog/v1/coordinator.pb.h"
+#include "hangdog/v1/view.pb.h"
+
+namespace hangdog::view {
+
+// An incident is revised several times as it develops, and most of that is no news. Not
+// thread-safe.
+class Notifier {
+ public:
+  // Nothing unless the incident is new, has another kind, severity or culprit, or has recovered.
+  std::optional<v1::Notification> Observe(const std::string& job, const v1::IncidentUpdate& update);
+
+ private:
+  // By job and number: what was last told.
+  std::map<std::pair<std::string, int>, std::string> told_;
+};
+
+}  // namespace hangdog::view
+
+#endif  // HANGDOG_SERVER_VIEW_NOTIFICATION_H_

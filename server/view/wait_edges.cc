@@ -1,0 +1,129 @@
+// The wait-for graph between sets of ranks. Cycles are looked for among the ranks themselves, since
+// folding can make one where there is none.
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "server/diagnosis/wording.h"
+#include "server/view/parts.h"
+
+namespace hangdog::view {
+namespace {
+
+constexpr size_t kMostEdges = 64;
+
+using Graph = std::vector<std::vector<size_t>>;
+
+// Each node comes after all that it leads to, cycles apart.
+std::vector<size_t> FinishingOrder(const Graph& graph) {
+  std::vector<size_t> order;
+  std::vector<bool> seen(graph.size());
+  std::vector<size_t> followed(graph.size());
+  for (size_t root = 0; root < graph.size(); ++root) {
+    if (seen[root]) continue;
+    seen[root] = true;
+    for (std::vector<size_t> path = {root}; !path.empty();) {
+      const size_t node = path.back();
+      if (followed[node] == graph[node].size()) {
+        order.push_back(node);
+        path.pop_back();
+      } else if (const size_t next = graph[node][followed[node]++]; !seen[next]) {
+        seen[next] = true;
+        path.push_back(next);
+      }
+    }
+  }
+  return order;
+}
+
+// Kosaraju's algorithm: two nodes get the same number if each leads to the other.
+std::vector<size_t> Components(const Graph& graph) {
+  Graph reversed(graph.size());
+  for (size_t node = 0; node < graph.size(); ++node) {
+    for (const size_t next : graph[node]) reversed[next].push_back(node);
+  }
+  const size_t none = graph.size();
+  std::vector<size_t> components(graph.size(), none);
+  const std::vector<size_t> order = FinishingOrder(graph);
+  for (const size_t root : std::views::reverse(order)) {
+    for (std::vector<size_t> open = {root}; !open.empty();) {
+      const size_t node = open.back();
+      open.pop_back();
+      if (components[node] != none) continue;
+      components[node] = root;
+      open.insert(open.end(), reversed[node].begin(), reversed[node].end());
+    }
+  }
+  return components;
+}
+
+std::string CallLabel(const v1::Wait& wait) {
+  const std::string name = diagnosis::WaitText(wait);
+  const bool numbered = wait.kind() == v1::WAIT_KIND_CALL && !diagnosis::IsMessage(wait.call());
+  return numbered ? absl::StrCat(name, " #", wait.call().number()) : name;
+}
+
+// For each hold, the positions in `standings` of the ranks that it awaits.
+Graph AwaitedStandings(const std::vector<Standing>& standings, const Holds& holds) {
+  Graph awaited(holds.all.size());
+  for (size_t hold = 0; hold < holds.all.size(); ++hold) {
+    for (const int rank : holds.all[hold].awaited) {
+      const auto found = std::ranges::lower_bound(standings, rank, {}, &Standing::rank);
+      if (found != standings.end() && found->rank == rank) {
+        awaited[hold].push_back(found - standings.begin());
+      }
+    }
+  }
+  return awaited;
+}
+
+}  // namespace
+
+void AddWaitEdges(const std::vector<Standing>& standings, const std::vector<int>& set_of,
+                  const Holds& holds, v1::Picture& picture) {
+  // The nodes are the standings and then the holds.
+  const Graph awaited = AwaitedStandings(standings, holds);
+  Graph graph(standings.size());
+  graph.insert(graph.end(), awaited.begin(), awaited.end());
+  for (size_t i = 0; i < standings.size(); ++i) {
+    const auto& wait = standings[i].wait;
+    if (wait && !holds.all[wait->hold].needs_only_some) graph[i] = {standings.size() + wait->hold};
+  }
+  const std::vector<size_t> components = Components(graph);
+
+  // For each hold, the sets that it awaits, and whether it is in a cycle with one of their ranks.
+  std::vector<std::map<int, bool>> awaited_sets(awaited.size());
+  for (size_t hold = 0; hold < awaited.size(); ++hold) {
+    for (const size_t other : awaited[hold]) {
+      awaited_sets[hold][set_of[other]] |= components[other] == components[standings.size() + hold];
+    }
+  }
+
+  std::map<std::pair<int, int>, v1::WaitEdge> edges;
+  for (size_t i = 0; i < standings.size(); ++i) {
+    const auto& wait = standings[i].wait;
+    if (!wait) continue;
+    const bool goes_round = components[i] == components[standings.size() + wait->hold];
+    for (const auto& [set, comes_back] : awaited_sets[wait->hold]) {
+      const auto [entry, is_new] = edges.try_emplace({set_of[i], set});
+      v1::WaitEdge& edge = entry->second;
+      if (is_new) edge.set_call(CallLabel(*wait->wait));
+      edge.set_waiter(set_of[i]);
+      edge.set_awaited(set);
+      edge.set_seconds(std::max(edge.seconds(), Rounded(standings[i].seconds)));
+      edge.set_in_cycle(edge.in_cycle() || (goes_round && comes_back));
+    }
+  }
+  for (const bool in_cycle : {true, false}) {
+    for (const auto& [sets, edge] : edges) {
+      if (edge.in_cycle() == in_cycle && std::cmp_less(picture.waits_size(), kMostEdges)) {
+        *picture.add_waits() = edge;
+      }
+    }
+  }
+  picture.set_waits_left_out(static_cast<int>(edges.size()) - picture.waits_size());
+}
+
+}  // namespace hangdog::view
