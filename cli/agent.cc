@@ -1,11 +1,15 @@
 #include "client/agent/agent.h"
 
 #include <cstdlib>
+#include <functional>
 #include <memory>
 
+#include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/console_announcer.h"
 #include "cli/flags.h"
+#include "cli/incident_hooks.h"
+#include "cli/signpost.h"
 #include "cli/watch_flags.h"
 #include "client/platform/clock.h"
 #include "client/platform/parent_channel.h"
@@ -63,7 +67,18 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
     if (embedded) return connect::Connection(embedded->server->Connect(), "");
     return connect::Connection::Open(flags.coordinator);
   };
-  ConsoleAnnouncer announcer(flags.report_dir, arguments.run_dir);
+  const std::string job = flags.job.empty() ? hub::kDefaultJob : flags.job;
+  const Directions directions{arguments.root_pid, job, flags.coordinator};
+  const absl::StatusOr<Signpost> signpost =
+      embedded ? Signpost::ToHub(arguments.run_dir, directions, *embedded->hub)
+               : Signpost::To(arguments.run_dir, directions);
+  if (!signpost.ok()) {
+    ShowNotice(
+        absl::StrCat("hangdog status will not find this job: ", signpost.status().message()));
+  }
+  IncidentHooks hooks(flags.hooks);
+  ConsoleAnnouncer announcer(flags.report_dir, arguments.run_dir,
+                             std::bind_front(&IncidentHooks::Notify, &hooks, job));
   agent::RunAgent({.run_dir = arguments.run_dir,
                    .root_pid = arguments.root_pid,
                    .native_stacks = flags.native_stacks,
@@ -72,6 +87,7 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
                    .watch = OptionsOf(flags),
                    .shares_coordinator = !embedded},
                   agent::CoordinatorLink::Over(dial), announcer);
+  hooks.Finish();
   // Threads may still be reading stacks or asking a driver, and the user waits for this exit.
   std::_Exit(0);
 }

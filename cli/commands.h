@@ -27,6 +27,9 @@ void AddToken(CLI::App& app);
 
 void AddPing(CLI::App& app, int& exit_status);
 
+// Adds `dump` too.
+void AddStatus(CLI::App& app, int& exit_status);
+
 void AddReport(CLI::App& app, int& exit_status);
 
 void AddExplain(CLI::App& app, int& exit_status);

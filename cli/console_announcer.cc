@@ -47,6 +47,7 @@ void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
     if (is_news || quiet_since) stderr_size_ = platform::StderrFileSize();
   }
   before = report::Headline(incident);
+  listener_(update, saved.value_or(""));
 }
 
 void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -21,9 +22,15 @@ void ShowNotice(absl::string_view text);
 
 class ConsoleAnnouncer final : public agent::Announcer {
  public:
+  // Called after each announcement, with an empty path if the incident could not be saved.
+  using Listener = std::function<void(const v1::IncidentUpdate&, const std::filesystem::path&)>;
+
   // Fatal incidents are also left in `run_dir`, as verdict-N.json, for hangdog.spawn to raise.
-  ConsoleAnnouncer(std::filesystem::path report_dir, std::filesystem::path run_dir)
-      : folder_(std::move(report_dir)), run_dir_(std::move(run_dir)) {}
+  ConsoleAnnouncer(std::filesystem::path report_dir, std::filesystem::path run_dir,
+                   Listener listener)
+      : folder_(std::move(report_dir)),
+        run_dir_(std::move(run_dir)),
+        listener_(std::move(listener)) {}
 
   void Announce(const v1::IncidentUpdate& update) override;
   void Notice(std::string_view text) override;
@@ -35,6 +42,7 @@ class ConsoleAnnouncer final : public agent::Announcer {
 
   report::IncidentFolder folder_;
   std::filesystem::path run_dir_;
+  Listener listener_;
   // By number, as Headline gives them.
   std::map<int, v1::Incident> shown_;
   std::set<std::string, std::less<>> notices_;

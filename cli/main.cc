@@ -37,6 +37,7 @@ int Main(std::vector<std::string> arguments) {
   app.require_subcommand(0, 1);
   int exit_status = 0;
   AddRun(app, arguments, exit_status);
+  AddStatus(app, exit_status);
   AddDoctor(app, exit_status);
   AddExplain(app, exit_status);
   AddReport(app, exit_status);

@@ -6,6 +6,7 @@
 #include "cli/console_announcer.h"
 #include "cli/flags.h"
 #include "cli/incident_archive.h"
+#include "cli/incident_hooks.h"
 #include "client/connect/secrets.h"
 #include "client/platform/clock.h"
 #include "client/platform/stop_request.h"
@@ -27,6 +28,7 @@ struct ServeFlags {
   std::string state_dir;
   connect::SecretFiles files;
   absl::Duration keep_jobs = absl::Hours(30 * 24);
+  HookFlags hooks;
 };
 
 rpc::ServerOptions ServerOptionsOf(const ServeFlags& flags, const Address& address) {
@@ -66,12 +68,14 @@ void Serve(const ServeFlags& flags) {
   Require(database.status());
 
   IncidentArchive archive(state_folder / "reports");
+  IncidentHooks hooks(flags.hooks);
   hub::Hub hub(*std::move(database),
                {.monotonic_clock = platform::MonotonicNow,
                 .keep_jobs = flags.keep_jobs,
                 .on_incident =
                     [&](const hub::Job& job, const v1::IncidentUpdate& update) {
-                      archive.Announce(job.id(), job.name(), update);
+                      hooks.Notify(job.name(), update,
+                                   archive.Announce(job.id(), job.name(), update));
                     },
                 .on_expiry = [&](const state::JobEntry& job) { archive.Remove(job.id); },
                 .on_error = [](const absl::Status& error) { ShowNotice(error.message()); }});
@@ -89,6 +93,7 @@ void Serve(const ServeFlags& flags) {
     absl::SleepFor(kTick);
     hub.Tick();
   }
+  hooks.Finish();
 }
 
 }  // namespace
@@ -113,6 +118,7 @@ void AddServe(CLI::App& app) {
   AddPath(*serve, "--tls-key", "FILE", "That certificate's key", files.tls_key);
   AddPath(*serve, "--tls-ca", "FILE", "Let in only hosts whose certificates this one has signed",
           files.tls_ca);
+  AddHookFlags(*serve, flags->hooks);
   serve->callback([flags] { Serve(*flags); });
 }
 

@@ -26,6 +26,7 @@ void AddWatchFlags(CLI::App& command, WatchFlags& flags) {
            });
   AddConnectFlags(command, flags.coordinator);
   AddJobFlag(command, "The job's name at the coordinator, the same on all its hosts", flags.job);
+  AddHookFlags(command, flags.hooks);
 }
 
 absl::Status CheckWatchFlags(const WatchFlags& flags) {
@@ -57,6 +58,11 @@ std::vector<std::string> ToArguments(const WatchFlags& flags) {
   add("--tls-ca", flags.coordinator.files.tls_ca);
   add("--tls-cert", flags.coordinator.files.tls_cert);
   add("--tls-key", flags.coordinator.files.tls_key);
+  // Other users can read arguments, so a secret that came in a variable stays there.
+  if (platform::GetVariable("HANGDOG_WEBHOOK") != flags.hooks.webhook)
+    add("--webhook", flags.hooks.webhook);
+  if (platform::GetVariable("HANGDOG_ON_INCIDENT") != flags.hooks.command)
+    add("--on-incident", flags.hooks.command);
   return arguments;
 }
 

@@ -9,6 +9,7 @@
 #include "CLI/App.hpp"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "cli/hook_flags.h"
 #include "client/connect/connection.h"
 
 namespace hangdog::cli {
@@ -28,6 +29,7 @@ struct WatchFlags {
   // With no address, the agent has a coordinator of its own.
   connect::Endpoint coordinator;
   std::string job;
+  HookFlags hooks;
 };
 
 // Each flag can also be given as a HANGDOG_* variable. `flags` must outlive the parsing.
@@ -36,7 +38,7 @@ void AddWatchFlags(CLI::App& command, WatchFlags& flags);
 // Whether they go together, and their files can be read.
 absl::Status CheckWatchFlags(const WatchFlags& flags);
 
-// The arguments that are parsed as `flags`, whatever the environment holds.
+// The arguments that are parsed as `flags` by a child with this process's environment.
 std::vector<std::string> ToArguments(const WatchFlags& flags);
 
 }  // namespace hangdog::cli

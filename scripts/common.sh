@@ -154,3 +154,24 @@ build_hangdog_and_tests() {
   need_packages libgtest-dev libgmock-dev libbenchmark-dev
   build_hangdog -DHANGDOG_BUILD_TESTS=ON
 }
+
+# Sets $promtool. The package is only unpacked, since installing it would start a service.
+need_promtool() {
+  local folder=$cache/prometheus
+  promtool=$(command -v promtool) && return 0
+  # shellcheck disable=SC2034 # For the caller.
+  promtool=$folder/usr/bin/promtool
+  [[ -e $folder.ready ]] || ! command -v apt-get >/dev/null && return 0
+  say "Unpacking promtool in $folder"
+  # With lists of its own, this needs no root and does not depend on the machine's being fresh.
+  local apt=(apt-get -qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder/lists"
+    -o "APT::Sandbox::User=$(id -un)")
+  rm -rf "$folder"
+  mkdir -p "$folder/lists/partial"
+  "${apt[@]}" update || true
+  # Newer releases have it in a package of its own.
+  (cd "$folder" && { "${apt[@]}" download promtool 2>/dev/null || "${apt[@]}" download prometheus; })
+  dpkg-deb --fsys-tarfile "$folder"/*.deb | tar -x -C "$folder" ./usr/bin/promtool
+  rm -rf "$folder/lists" "$folder"/*.deb
+  touch "$folder.ready"
+}

@@ -54,8 +54,10 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
                                              " to a folder that can be written"));
 }
 
+std::vector<fs::path> RunFolderPlaces() { return Places(0); }
+
 void SweepRunFolders() {
-  for (const fs::path& place : Places(0)) OwnedFolder::Sweep(place, kRunFolderPrefix);
+  for (const fs::path& place : RunFolderPlaces()) OwnedFolder::Sweep(place, kRunFolderPrefix);
 }
 
 bool IsBelowAnotherRun() {

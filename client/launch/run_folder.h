@@ -2,7 +2,9 @@
 #ifndef HANGDOG_CLIENT_LAUNCH_RUN_FOLDER_H_
 #define HANGDOG_CLIENT_LAUNCH_RUN_FOLDER_H_
 
+#include <filesystem>
 #include <memory>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "client/platform/owned_folder.h"
@@ -14,6 +16,9 @@ inline constexpr const char* kRunFolderPrefix = "hangdog-";
 
 // In memory if there is plenty, else among the temporary files.
 absl::StatusOr<std::unique_ptr<platform::OwnedFolder>> MakeRunFolder();
+
+// Wherever a run may have made its folder.
+std::vector<std::filesystem::path> RunFolderPlaces();
 
 // Removes the folders of this user's runs that were killed outright.
 void SweepRunFolders();

@@ -1,0 +1,34 @@
+// The views of a coordinator in another process.
+#ifndef HANGDOG_CLI_REMOTE_SOURCE_H_
+#define HANGDOG_CLI_REMOTE_SOURCE_H_
+
+#include <string>
+#include <utility>
+
+#include "client/connect/connection.h"
+#include "server/view/source.h"
+
+namespace hangdog::cli {
+
+// Each call connects anew, so it rides out a coordinator that restarts or moves.
+class RemoteSource final : public view::Source {
+ public:
+  // With `only_job`, no other is listed or can be asked for.
+  explicit RemoteSource(connect::Endpoint endpoint, std::string only_job = "")
+      : endpoint_(std::move(endpoint)), only_job_(std::move(only_job)) {}
+
+  absl::StatusOr<v1::ListJobsResponse> ListJobs() override;
+  absl::StatusOr<v1::JobView> GetJob(const std::string& job) override;
+  absl::StatusOr<v1::Incident> GetIncident(const std::string& job, int number) override;
+  absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& job) override;
+
+ private:
+  absl::Status Admit(const std::string& job) const;
+
+  const connect::Endpoint endpoint_;
+  const std::string only_job_;
+};
+
+}  // namespace hangdog::cli
+
+#endif  // HANGDOG_CLI_REMOTE_SOURCE_H_

@@ -1,0 +1,12 @@
+#include <unistd.h>
+
+#include "client/platform/subprocess.h"
+#include "client/platform/terminal.h"
+
+namespace hangdog::platform {
+
+bool PrepareStdoutForEscapes() {
+  return isatty(STDOUT_FILENO) == 1 && GetVariable("TERM") != "dumb";
+}
+
+}  // namespace hangdog::platform

@@ -1,0 +1,50 @@
+# Example rules. The thresholds are a starting point.
+groups:
+  - name: hangdog
+    rules:
+      - alert: HangdogJobFailed
+        expr: hangdog_job_failed == 1
+        labels:
+          severity: critical
+        annotations:
+          summary: "Job {{ $labels.job_name }} has hung or crashed"
+
+      - alert: HangdogJobStalled
+        expr: hangdog_job_longest_wait_seconds > 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "Ranks of job {{ $labels.job_name }} have waited {{ $value | humanizeDuration }}"
+
+      - alert: HangdogHostLost
+        expr: hangdog_job_ranks{state="lost"} > 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} ranks of job {{ $labels.job_name }} are on a silent host"
+
+      - alert: HangdogStraggler
+        expr: hangdog_job_straggler_lost_ratio > 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Job {{ $labels.job_name }} loses {{ $value | humanizePercentage }} of its time to one rank"
+
+      # torch keeps the GPU memory that it has used once, so a full GPU is normal.
+      - alert: HangdogMemoryNearlyFull
+        expr: hangdog_job_memory_used_ratio{kind!="GPU"} > 0.95
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Job {{ $labels.job_name }} is at {{ $value | humanizePercentage }} of its {{ $labels.kind }}"
+
+      - alert: HangdogCoordinatorDown
+        expr: up{job="hangdog"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The coordinator at {{ $labels.instance }} does not answer"

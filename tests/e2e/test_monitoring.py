@@ -1,0 +1,106 @@
+"""--webhook, --on-incident, and what Prometheus is given."""
+
+import http.server
+import json
+import threading
+
+import pytest
+
+from harness import HANGDOG, SOON
+
+MISMATCH = """
+    def worker(rank):
+        dist.barrier() if rank == 0 else dist.all_reduce(torch.ones(1))
+    launch(worker, ranks=3)
+"""
+HELD = """
+    def worker(rank):
+        while rank == 1 and not os.path.exists("go"): time.sleep(1)
+        dist.barrier()
+    launch(worker)
+"""
+SECRET = "s3cr3t"
+
+
+class Receiver(http.server.ThreadingHTTPServer):
+    """Answers with each of `statuses` in turn, and then with 200. None is no answer."""
+
+    def __init__(self):
+        self.statuses, self.posts, self.closing = [], [], threading.Event()
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}/hook/{SECRET}?key={SECRET}"
+
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.server.posts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        if status is None:
+            self.server.closing.wait()
+        else:
+            self.send_response(status)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        yield server
+        server.closing.set()
+        server.shutdown()
+
+
+def test_hooks_finish_though_the_job_has_ended_and_the_path_is_data(train, receiver, tmp_path):
+    receiver.statuses = [503]
+    folder = "a b'\"; touch pwned; $(touch pwned)"
+    flags = ("--report-dir", folder, "--on-incident", "sleep 2; cp -t .")
+    job = train(MISMATCH, flags=flags, env={"HANGDOG_WEBHOOK": receiver.url})
+    assert job.wait() == 124
+    assert json.loads((tmp_path / "incident-001.json").read_text())["kind"] == "mismatch"
+    assert not (tmp_path / "pwned").exists()
+    refused, taken = receiver.posts
+    assert refused == taken
+    assert (taken["event"], taken["incident"]["culprit_ranks"]) == ("reported", [0])
+    assert taken["path"] == str(tmp_path / folder / "incident-001.json")
+    assert taken["text"].startswith("hangdog: fatal: rank 0 called barrier")
+
+
+def test_hooks_that_hang_hold_up_nothing_and_are_cut_off(train, receiver):
+    receiver.statuses = [None] * 3
+    job = train(MISMATCH, flags=("--webhook", receiver.url, "--on-incident", "sleep 600; echo"))
+    assert job.wait() == 124
+    assert job.stderr.index("stopped the job") < job.stderr.index("--webhook was cut off")
+    assert "--on-incident was cut off" in job.stderr
+    assert "no longer watched" not in job.stderr
+    assert SECRET not in job.stderr
+    job.assert_nothing_left()
+
+
+def test_serve_tells_of_a_warning_and_its_end_and_of_hooks_that_fail(train, serve, receiver):
+    receiver.statuses = [403]
+    command = 'echo "$HANGDOG_JOB $HANGDOG_EVENT $1" >>told; echo no mail >&2; exit 3'
+    coordinator = serve("--webhook", receiver.url, "--on-incident", command)
+    job = train(HELD, flags=(*coordinator.flags("bert"), *SOON))
+    coordinator.job.wait_for_output("--webhook failed for incident 1")
+    coordinator.job.wait_for_output(
+        "--on-incident failed for incident 1: it exited with status 3: no mail"
+    )
+    (job.folder / "go").touch()
+    assert job.wait() == 0
+    assert coordinator.job.stop() == 0
+    assert [post["event"] for post in receiver.posts] == ["reported", "recovered"]
+    path = receiver.posts[0]["path"]
+    assert (job.folder / "told").read_text() == f"bert reported {path}\nbert recovered {path}\n"
+    assert SECRET not in coordinator.job.stderr
+
+
+@pytest.mark.parametrize("command", [("run", "true"), ("serve",)])
+def test_a_bad_webhook_is_refused_without_showing_it(start, command):
+    job = start(
+        HANGDOG, command[0], f"--webhook=ftp://user:{SECRET}@127.0.0.1/{SECRET}", *command[1:]
+    )
+    assert job.wait() == 125
+    assert "--webhook" in job.stderr
+    assert SECRET not in job.stderr
