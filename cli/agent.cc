@@ -9,6 +9,8 @@
 #include "cli/console_announcer.h"
 #include "cli/flags.h"
 #include "cli/incident_hooks.h"
+#include "cli/page.h"
+#include "cli/remote_source.h"
 #include "cli/signpost.h"
 #include "cli/watch_flags.h"
 #include "client/platform/clock.h"
@@ -17,6 +19,7 @@
 #include "server/hub/hub.h"
 #include "server/rpc/server.h"
 #include "server/state/schema.h"
+#include "server/view/hub_source.h"
 
 namespace hangdog::cli {
 namespace {
@@ -42,6 +45,34 @@ struct Embedded {
 
   std::unique_ptr<hub::Hub> hub;
   std::unique_ptr<rpc::Server> server;
+};
+
+// The page of `run --http`. A job must not fail for the lack of one, so an error is only told.
+class Page {
+ public:
+  Page(const WatchFlags& flags, const std::optional<Embedded>& embedded) {
+    if (flags.http.empty()) return;
+    if (embedded) {
+      source_ = std::make_unique<view::HubSource>(*embedded->hub);
+    } else {
+      source_ = std::make_unique<RemoteSource>(flags.coordinator, flags.job);
+    }
+    // The TLS files of `run` are a client's.
+    auto shown = ShowPage(*source_, flags.http, {.token = flags.coordinator.files.token});
+    if (shown.ok()) {
+      server_ = *std::move(shown);
+    } else {
+      ShowNotice(absl::StrCat(shown.status().message(), ". The job is watched without it."));
+    }
+  }
+
+  void AwaitLastLook() {
+    if (server_) server_->AwaitLastLook();
+  }
+
+ private:
+  std::unique_ptr<view::Source> source_;
+  std::unique_ptr<web::PageServer> server_;
 };
 
 v1::WatchOptions OptionsOf(const WatchFlags& flags) {
@@ -76,6 +107,7 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
     ShowNotice(
         absl::StrCat("hangdog status will not find this job: ", signpost.status().message()));
   }
+  Page page(flags, embedded);
   IncidentHooks hooks(flags.hooks);
   ConsoleAnnouncer announcer(flags.report_dir, arguments.run_dir,
                              std::bind_front(&IncidentHooks::Notify, &hooks, job));
@@ -87,6 +119,7 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
                    .watch = OptionsOf(flags),
                    .shares_coordinator = !embedded},
                   agent::CoordinatorLink::Over(dial), announcer);
+  page.AwaitLastLook();
   hooks.Finish();
   // Threads may still be reading stacks or asking a driver, and the user waits for this exit.
   std::_Exit(0);

@@ -8,6 +8,7 @@
 #include "client/launch/duration.h"
 #include "client/platform/subprocess.h"
 #include "proto/address.h"
+#include "server/web/page_address.h"
 
 namespace hangdog::cli {
 namespace {
@@ -59,6 +60,14 @@ CLI::Option* AddAddress(CLI::App& command, const std::string& flag, const std::s
                     return address.ok();
                   })
       ->default_str(target);
+}
+
+CLI::Option* AddHttpFlag(CLI::App& command, std::string& target) {
+  return AddValue(command, "--http", "HOST:PORT", "Show a live web page and /metrics there",
+                  "HOST:PORT, such as 127.0.0.1:8080", [&target](const std::string& value) {
+                    target = value;
+                    return web::CheckPageAddress(value, /*has_token=*/true).ok();
+                  });
 }
 
 CLI::Option* AddDuration(CLI::App& command, const std::string& flag, const std::string& help,

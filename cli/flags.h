@@ -25,6 +25,8 @@ CLI::Option* AddPath(CLI::App& command, const std::string& flag, const std::stri
 // HOST:PORT
 CLI::Option* AddAddress(CLI::App& command, const std::string& flag, const std::string& help,
                         std::string& target);
+// --http HOST:PORT, whose port has no default.
+CLI::Option* AddHttpFlag(CLI::App& command, std::string& target);
 // An infinite duration means never.
 CLI::Option* AddDuration(CLI::App& command, const std::string& flag, const std::string& help,
                          absl::Duration& target);

@@ -7,6 +7,7 @@
 #include "cli/flags.h"
 #include "cli/incident_archive.h"
 #include "cli/incident_hooks.h"
+#include "cli/page.h"
 #include "client/connect/secrets.h"
 #include "client/platform/clock.h"
 #include "client/platform/stop_request.h"
@@ -15,6 +16,7 @@
 #include "server/hub/hub.h"
 #include "server/rpc/server.h"
 #include "server/state/schema.h"
+#include "server/view/hub_source.h"
 
 namespace hangdog::cli {
 namespace {
@@ -29,6 +31,7 @@ struct ServeFlags {
   connect::SecretFiles files;
   absl::Duration keep_jobs = absl::Hours(30 * 24);
   HookFlags hooks;
+  std::string http;
 };
 
 rpc::ServerOptions ServerOptionsOf(const ServeFlags& flags, const Address& address) {
@@ -86,6 +89,9 @@ void Serve(const ServeFlags& flags) {
         ": the port may be in use, or the address not this machine's; choose another with --listen",
         options.tls_cert.empty() ? "" : ". Or --tls-key does not belong to --tls-cert"));
   }
+  view::HubSource source(hub);
+  const auto page = flags.http.empty() ? nullptr : ShowPage(source, flags.http, flags.files);
+  Require(page.status());
   address.port = (*server)->port();
   ShowNotice("listening on " + address.text());
   ShowNotice("keeping state and incidents in " + state_folder.string());
@@ -119,6 +125,7 @@ void AddServe(CLI::App& app) {
   AddPath(*serve, "--tls-ca", "FILE", "Let in only hosts whose certificates this one has signed",
           files.tls_ca);
   AddHookFlags(*serve, flags->hooks);
+  AddHttpFlag(*serve, flags->http);
   serve->callback([flags] { Serve(*flags); });
 }
 

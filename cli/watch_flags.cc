@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/connect_flags.h"
 #include "cli/flags.h"
+#include "server/web/page_address.h"
 
 namespace hangdog::cli {
 
@@ -27,9 +28,14 @@ void AddWatchFlags(CLI::App& command, WatchFlags& flags) {
   AddConnectFlags(command, flags.coordinator);
   AddJobFlag(command, "The job's name at the coordinator, the same on all its hosts", flags.job);
   AddHookFlags(command, flags.hooks);
+  AddHttpFlag(command, flags.http);
 }
 
 absl::Status CheckWatchFlags(const WatchFlags& flags) {
+  if (!flags.http.empty()) {
+    absl::Status status = web::CheckPageAddress(flags.http, !flags.coordinator.files.token.empty());
+    if (!status.ok()) return status;
+  }
   if (flags.coordinator.address.empty())
     return connect::ReadSecrets(flags.coordinator.files).status();
   if (flags.job.empty()) {
@@ -54,6 +60,7 @@ std::vector<std::string> ToArguments(const WatchFlags& flags) {
   if (flags.gpus_per_rank > 0) add("--gpus-per-rank", absl::StrCat(flags.gpus_per_rank));
   add("--coordinator", flags.coordinator.address);
   add("--job", flags.job);
+  add("--http", flags.http);
   add("--token-file", flags.coordinator.files.token);
   add("--tls-ca", flags.coordinator.files.tls_ca);
   add("--tls-cert", flags.coordinator.files.tls_cert);

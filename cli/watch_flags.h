@@ -30,6 +30,8 @@ struct WatchFlags {
   connect::Endpoint coordinator;
   std::string job;
   HookFlags hooks;
+  // Where the live page listens; empty for none.
+  std::string http;
 };
 
 // Each flag can also be given as a HANGDOG_* variable. `flags` must outlive the parsing.

@@ -13,10 +13,10 @@ class Coordinator:
         self.address = "127.0.0.1:0"
         self.start()
 
-    def start(self):
+    def start(self, *more_flags):
         """After the first time, on the same port and with the same state."""
         place = ("--listen", self.address, "--state-dir", self.state_dir)
-        self.job = self._start(HANGDOG, "serve", *place, *self._flags)
+        self.job = self._start(HANGDOG, "serve", *place, *self._flags, *more_flags)
 
         def find():
             return re.search(r"listening on (\S+)\n", self.job.stderr)

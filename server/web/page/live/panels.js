@@ -107,21 +107,32 @@ export function jobsCard(jobs) {
   );
 }
 
-// The verdict of a job that has no open incident.
-export function calmCard({ summary, trainings }) {
-  const [straggler] = trainings.flatMap(({ stragglers }) => stragglers);
-  const slow = straggler
-    ? `, but the others lose ${percentText(straggler.lost_share)} of their time to rank ${straggler.rank}`
-    : "";
+function runningHeadline({ incidents, trainings }) {
+  const fine = incidents.length > 0 ? "no incident is open" : "no hang or crash has been found";
+  const [slow] = trainings.flatMap(({ stragglers }) => stragglers);
+  if (!slow) return fine;
+  return `${fine}, but rank ${slow.rank} costs the others ${percentText(slow.lost_share)} of their time`;
+}
+
+// The verdict of a job that has no incident to show.
+export function calmCard(job) {
+  const { state, verdict, ranks } = job.summary;
   const [headline, more] = {
     starting: ["waiting for the ranks to start", "They appear here as they join the training."],
-    ended: ["the job has ended", "hangdog found nothing fatal."],
-  }[summary.state] ?? [
-    `no hang or crash has been found${slow}`,
-    `hangdog is watching ${counted(summary.ranks, "rank")}, and will say here what goes wrong.`,
-  ];
-  const { tone } = JOB_STATES.get(summary.state);
-  return verdictFrame("verdict", tone, jobBadge(summary), headline, quiet(more));
+    running: [
+      runningHeadline(job),
+      `hangdog is watching ${counted(ranks, "rank")}, and will say here what goes wrong.`,
+    ],
+    ended: ["the job has ended", ""],
+  }[state] ?? ["", ""];
+  const { tone } = JOB_STATES.get(state);
+  return verdictFrame(
+    "verdict",
+    tone,
+    jobBadge(job.summary),
+    verdict || headline,
+    more && quiet(more),
+  );
 }
 
 export function momentTabs(job) {
@@ -137,9 +148,11 @@ export function momentTabs(job) {
 }
 
 export function liveStacksCard(job) {
-  const { forest, time, busy, error } = session.stacks.get(job) ?? {};
+  const { busy, error, ...taken } = session.stacks.get(job) ?? {};
   const { page } = session;
   const kept = page?.stacks.trees.length > 0 ? page.stacks : undefined;
+  // An incident that came after the button was pressed has the newer stacks.
+  const { forest, time } = kept && taken.after !== page.number ? {} : taken;
   const state = [
     busy && "Taking them…",
     error,

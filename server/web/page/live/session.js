@@ -28,10 +28,8 @@ export function linkTo(job, view) {
 function chooseIncident(job, view) {
   const named = job.incidents.find(({ number }) => `${number}` === view);
   if (named) return { entry: named, past: true };
-  const fatal = ({ incident }) => incident.severity === "fatal";
-  const open = job.incidents.filter((entry) => entry.open);
-  const last = job.summary.state === "ended" ? job.incidents.find(fatal) : undefined;
-  const entry = open.find(fatal) ?? open[0] ?? last;
+  const { verdict } = job.summary;
+  const entry = job.incidents.find(({ incident }) => verdict && incident.summary === verdict);
   // Once its ranks are ended, a job's present says little.
   const alive = ({ state }) => !["failed", "finished", "missing"].includes(state);
   const over = !job.trainings.some(({ sets }) => sets.some(alive));
@@ -91,7 +89,7 @@ export async function takeStacks(job) {
   redraw();
   try {
     const forest = await askJson("api/stacks", { job }, { method: "POST", seconds: 60 });
-    session.stacks.set(job, { forest, time: new Date() });
+    session.stacks.set(job, { forest, time: new Date(), after: session.page?.number });
   } catch (error) {
     session.stacks.set(job, { ...before, error: whyFailed(error) });
   }

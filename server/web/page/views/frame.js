@@ -36,9 +36,12 @@ export function remember(storage, key, value) {
   }
 }
 
+const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+systemIsDark.addEventListener("change", () => redraw());
+
 function themeButton() {
   const root = document.documentElement;
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+  const system = systemIsDark.matches ? "dark" : "light";
   const chosen = root.dataset.theme || recall("localStorage", "theme");
   if (chosen) root.dataset.theme = chosen;
   const other = (chosen || system) === "dark" ? "light" : "dark";

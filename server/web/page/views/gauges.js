@@ -1,6 +1,6 @@
 // Memory against its limits, and the ranks that cost the others time.
 import { el } from "./dom.js";
-import { card, firstFew, quiet } from "./parts.js";
+import { card, firstFew, notShown, quiet } from "./parts.js";
 import { toneBadge } from "./verdict.js";
 import { bytesText, capitalized, counted, percentText, secondsText } from "./words.js";
 
@@ -40,7 +40,7 @@ export function memoryCard(id, { memory, memory_left_out: leftOut }) {
     "How much is in use, against its limit. The fullest comes first.",
     memory.length === 0 && quiet("No figures are known."),
     firstFew(id, memory, 4, (some) => some.map(memoryGauge)),
-    leftOut > 0 && quiet(`There is no room for ${leftOut.toLocaleString("en")} emptier ones.`),
+    notShown(leftOut, "emptier one"),
   );
 }
 

@@ -127,7 +127,10 @@ export function rankGrid(id, sets) {
   const blocks = blocksOf(sets, 0, sets.length, size);
   const shape = gridShape(blocks.length);
   const whole = cellGrid({ id: `${id}-grid`, label: "Ranks", blocks, ...shape, ...common });
-  if (size === 1) return whole;
+  if (size === 1) {
+    const hint = "Each square is one rank. The number beside a row is its first rank.";
+    return [whole, shape.look === "dots" && el("p", { class: "hint" }, hint)];
+  }
   const { first, last } = blocks[Math.floor(chosen / size)];
   const label = `Ranks ${first}-${last}`;
   const inside = { blocks: blocksOf(sets, first, last + 1, 1), look: "numbers", columns: 16 };

@@ -1,6 +1,6 @@
 // The pieces that several views are made of.
 import { el, redraw } from "./dom.js";
-import { placeText } from "./words.js";
+import { counted, placeText } from "./words.js";
 
 // Each state has a sign as well as a colour. The most telling come first.
 export const RANK_STATES = new Map([
@@ -8,7 +8,7 @@ export const RANK_STATES = new Map([
   ["lost", { sign: "⊘", means: "its machine has gone silent" }],
   ["frozen", { sign: "✱", means: "its process does not run at all" }],
   ["missing", { sign: "?", means: "no process is known for it" }],
-  ["idle", { sign: "z", means: "shows no sign of work" }],
+  ["idle", { sign: "◇", means: "shows no sign of work" }],
   ["starting", { sign: "○", means: "has not joined the others yet" }],
   ["finished", { sign: "✓", means: "has ended without an error" }],
   ["working", { sign: "►", means: "computes, reads or writes" }],
@@ -42,6 +42,10 @@ export function placeCode(place) {
 
 export function quiet(...text) {
   return el("p", { class: "quiet" }, text);
+}
+
+export function notShown(count, noun) {
+  return count > 0 && quiet(`Not shown: ${counted(count, noun)}.`);
 }
 
 export function bullets(sentences) {

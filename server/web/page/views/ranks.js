@@ -119,7 +119,7 @@ function setsTable(sets) {
     unbroken(spreadText(set.cpu_cores, percentText)),
     unbroken(memoryText(set.memory_bytes)),
   ];
-  const headings = ["Who", "State", "How long", "Latest collective", "Line", "CPU", "Memory"];
+  const headings = ["Who", "State", "How long", "Latest call", "Line", "CPU", "Memory"];
   return table("Ranks that are alike", headings, sets.map(row));
 }
 

@@ -1,7 +1,7 @@
 // The latest collectives of each group: a row for each set of like ranks, a column for each call.
 import { el } from "./dom.js";
-import { blameBadge, card, firstFew, quiet, scroller, sign } from "./parts.js";
-import { briefRanksText, capitalized, counted, placeText, ranksText } from "./words.js";
+import { blameBadge, card, firstFew, notShown, quiet, scroller, sign } from "./parts.js";
+import { briefRanksText, capitalized, placeText, ranksText } from "./words.js";
 
 const CALL_STATES = new Map([
   ["done", { sign: "✓", word: "done" }],
@@ -66,8 +66,7 @@ function timelineTable(timeline, sets) {
     { class: "timeline" },
     el("p", {}, el("strong", {}, capitalized(timeline.group)), ". ", divergenceText(timeline)),
     scroller(`Collectives of ${timeline.group}`, calls),
-    timeline.ranks_left_out > 0 &&
-      quiet(`There is no room for ${counted(timeline.ranks_left_out, "more rank")}.`),
+    notShown(timeline.ranks_left_out, "more rank"),
   );
 }
 
@@ -79,6 +78,6 @@ export function timelineCard(id, { sets, timelines, timelines_left_out: leftOut 
       "order. The newest is on the right.",
     timelines.length === 0 && quiet("None has been made yet."),
     firstFew(id, timelines, 2, (some) => some.map((each) => timelineTable(each, sets))),
-    leftOut > 0 && quiet(`There is no room for ${counted(leftOut, "more group")}.`),
+    notShown(leftOut, "more group"),
   );
 }

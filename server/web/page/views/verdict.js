@@ -6,7 +6,7 @@ import { capitalized, placeText, ranksText, timeText } from "./words.js";
 
 const KIND_TITLES = new Map([
   ["mismatch", "The ranks are out of step"],
-  ["deadlock", "Ranks wait for each other"],
+  ["deadlock", "A deadlock"],
   ["collective_stalled", "No data moves between the ranks"],
   ["rank_stuck", "A rank keeps the others waiting"],
   ["rank_frozen", "A rank has stopped running"],
@@ -82,6 +82,11 @@ function codePlaces(id, incident, sources) {
   return [el("h3", {}, "In your code"), firstFew(`${id}-code`, [...places.values()], 2, draw)];
 }
 
+// Advice puts code between backticks.
+function withCode(sentence) {
+  return sentence.split(/`([^`]+)`/).map((part, at) => (at % 2 ? el("code", {}, part) : part));
+}
+
 function sentenceColumn(id, title, sentences) {
   if (sentences.length === 0) return null;
   return el("div", {}, el("h3", {}, title), firstFew(id, sentences, 4, bullets));
@@ -108,7 +113,7 @@ export function verdictCard(id, { incident, stacks }, ...actions) {
     el(
       "div",
       { id: `${id}-reasons`, class: "columns" },
-      sentenceColumn(`${id}-advice`, "What to do", incident.advice),
+      sentenceColumn(`${id}-advice`, "What to do", incident.advice.map(withCode)),
       sentenceColumn(`${id}-evidence`, "Evidence", incident.evidence),
     ),
     codePlaces(id, incident, stacks.sources),

@@ -1,14 +1,16 @@
 // Who waits for whom, as a graph and as sentences.
 import { el, svg } from "./dom.js";
-import { bullets, card, firstFew, quiet, scroller, stateClass, stateSign } from "./parts.js";
 import {
-  briefRanksText,
-  capitalized,
-  counted,
-  placeText,
-  ranksText,
-  secondsText,
-} from "./words.js";
+  bullets,
+  card,
+  firstFew,
+  notShown,
+  quiet,
+  scroller,
+  stateClass,
+  stateSign,
+} from "./parts.js";
+import { briefRanksText, capitalized, placeText, ranksText, secondsText } from "./words.js";
 
 const BOX = { width: 240, height: 72, gapX: 96, gapY: 18 };
 // How far an arrow that goes round the boxes swings out.
@@ -153,18 +155,26 @@ function waitSentence(sets, edge) {
   ];
 }
 
-export function waitsCard(id, { sets, waits: all, waits_left_out: leftOut }) {
+function noEdgesText({ sets, timelines }) {
+  if (!sets.some(({ state }) => state === "waiting")) return "Nobody is held up.";
+  return timelines.some((timeline) => timeline.divergence_kind === "conflict")
+    ? "No rank is missing: they wait because they have entered different calls."
+    : "Ranks are waiting, but not for any one rank that hangdog can name.";
+}
+
+export function waitsCard(id, picture) {
+  const { sets, waits: all, waits_left_out: leftOut } = picture;
   const waits = all.filter((edge) => sets[edge.waiter] && sets[edge.awaited]);
   const hint = waits.some((edge) => edge.in_cycle)
     ? "The dashed arrows form a circle: each waits for the next, so none can go on."
     : "Follow the arrows to the rank that holds the others up. Short waits are normal.";
-  if (waits.length === 0) return card(id, "Who waits for whom", "", quiet("Nobody is held up."));
+  if (waits.length === 0) return card(id, "Who waits for whom", "", quiet(noEdgesText(picture)));
   return card(
     id,
     "Who waits for whom",
     hint,
     scroller("Graph of waits", waitGraph(id, { sets, waits }), "graph"),
     firstFew(id, waits, 4, (some) => bullets(some.map((edge) => waitSentence(sets, edge)))),
-    leftOut > 0 && quiet(`There is no room for ${counted(leftOut, "more wait")}.`),
+    notShown(leftOut, "more wait"),
   );
 }

@@ -1,0 +1,58 @@
+// The live page on a port.
+#ifndef HANGDOG_SERVER_WEB_PAGE_SERVER_H_
+#define HANGDOG_SERVER_WEB_PAGE_SERVER_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "server/http/server.h"
+#include "server/view/source.h"
+#include "server/web/site.h"
+
+namespace hangdog::web {
+
+struct PageOptions {
+  // HOST:PORT. Port 0 picks a free one.
+  std::string address;
+  // Without one, only loopback is allowed.
+  std::string token;
+  // In PEM, as for http::ServerOptions.
+  std::string certificate;
+  std::string key;
+  std::string client_ca;
+};
+
+class PageServer {
+ public:
+  // `source` must outlive the server. The error is one line that names the mend.
+  static absl::StatusOr<std::unique_ptr<PageServer>> Start(view::Source& source,
+                                                           const PageOptions& options);
+
+  // "http://127.0.0.1:8080/"
+  const std::string& url() const { return url_; }
+
+  // For a process that is about to exit. If a browser is showing the page, this waits up to 2 s for
+  // it to fetch how the job ended. Otherwise it returns at once.
+  void AwaitLastLook() ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  PageServer(view::Source& source, const std::string& token) : site_(source, token) {}
+
+  http::Response Answer(const http::Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
+
+  Site site_;
+  std::string url_;
+  absl::Mutex mutex_;
+  absl::Time last_look_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  bool looked_ ABSL_GUARDED_BY(mutex_) = false;
+  // Last, so that its threads end first.
+  std::unique_ptr<http::Server> server_;
+};
+
+}  // namespace hangdog::web
+
+#endif  // HANGDOG_SERVER_WEB_PAGE_SERVER_H_

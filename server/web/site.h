@@ -1,0 +1,35 @@
+// Answers the live page's requests, and those for /metrics.
+#ifndef HANGDOG_SERVER_WEB_SITE_H_
+#define HANGDOG_SERVER_WEB_SITE_H_
+
+#include <atomic>
+#include <string>
+
+#include "server/http/message.h"
+#include "server/view/source.h"
+
+namespace hangdog::web {
+
+// Thread-safe.
+class Site {
+ public:
+  // `token` may be empty.
+  Site(view::Source& source, std::string token);
+
+  http::Response Answer(const http::Request& request);
+
+ private:
+  http::Response Admit(const http::Request& request);
+  http::Response Route(const http::Request& request);
+  http::Response Stacks(const std::string& job);
+
+  view::Source& source_;
+  const std::string token_;
+  const std::string document_;
+  const std::string policy_;
+  std::atomic<int> taking_stacks_ = 0;
+};
+
+}  // namespace hangdog::web
+
+#endif  // HANGDOG_SERVER_WEB_SITE_H_

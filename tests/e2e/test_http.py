@@ -1,0 +1,166 @@
+"""The page's port, as programs and careless users meet it, and `hangdog report --html`."""
+
+import contextlib
+import http.server
+import json
+import socket
+import ssl
+import subprocess
+import threading
+from urllib.parse import urlsplit
+
+import pytest
+
+from harness import HANGDOG, PATIENCE_S, PYTHON, ROOT
+from page import ANY_PORT, ask, page_url
+
+FORMAT_1 = (ROOT / "tests/server/report/format-1.json").read_text()
+
+
+@pytest.fixture
+def token(tmp_path):
+    path = tmp_path / "token.txt"
+    subprocess.run([HANGDOG, "token", path], check=True)
+    return path
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token.read_text().strip()}"}
+
+
+def certificate(folder, address="127.0.0.1"):
+    """Self-signed, with its key."""
+    cert, key = folder / "cert.pem", folder / "key.pem"
+    subject = ("-subj", "/CN=test", "-addext", f"subjectAltName=IP:{address}")
+    new_key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key)
+    subprocess.run(["openssl", "req", "-x509", *subject, *new_key, "-out", cert], check=True)
+    return cert, key
+
+
+def connect(url):
+    return socket.create_connection(("127.0.0.1", urlsplit(url).port), PATIENCE_S)
+
+
+@pytest.mark.quick
+def test_host_and_origin_are_checked(serve):
+    url = page_url(serve(*ANY_PORT).job)
+    assert json.loads(ask(f"{url}api/jobs").text) == {"jobs": []}
+    assert ask(f"{url}metrics").getheader("Content-Type").startswith("text/plain; version=0.0.4")
+    assert ask(url).getheader("X-Frame-Options") == "DENY"
+    assert ask(url, "HEAD").text == ""
+    assert ask(f"{url}metrics", Host="other.test").status == 403
+    assert ask(f"{url}api/stacks", "POST", Origin="http://other.test").status == 403
+    assert ask(f"{url}api/stacks", "POST", Origin=url[:-1]).status == 404
+
+
+def test_the_token_guards_a_run_too(watch, token):
+    url = page_url(watch("sleep", "600", flags=(*ANY_PORT, "--token-file", token)))
+    assert ask(f"{url}metrics").status == 401
+    assert ask(f"{url}metrics", Authorization="Bearer wrong").status == 401
+    assert ask(f"{url}metrics", **bearer(token)).status == 200
+
+
+def test_a_run_shows_the_coordinator_that_it_joined(serve, watch):
+    job = watch("sleep", "600", flags=(*ANY_PORT, *serve().flags("elsewhere")))
+    url = page_url(job)
+    job.wait_for(lambda: "elsewhere" in ask(f"{url}api/jobs").text, "the job was listed")
+
+
+@pytest.mark.parametrize("mutual", [False, True])
+def test_tls(serve, token, tmp_path, mutual):
+    cert, key = certificate(tmp_path)
+    flags = ["--token-file", token, "--tls-cert", cert, "--tls-key", key]
+    url = page_url(serve(*ANY_PORT, *flags, *(["--tls-ca", cert] if mutual else [])).job)
+    assert url.startswith("https://")
+    tls = ssl.create_default_context(cafile=cert)
+    if mutual:
+        with pytest.raises(OSError):
+            ask(f"{url}metrics", tls=tls, **bearer(token))
+        tls.load_cert_chain(cert, key)
+    assert ask(f"{url}metrics", tls=tls, **bearer(token)).status == 200
+    assert ask(f"{url}metrics", tls=tls).status == 401
+
+
+@pytest.mark.parametrize(
+    ("address", "trusted", "delivered"),
+    [("127.0.0.1", True, True), ("127.0.0.1", False, False), ("127.0.0.2", True, False)],
+    ids=["trusted", "unknown-authority", "another-host"],
+)
+def test_an_https_webhook_checks_the_certificate(watch, tmp_path, address, trusted, delivered):
+    cert, key = certificate(tmp_path, address)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(cert, key)
+    posts = []
+
+    class Hook(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(204)
+            self.end_headers()
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hook) as hook:
+        hook.socket = tls.wrap_socket(hook.socket, server_side=True)
+        threading.Thread(target=hook.serve_forever, daemon=True).start()
+        job = watch(
+            PYTHON,
+            "-c",
+            "import torch; raise RuntimeError('CUDA out of memory. Tried to allocate 2.00 GiB')",
+            flags=("--webhook", f"https://127.0.0.1:{hook.server_port}/hook"),
+            env={"SSL_CERT_FILE": str(cert)} if trusted else {},
+        )
+        job.wait()
+        hook.shutdown()
+    assert any("gpu_out_of_memory" in post for post in posts) == delivered
+    assert ("is not trusted" in job.stderr) != delivered
+
+
+def test_idle_and_broken_clients_lock_nobody_out(serve):
+    coordinator = serve(*ANY_PORT)
+    url = page_url(coordinator.job)
+    with contextlib.ExitStack() as idle:
+        for _ in range(200):
+            idle.enter_context(connect(url)).sendall(b"GET / HT")
+        with connect(url) as broken:
+            broken.sendall(b"\x00\xff nonsense\r\n\r\n")
+            assert broken.recv(100).startswith(b"HTTP/1.1 400")
+        assert ask(url, Cookie="x" * 100_000).status == 413
+        assert ask(url).status == 200
+        assert coordinator.job.stop() == 0
+
+
+def test_without_its_port_a_job_runs_and_a_coordinator_does_not(watch, start):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        flag = f"--http=127.0.0.1:{taken.getsockname()[1]}"
+        job = watch("sh", "-c", "echo trained; exit 7", flags=[flag])
+        assert (job.wait(), job.stdout) == (7, "trained\n")
+        assert "give --http another address or port" in job.stderr
+        refused = start(HANGDOG, "serve", "--listen=127.0.0.1:0", "--state-dir=state", flag)
+        assert refused.wait() == 125
+        assert "give --http another address or port" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("address", "mend"), [("0.0.0.0:0", "needs a token"), ("8080", "must be HOST:PORT")]
+)
+def test_an_open_or_malformed_address_is_refused(start, watch, address, mend):
+    for job in (
+        start(HANGDOG, "serve", "--listen=127.0.0.1:0", "--state-dir=state", "--http", address),
+        watch("echo", "trained", flags=("--http", address)),
+    ):
+        assert (job.wait(), job.stdout) == (125, "")
+        assert mend in job.stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "error"),
+    [
+        (FORMAT_1[:500], "damaged"),
+        (FORMAT_1.replace('"format_version": 1', '"format_version": 2'), "upgrade hangdog"),
+    ],
+    ids=["damaged", "newer"],
+)
+def test_a_file_that_cannot_be_read_gives_no_page(start, tmp_path, content, error):
+    (tmp_path / "incident-001.json").write_text(content)
+    job = start(HANGDOG, "report", "--html", "incident-001.json")
+    assert (job.wait(), job.stdout) == (125, "")
+    assert error in job.stderr
