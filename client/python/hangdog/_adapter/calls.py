@@ -240,7 +240,11 @@ def _retire(call: Call) -> bool:
 
 
 def retire_oldest() -> None:
-    for call in list(itertools.islice(pending.values(), 8)):
+    try:
+        oldest = list(itertools.islice(pending.values(), 8))
+    except RuntimeError:  # The watcher retired one between the iterator's making and its use.
+        return
+    for call in oldest:
         _retire(call)
 
 
