@@ -91,7 +91,7 @@ void AddMemoryLines(const v1::Picture& picture, Lines& lines) {
 }  // namespace
 
 std::string JobTitle(const v1::JobView& job) {
-  const std::string name = "job " + report::Harmless(job.summary().name());
+  std::string name = "job " + report::Harmless(job.summary().name());
   if (job.run_pid() == 0) return name;
   const std::string run = absl::StrCat("run ", job.run_pid());
   return job.summary().name() == "default" ? run : absl::StrCat(run, " of ", name);
