@@ -2,11 +2,16 @@
 
 import http.server
 import json
+import os
+import re
+import shutil
+import subprocess
 import threading
 
 import pytest
 
-from harness import HANGDOG, SOON
+from harness import HANGDOG, ROOT, SOON, wait_for
+from page import ask, page_url
 
 MISMATCH = """
     def worker(rank):
@@ -20,6 +25,9 @@ HELD = """
     launch(worker)
 """
 SECRET = "s3cr3t"
+RULES = ROOT / "deploy/prometheus"
+PROMTOOL = os.environ.get("HANGDOG_PROMTOOL") or shutil.which("promtool") or ""
+needs_promtool = pytest.mark.skipif(not os.path.exists(PROMTOOL), reason="needs promtool")
 
 
 class Receiver(http.server.ThreadingHTTPServer):
@@ -50,6 +58,13 @@ def receiver():
         yield server
         server.closing.set()
         server.shutdown()
+
+
+def promtool(*words, text=None):
+    result = subprocess.run(
+        [PROMTOOL, *words], input=text, capture_output=True, text=True, check=False
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
 
 
 def test_hooks_finish_though_the_job_has_ended_and_the_path_is_data(train, receiver, tmp_path):
@@ -104,3 +119,22 @@ def test_a_bad_webhook_is_refused_without_showing_it(start, command):
     assert job.wait() == 125
     assert "--webhook" in job.stderr
     assert SECRET not in job.stderr
+
+
+@needs_promtool
+def test_promtool_accepts_the_metrics_of_a_hung_job_and_the_rules(train, serve):
+    coordinator = serve("--http", "127.0.0.1:0")
+    url = page_url(coordinator.job) + "metrics"
+    job = train(MISMATCH, flags=(*coordinator.flags('b"e\\rt'), "--observe-only"))
+    job.verdict("mismatch", [0])
+
+    def scrape():
+        text = ask(url).text
+        return 'hangdog_job_ranks{job_name="b\\"e\\\\rt",state="waiting"} 3\n' in text and text
+
+    metrics = wait_for(scrape, "the metrics to show the ranks")
+    assert 'hangdog_job_failed{job_name="b\\"e\\\\rt"} 1\n' in metrics
+    promtool("check", "metrics", text=metrics)
+    promtool("check", "config", RULES / "prometheus.yml")
+    for name in re.findall(r"hangdog_\w+", (RULES / "alerts.yml").read_text()):
+        assert f"# TYPE {name} " in metrics

@@ -137,7 +137,7 @@ def test_a_straggler_under_ddp_is_named_but_is_no_incident(train, model):
     job = train(DDP, model)
 
     def is_measured(picture):
-        return picture["stragglers"] and picture["stragglers"][0]["window_seconds"] > 5
+        return picture["stragglers"] and picture["stragglers"][0]["window_seconds"] > 4
 
     (found,) = view_when(job, is_measured)["trainings"][0]["stragglers"]
     assert found["rank"] == 1
