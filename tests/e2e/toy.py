@@ -11,6 +11,7 @@ import torch.multiprocessing as mp
 
 os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 torch.set_num_threads(1)
+START_METHOD = "spawn" if sys.platform == "win32" else "fork"
 
 
 def free_port():
@@ -31,7 +32,7 @@ def join_and_run(rank, worker, ranks, init_method):
         dist.destroy_process_group()
 
 
-def launch(worker, ranks=2, init="env://", start_method="fork"):
+def launch(worker, ranks=2, init="env://", start_method=START_METHOD):
     """Runs worker(rank) in each rank. A fork spares each of them the import of torch."""
     choose_master()
     with tempfile.TemporaryDirectory() as folder:
