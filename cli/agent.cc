@@ -117,7 +117,8 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
                    .ras_address = arguments.ras_address,
                    .job = flags.job,
                    .watch = OptionsOf(flags),
-                   .shares_coordinator = !embedded},
+                   // A page, too, must hear that the job has ended.
+                   .shares_coordinator = !embedded || !flags.http.empty()},
                   agent::CoordinatorLink::Over(dial), announcer);
   page.AwaitLastLook();
   hooks.Finish();

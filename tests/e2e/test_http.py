@@ -60,6 +60,21 @@ def test_the_token_guards_a_run_too(watch, token):
     assert ask(f"{url}metrics", **bearer(token)).status == 200
 
 
+def test_a_run_lets_an_open_page_see_its_end(watch):
+    job = watch("sh", "-c", "until [ -e go ]; do sleep 0.05; done", flags=ANY_PORT)
+    url = page_url(job)
+
+    def states():
+        return [
+            each["state"] for each in json.loads(ask(f"{url}api/jobs", Referer=url).text)["jobs"]
+        ]
+
+    job.wait_for(lambda: states() == ["starting"], "the job was listed")
+    (job.folder / "go").touch()
+    job.wait_for(lambda: states() == ["ended"], "the page saw the end")
+    assert job.wait() == 0
+
+
 def test_a_run_shows_the_coordinator_that_it_joined(serve, watch):
     job = watch("sleep", "600", flags=(*ANY_PORT, *serve().flags("elsewhere")))
     url = page_url(job)

@@ -96,24 +96,19 @@ def test_a_hang_appears_live_and_in_the_saved_file(train, browser, tmp_path):
         assert browser.requests() == {file.as_uri()}
 
 
-def test_markup_stays_text_and_the_page_gets_the_ending(train, browser):
-    job = train(
-        f"""
+def test_markup_in_an_exception_stays_text(watch, torch_script, browser):
+    script = torch_script(f"""
         def worker(rank):
-            dist.barrier()
-            while not os.path.exists("go"):
-                time.sleep(0.05)
             if rank == 1:
                 raise ValueError({MARKUP!r})
             dist.barrier()
         launch(worker, 2)
-        """,
-        flags=ANY_PORT,
-    )
-    browser.open(page_url(job))
-    browser.wait_for_text("#verdict", "watching 2 ranks")
-    (job.folder / "go").touch()
-    assert job.wait() != 0
+    """)
+    job = watch("sh", "-c", '"$@"; echo over; sleep 600', "sh", PYTHON, script, flags=ANY_PORT)
+    url = page_url(job)
+    job.wait_for_output("over\n")
+    job.verdict("rank_crashed", [1])
+    browser.open(url)
 
     def assert_only_text():
         browser.wait_for_text("#verdict", MARKUP)

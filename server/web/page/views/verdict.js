@@ -24,7 +24,7 @@ const KIND_TITLES = new Map([
   ["host_lost", "A machine has gone silent"],
 ]);
 
-const TONE_SIGNS = { fatal: "✕", warning: "!", good: "✓", calm: "i" };
+const TONE_SIGNS = { fatal: "✕", warning: "!", good: "✓", calm: "○" };
 
 export function toneBadge(tone, text) {
   const mark = el("span", { class: "sign", "aria-hidden": "true" }, TONE_SIGNS[tone]);
