@@ -33,6 +33,7 @@ class ConsoleAnnouncer final : public agent::Announcer {
         listener_(std::move(listener)) {}
 
   void Announce(const v1::IncidentUpdate& update) override;
+  void Tell(const std::string& text) override { ShowNotice(text); }
   void Notice(std::string_view text) override;
   void CommandExited() override { command_exited_ = true; }
   void Conclude(bool saw_rank, bool command_failed) override;

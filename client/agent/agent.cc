@@ -51,8 +51,10 @@ class Agent {
       : options_(options),
         announcer_(announcer),
         reporter_(std::move(coordinator),
-                  [this](const std::string& text) { announcer_.Notice(text); }),
-        table_(options.run_dir, options.root_pid) {}
+                  [this](const std::string& text) { announcer_.Tell(text); }),
+        table_(options.run_dir, options.root_pid) {
+    if (options.shares_coordinator) table_.ExpectOtherHosts();
+  }
 
   // Returns whether its parent has gone without waiting for it.
   bool Run() {

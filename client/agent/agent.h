@@ -30,6 +30,8 @@ class Announcer {
   virtual ~Announcer() = default;
   // Returns once the incident is saved, or cannot be.
   virtual void Announce(const v1::IncidentUpdate& update) = 0;
+  // A line that is shown each time.
+  virtual void Tell(const std::string& text) = 0;
   // A line that is shown once, however often it is given.
   virtual void Notice(std::string_view text) = 0;
   // The command has exited, so whatever is shown from now on stands below its output.

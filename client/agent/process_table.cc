@@ -249,6 +249,14 @@ bool ProcessTable::IsOutdated(const WatchedProcess& process, absl::Time now) con
   if (!exited || now - *exited < kKeepTheUnremarkable) return false;
   if (!process.is_rank() && !process.has_probe()) return true;
   if (now - *exited < kKeepTheDead) return false;
+  const auto is_dead_successor = [&](const WatchedProcess& other) {
+    return other.is_rank() && other.exited() && other.id() > process.id() &&
+           LastMembership(other).rank() == LastMembership(process).rank();
+  };
+  if (has_other_hosts_ && process.is_rank() &&
+      std::ranges::none_of(std::views::values(processes_), is_dead_successor)) {
+    return false;
+  }
   // A rank is needed for as long as a peer might come to wait for it.
   const auto is_live_peer = [&](const WatchedProcess& other) {
     return !other.exited() && other.is_rank() && other.started() < *exited &&

@@ -24,6 +24,10 @@ class ProcessTable {
   ProcessTable(std::filesystem::path run_dir, platform::Pid root)
       : run_dir_(std::move(run_dir)), root_(root) {}
 
+  // Peers that this table cannot see may still wait for its dead, so it keeps the last of each
+  // rank.
+  void ExpectOtherHosts() { has_other_hosts_ = true; }
+
   // Finds new processes and looks at all. Returns what there is to tell the user.
   std::vector<std::string> Refresh(absl::Time now);
 
@@ -64,6 +68,7 @@ class ProcessTable {
   int64_t last_id_ = 0;
   std::set<std::filesystem::path> opened_;
   bool has_seen_rank_ = false;
+  bool has_other_hosts_ = false;
   std::optional<absl::Time> last_refresh_;
   absl::Time connections_listed_ = absl::InfinitePast();
 };

@@ -22,6 +22,7 @@ std::optional<v1::WatchResponse> Reporter::Receive(absl::Duration patience, absl
   if (answer_.valid() &&
       answer_.wait_for(absl::ToChronoMilliseconds(patience)) == std::future_status::ready) {
     absl::StatusOr<v1::WatchResponse> answer = answer_.get();
+    const bool was_refused = !failure_.ok() && !absl::IsUnavailable(failure_);
     failure_ = answer.status();
     if (answer.ok()) {
       looks_unanswered_ = 0;
@@ -33,7 +34,7 @@ std::optional<v1::WatchResponse> Reporter::Receive(absl::Duration patience, absl
     }
     const bool refused = !absl::IsUnavailable(failure_);
     retry_at_ = now + (refused ? kAfterRefusal : kBetweenTries);
-    if (refused) DeclareOutage();
+    if (refused && !was_refused) DeclareOutage();
   }
   if (!in_outage_ && ++looks_unanswered_ >= kLooksBeforeOutage) DeclareOutage();
   return std::nullopt;

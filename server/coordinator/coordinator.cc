@@ -17,6 +17,24 @@ bool HasEveryHostLeft(const job::Training& training) {
          std::ranges::all_of(training.outsiders, has_left);
 }
 
+// The most patient of its hosts' wishes, which a host's silence does not take back.
+void AdoptOptions(const job::Training& training, diagnosis::Options& options) {
+  bool first = true;
+  for (const job::Member* member : training.Everyone()) {
+    if (!member->host->has_options()) continue;
+    const v1::WatchOptions& wish = member->host->options();
+    const auto adopt = [&](double& seconds, double wished) {
+      if (wished > 0) seconds = first ? wished : std::max(seconds, wished);
+    };
+    adopt(options.stall_after, wish.stall_after_seconds());
+    adopt(options.busy_after, wish.busy_after_seconds());
+    adopt(options.abort_after, wish.abort_after_seconds());
+    options.observe_only = wish.observe_only() || (!first && options.observe_only);
+    options.gpus_per_rank = std::max(wish.gpus_per_rank(), first ? 0 : options.gpus_per_rank);
+    first = false;
+  }
+}
+
 }  // namespace
 
 v1::WatchResponse Coordinator::Handle(const v1::WatchRequest& report, absl::Time monotonic,
@@ -28,7 +46,7 @@ v1::WatchResponse Coordinator::Handle(const v1::WatchRequest& report, absl::Time
     return {};
   }
   const Moment now = Advance(&report, monotonic, wall);
-  if (!report.last()) book_.outbox.Welcome(agent);
+  if (!report.last()) book_.outbox.Welcome(agent, now);
   for (const v1::StackReply& reply : report.stacks()) {
     for (auto& [id, watch] : watches_) watch.AddStacks(agent, reply);
     if (const auto dump = dump_.lock()) dump->AddStacks(agent, reply);
@@ -71,26 +89,7 @@ Moment Coordinator::Advance(const v1::WatchRequest* report, absl::Time monotonic
       monotonic - std::exchange(last_looked_, monotonic).value_or(monotonic);
   state_.Update(absl::ToDoubleSeconds(std::clamp(step, absl::ZeroDuration(), kLongestStep)),
                 report);
-  AdoptOptions();
   return {.look = ++last_look_, .monotonic = monotonic, .wall = wall};
-}
-
-void Coordinator::AdoptOptions() {
-  diagnosis::Options& options = book_.options;
-  bool first = true;
-  for (const auto& [agent, host] : state_.hosts()) {
-    if (!host.heard() || !host.report.has_options()) continue;
-    const v1::WatchOptions& wish = host.report.options();
-    const auto adopt = [&](double& seconds, double wished) {
-      if (wished > 0) seconds = first ? wished : std::max(seconds, wished);
-    };
-    adopt(options.stall_after, wish.stall_after_seconds());
-    adopt(options.busy_after, wish.busy_after_seconds());
-    adopt(options.abort_after, wish.abort_after_seconds());
-    options.observe_only = wish.observe_only() || (!first && options.observe_only);
-    options.gpus_per_rank = std::max(wish.gpus_per_rank(), first ? 0 : options.gpus_per_rank);
-    first = false;
-  }
 }
 
 // If the user has stopped one host only, the fate of the others is news again after a while.
@@ -106,6 +105,7 @@ void Coordinator::LookAtTrainings(const Moment& now) {
   std::map<std::string, TrainingWatch> watches;
   for (const job::Training& training : state_.trainings()) {
     if (HasEveryHostLeft(training)) continue;
+    AdoptOptions(training, book_.options);
     watches.insert(watches_.extract(training.id));
     watches.try_emplace(training.id, book_).first->second.Look(training, now);
   }

@@ -38,12 +38,12 @@ class Coordinator {
   std::shared_ptr<const StackDump> DumpStacks();
 
   const job::JobState& state() const { return state_; }
+  // Those of the training that was last looked at.
   const diagnosis::Options& options() const { return book_.options; }
   Outbox& outbox() { return book_.outbox; }
 
  private:
   Moment Advance(const v1::WatchRequest* report, absl::Time monotonic, absl::Time wall);
-  void AdoptOptions();
   bool IsInterrupted() const;
   void LookAtTrainings(const Moment& now);
 

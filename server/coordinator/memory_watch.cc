@@ -112,9 +112,10 @@ void MemoryWatch::Look(const v1::WatchRequest& host, const Moment& now, Outbox& 
       *incident.mutable_picture() = view::DrawMemory(host);
       incident.set_likely(true);
       incident.set_outcome("the job is left running");
-      watched.number = outbox.Publish(
-          std::move(incident), now,
-          {absl::StrCat(job::AgentOf(host), " pool ", static_cast<int>(pool.kind()), pool.id())});
+      watched.number =
+          outbox.Publish(std::move(incident), now,
+                         {.grounds = {absl::StrCat(job::AgentOf(host), " pool ",
+                                                   static_cast<int>(pool.kind()), pool.id())}});
     } else if (!trend && !burst && watched.number) {
       v1::Incident incident = outbox.incident(*watched.number);
       incident.set_recovered(true);

@@ -5,17 +5,17 @@
 
 namespace hangdog::coordinator {
 
-int Outbox::Publish(v1::Incident incident, const Moment& now, const Grounds& grounds) {
+int Outbox::Publish(v1::Incident incident, const Moment& now, const Subject& subject) {
   for (auto& [number, entry] : incidents_) {
     const v1::IncidentRecord& old = entry.record;
     if (!entry.restored || old.incident().recovered() ||
-        std::ranges::find_first_of(old.grounds(), grounds) == old.grounds().end()) {
+        std::ranges::find_first_of(old.grounds(), subject.grounds) == old.grounds().end()) {
       continue;
     }
     entry.restored = false;
     // Otherwise the first account is the better one.
     if (old.incident().severity() != severity::kFatal && incident.severity() == severity::kFatal) {
-      Revise(number, std::move(incident), grounds);
+      Revise(number, std::move(incident), subject);
     }
     return number;
   }
@@ -24,20 +24,24 @@ int Outbox::Publish(v1::Incident incident, const Moment& now, const Grounds& gro
   record.set_number(number);
   record.mutable_incident()->set_time(
       absl::FormatTime(absl::RFC3339_sec, now.wall, absl::UTCTimeZone()));
-  Revise(number, std::move(incident), grounds);
+  Revise(number, std::move(incident), subject);
   return number;
 }
 
-void Outbox::Revise(int number, v1::Incident incident, const Grounds& grounds) {
+void Outbox::Revise(int number, v1::Incident incident, const Subject& subject) {
   Entry& entry = incidents_.at(number);
   v1::IncidentRecord& record = entry.record;
-  // An agent that comes later may belong to the job's next run.
   if (incident.severity() != record.incident().severity()) {
     std::set<std::string> agents(record.agents().begin(), record.agents().end());
-    for (const auto& [agent, pending] : pending_) agents.insert(agent);
+    agents.insert(subject.agents.begin(), subject.agents.end());
+    for (const auto& [agent, pending] : pending_) {
+      if (pending.welcomed <= subject.time) agents.insert(agent);
+    }
     record.mutable_agents()->Assign(agents.begin(), agents.end());
   }
-  if (!grounds.empty()) record.mutable_grounds()->Assign(grounds.begin(), grounds.end());
+  if (!subject.grounds.empty()) {
+    record.mutable_grounds()->Assign(subject.grounds.begin(), subject.grounds.end());
+  }
   incident.set_time(record.incident().time());
   *record.mutable_incident() = std::move(incident);
   entry.revision = ++last_revision_;
@@ -75,6 +79,10 @@ bool Outbox::End(const job::ProcessKey& process) {
   if (!pending.ended.insert(process.id).second) return false;
   pending.orders.add_end_process_ids(process.id);
   return true;
+}
+
+void Outbox::Welcome(const std::string& agent, const Moment& now) {
+  pending_.try_emplace(agent, Pending{.welcomed = now.monotonic});
 }
 
 void Outbox::Repeat(const std::string& agent) {

@@ -21,15 +21,22 @@ struct Moment {
   absl::Time wall;
 };
 
-// As IncidentRecord.grounds.
-using Grounds = std::vector<std::string>;
+// What an incident is about.
+struct Subject {
+  // As IncidentRecord.grounds.
+  std::vector<std::string> grounds;
+  // These are told of it, and so is any other agent that was in the job by `time`. A later one may
+  // belong to the job's next run.
+  std::set<std::string> agents;
+  absl::Time time = absl::InfiniteFuture();
+};
 
 class Outbox {
  public:
   // Returns the incident's number. That is an old one if a restored incident has the same grounds.
-  int Publish(v1::Incident incident, const Moment& now, const Grounds& grounds = {});
+  int Publish(v1::Incident incident, const Moment& now, const Subject& subject = {});
   // Replaces an incident, which keeps the time of its first report.
-  void Revise(int number, v1::Incident incident, const Grounds& grounds = {});
+  void Revise(int number, v1::Incident incident, const Subject& subject = {});
   // Takes back an incident from before a restart.
   void Restore(v1::IncidentRecord record);
   const v1::Incident& incident(int number) const { return incidents_.at(number).record.incident(); }
@@ -44,7 +51,7 @@ class Outbox {
   bool End(const job::ProcessKey& process);
 
   // From now on the job's incidents are this agent's too.
-  void Welcome(const std::string& agent) { pending_.try_emplace(agent); }
+  void Welcome(const std::string& agent, const Moment& now);
   // It may have missed an answer, so its incidents and orders are due again.
   void Repeat(const std::string& agent);
   void Forget(const std::string& agent);
@@ -60,6 +67,7 @@ class Outbox {
     bool restored = false;
   };
   struct Pending {
+    absl::Time welcomed;
     v1::WatchResponse orders;
     int64_t revision_told = 0;
     std::set<int64_t> ended;

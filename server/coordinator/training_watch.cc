@@ -69,18 +69,29 @@ bool MayExitMatterElsewhere(const Training& training) {
 }
 
 // Agents' names are never used again, so neither are these.
-Grounds GroundsOf(const Training& training, const Finding& finding) {
+std::vector<std::string> GroundsOf(const Training& training, const Finding& finding) {
   const std::vector<const Member*> everyone = training.Everyone();
   if (finding.waits.empty() && !everyone.empty()) {
     const job::ProcessKey first = everyone.front()->key();
     return {absl::StrCat(first.host, "/", first.id, " ", finding.incident.kind(), finding.fault)};
   }
-  Grounds grounds;
+  std::vector<std::string> grounds;
+  grounds.reserve(finding.waits.size());
   for (const WaitKey& wait : finding.waits) {
     grounds.push_back(
         absl::StrCat(wait.process.host, "/", wait.process.id, "/", wait.membership, "/", wait.id));
   }
   return grounds;
+}
+
+Subject SubjectOf(const Training& training, const Finding& finding, const Moment& now) {
+  Subject subject{.grounds = GroundsOf(training, finding)};
+  for (const Member* member : training.Everyone()) {
+    subject.agents.insert(member->key().host);
+    if (member->heard) continue;
+    subject.time = std::min(subject.time, now.monotonic - absl::Seconds(member->silent_seconds));
+  }
+  return subject;
 }
 
 }  // namespace
@@ -180,11 +191,11 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
   if (number == 0 && finding.incident.kind() == kind::kMismatch) {
     number = corruption_number_.value_or(0);
   }
-  const Grounds grounds = GroundsOf(training, finding);
+  const Subject subject = SubjectOf(training, finding, now);
   if (number != 0) {
-    book_->outbox.Revise(number, *std::move(incident), grounds);
+    book_->outbox.Revise(number, *std::move(incident), subject);
   } else {
-    number = book_->outbox.Publish(*std::move(incident), now, grounds);
+    number = book_->outbox.Publish(*std::move(incident), now, subject);
   }
 
   const absl::Time began = now.monotonic - absl::Seconds(finding.seconds);
@@ -217,7 +228,7 @@ void TrainingWatch::ReportCorruption(const Training& training, const Finding& fi
   corruption_.reset();
   incident->set_outcome("the job is left running");
   corruption_number_ =
-      book_->outbox.Publish(*std::move(incident), now, GroundsOf(training, finding));
+      book_->outbox.Publish(*std::move(incident), now, SubjectOf(training, finding, now));
 }
 
 void TrainingWatch::EndWhatRemains(const Training& training, const Moment& now) {

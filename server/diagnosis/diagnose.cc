@@ -42,6 +42,13 @@ std::optional<Finding> FirstFinding(const Look& look) {
   return warning ? warning : survived;
 }
 
+// Until ranks on several hosts have met, one that fails can still be started again.
+bool MayYetMeet(const Look& look) {
+  const job::Training& training = look.training;
+  return !look.failures.empty() && training.SpansHosts() &&
+         std::ranges::none_of(training.members, job::HasJoined);
+}
+
 void EnforceDeadline(const Look& look, Finding& finding) {
   const Options& options = look.options;
   const auto in_debugger = [](const job::Member* m) { return m->activity().in_debugger(); };
@@ -69,6 +76,7 @@ Diagnosis Diagnose(const job::Training& training, const Options& options) {
   const std::vector<std::vector<Divergence>> divergences = FindDivergences(training);
   const Look look{training, options, waits, failures, divergences};
   Diagnosis diagnosis{.trouble = FirstFinding(look)};
+  if (diagnosis.trouble && MayYetMeet(look)) diagnosis.trouble->hopeless = false;
   if (diagnosis.trouble) EnforceDeadline(look, *diagnosis.trouble);
   const bool out_of_step =
       diagnosis.trouble && diagnosis.trouble->incident.kind() == kind::kMismatch;

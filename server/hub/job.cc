@@ -81,7 +81,7 @@ void Job::Call(v1::CallRequest call, std::shared_ptr<rendezvous::Line> line) {
 
 void Job::HangUp(const rendezvous::Line& line) {
   const absl::MutexLock lock(&rendezvous_mutex_);
-  rendezvous_.HangUp(line);
+  rendezvous_.HangUp(line, options_.monotonic_clock());
 }
 
 void Job::Tick() {

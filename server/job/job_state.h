@@ -2,13 +2,12 @@
 #ifndef HANGDOG_SERVER_JOB_JOB_STATE_H_
 #define HANGDOG_SERVER_JOB_JOB_STATE_H_
 
-#include <cstdint>
 #include <map>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "server/job/hosts.h"
+#include "server/job/seating.h"
 #include "server/job/training.h"
 
 namespace hangdog::job {
@@ -28,17 +27,11 @@ class JobState {
   const std::map<std::string, Host>& hosts() const { return hosts_; }
 
  private:
-  // A process, and the number of one of its memberships.
-  using Seat = std::pair<ProcessKey, int>;
-
   void SortIntoTrainings();
   std::vector<Member> ListProcesses() const;
-  std::vector<Training> SeatMembers(const std::vector<Member>& processes);
 
   std::map<std::string, Host> hosts_;
-  // A rank stays in the training that it was first put in, though others come and go.
-  std::map<Seat, int64_t> seats_;
-  int64_t last_training_ = 0;
+  Seating seating_;
   std::vector<Training> trainings_;
 };
 

@@ -36,7 +36,14 @@ std::vector<const Member*> Training::Everyone() const {
   return everyone;
 }
 
-bool Training::SpansHosts() const {
+bool Training::SpansHosts() const { return SpanHosts(members); }
+
+bool HasJoined(const Member& member) {
+  const v1::Phase phase = member.membership->phase();
+  return phase == v1::PHASE_JOINED || phase == v1::PHASE_LEFT;
+}
+
+bool SpanHosts(const std::vector<Member>& members) {
   return std::ranges::adjacent_find(members, std::not_equal_to(), &Member::host) != members.end();
 }
 

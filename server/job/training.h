@@ -76,6 +76,11 @@ struct Training {
   bool SpansHosts() const;
 };
 
+// Whether its init_process_group has returned.
+bool HasJoined(const Member& member);
+
+bool SpanHosts(const std::vector<Member>& members);
+
 // The number of a process's latest membership; 0 if it has none.
 int LastMembershipNumber(const v1::Process& process);
 

@@ -59,15 +59,23 @@ std::string HostsText(const std::map<std::string, Meeting::Guest>& guests) {
 
 std::string NameOf(const v1::Arrival& arrival) {
   const std::string process = absl::StrCat("pid ", arrival.pid(), " on ", arrival.host());
-  return arrival.has_rank() ? absl::StrCat("rank ", arrival.rank(), " (", process, ")") : process;
+  const bool is_rank = arrival.has_rank() && arrival.party() == v1::PARTY_RANKS;
+  return is_rank ? absl::StrCat("rank ", arrival.rank(), " (", process, ")") : process;
+}
+
+absl::Status CheckSizes(const v1::Arrival& newcomer, const v1::Arrival& other) {
+  if (newcomer.min_size() == other.min_size() && newcomer.max_size() == other.max_size()) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      NameOf(newcomer), " gave ", SizeText(newcomer), " where ", NameOf(other), " gave ",
+      SizeText(other), "; give all the same size, and each training a job name of its own"));
 }
 
 absl::Status Meeting::Admit(const std::string& client, const v1::Arrival& arrival, absl::Time now) {
-  if (!guests_.empty() &&
-      (arrival.min_size() != terms().min_size() || arrival.max_size() != terms().max_size())) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        NameOf(arrival), " gave ", SizeText(arrival), " where ", NameOf(terms()), " gave ",
-        SizeText(terms()), "; give all the same size, and each training a job name of its own"));
+  if (absl::Status status = CheckSizes(arrival, guests_.empty() ? arrival : terms());
+      !status.ok()) {
+    return status;
   }
   if (arrival.has_rank()) {
     const auto [claim, is_free] = claims_.try_emplace(arrival.rank(), arrival.member());

@@ -55,6 +55,9 @@ class Meeting {
   std::optional<absl::Time> enough_since_;
 };
 
+// Refuses a newcomer whose sizes are not those of `other`, and names both.
+absl::Status CheckSizes(const v1::Arrival& newcomer, const v1::Arrival& other);
+
 // "rank 2 (pid 812 on node1)", or without the rank where there is none.
 std::string NameOf(const v1::Arrival& arrival);
 

@@ -78,6 +78,10 @@ void MeetingDesk::Join(OpenCall open, absl::Time now) {
     earlier.line->Send(
         FaultAnswer(earlier.call, v1::FAULT_REFUSED, "this process has joined a second time"));
   }
+  // Else a stray node would set the terms, and those that run be refused when they come back.
+  if (party == v1::PARTY_NODES && AwaitsSeatHolder(now)) {
+    status.Update(CheckSizes(call.join(), Latest(party).members(0)));
+  }
   if (status.ok()) status = meeting.Admit(call.client(), call.join(), now);
   if (!status.ok()) {
     open.line->Send(FaultAnswer(call, status));
@@ -132,9 +136,19 @@ void MeetingDesk::Hold(OpenCall open) {
     open.line->Send(FaultAnswer(open.call, v1::FAULT_CLOSED, kClosed));
     return;
   }
-  // From here on, the seat is free as soon as the node has gone.
+  // From here on, the seat is free as soon as the node leaves.
   if (&attempt == &Latest(v1::PARTY_NODES)) seat_kept_until_.erase(open.call.rank());
   waiting_.Add(std::move(open));
+}
+
+void MeetingDesk::Disconnect(const std::string& client, absl::Time now) {
+  const std::optional<OpenCall> open = Take(client);
+  if (open && open->call.has_hold()) KeepSeat(open->call, now);
+}
+
+void MeetingDesk::KeepSeat(const v1::CallRequest& hold, absl::Time now) {
+  if (hold.attempt() != Latest(v1::PARTY_NODES).number()) return;
+  seat_kept_until_[hold.rank()] = now + kBetweenHolds;
 }
 
 void MeetingDesk::Close(const OpenCall& open) {
@@ -198,7 +212,7 @@ void MeetingDesk::UpdateNodes(absl::Time now) {
                 (open.call.hold() != count_for(open) || open.deadline <= now);
        })) {
     const OpenCall hold = *Take(client);
-    if (hold.call.attempt() == running) seat_kept_until_[hold.call.rank()] = now + kBetweenHolds;
+    KeepSeat(hold.call, now);
     v1::CallResponse answer = AnswerTo(hold.call);
     answer.set_number(count_for(hold));
     hold.line->Send(std::move(answer));

@@ -28,6 +28,8 @@ class MeetingDesk {
   void Hold(OpenCall open);
   void Close(const OpenCall& open);
   void Withdraw(const std::string& client) { Take(client); }
+  // As Withdraw, for a client that may yet come back by another line.
+  void Disconnect(const std::string& client, absl::Time now);
   // Ends the waits that have run out, and brings the nodes up to date.
   void Tick(absl::Time now);
 
@@ -40,6 +42,7 @@ class MeetingDesk {
   const v1::Attempt& Latest(v1::Party party) const;
   std::optional<OpenCall> Take(const std::string& client);
   void Start(v1::Party party, absl::Time now);
+  void KeepSeat(const v1::CallRequest& hold, absl::Time now);
   void KeepSeatsFrom(absl::Time now);
   bool AwaitsSeatHolder(absl::Time now) const;
   int CountNodesToAdmit() const;

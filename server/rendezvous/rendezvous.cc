@@ -10,6 +10,7 @@ namespace hangdog::rendezvous {
 namespace {
 
 constexpr size_t kMostOpenCalls = 4 * kMostRanks;
+constexpr absl::Duration kKeepAnswers = absl::Minutes(1);
 
 bool HasLaterCall(const WaitingRoom& room, const v1::CallRequest& call) {
   const auto found = room.calls().find(call.client());
@@ -38,11 +39,10 @@ void Rendezvous::Handle(v1::CallRequest call, std::shared_ptr<Line> line, absl::
   keys_.Withdraw(call.client());
   meetings_.Withdraw(call.client());
   if (call.has_leave()) {
-    // What stays behind goes with its attempt.
-    archive_.Transact([&](state::JobRecords& records) { records.RemoveAnswer(call.client()); })
-        .IgnoreError();
+    left_[call.client()] = now;
     return;
   }
+  left_.erase(call.client());
   if (const absl::Status status = CheckRoom(call); !status.ok()) {
     line->Send(FaultAnswer(call, status));
     return;
@@ -60,17 +60,24 @@ void Rendezvous::Handle(v1::CallRequest call, std::shared_ptr<Line> line, absl::
   }
 }
 
-void Rendezvous::HangUp(const Line& line) {
+void Rendezvous::HangUp(const Line& line, absl::Time now) {
   const auto came_by_line = [&](const OpenCall& open) { return open.line.get() == &line; };
   for (const std::string& client : keys_.waiting().Where(came_by_line)) keys_.Withdraw(client);
   for (const std::string& client : meetings_.waiting().Where(came_by_line)) {
-    meetings_.Withdraw(client);
+    meetings_.Disconnect(client, now);
   }
 }
 
 void Rendezvous::Tick(absl::Time now) {
   keys_.TimeOut(now, meetings_.attempts());
   meetings_.Tick(now);
+  std::erase_if(left_, [&](const auto& entry) {
+    if (now - entry.second < kKeepAnswers) return false;
+    // What stays behind goes with its attempt.
+    archive_.Transact([&](state::JobRecords& records) { records.RemoveAnswer(entry.first); })
+        .IgnoreError();
+    return true;
+  });
 }
 
 }  // namespace hangdog::rendezvous

@@ -2,7 +2,9 @@
 #ifndef HANGDOG_SERVER_RENDEZVOUS_RENDEZVOUS_H_
 #define HANGDOG_SERVER_RENDEZVOUS_RENDEZVOUS_H_
 
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "server/rendezvous/key_desk.h"
@@ -20,7 +22,7 @@ class Rendezvous {
   // `call` has passed CheckCall. Its answer goes to `line`, now or later.
   void Handle(v1::CallRequest call, std::shared_ptr<Line> line, absl::Time now);
   // Withdraws the calls that came by `line`.
-  void HangUp(const Line& line);
+  void HangUp(const Line& line, absl::Time now);
   // To be called several times a second.
   void Tick(absl::Time now);
 
@@ -30,6 +32,8 @@ class Rendezvous {
   Archive archive_;
   KeyDesk keys_;
   MeetingDesk meetings_;
+  // When each client left. Its last answer is kept for a while, in case it asks again.
+  std::map<std::string, absl::Time> left_;
 };
 
 }  // namespace hangdog::rendezvous

@@ -63,7 +63,8 @@ void Transaction::RunScript(const std::string& sql) {
   }
 }
 
-absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path) {
+absl::StatusOr<std::unique_ptr<Database>> Database::Open(
+    const std::string& path, absl::FunctionRef<void(Transaction&)> check) {
   sqlite3* handle = nullptr;
   const int result =
       sqlite3_open_v2(path.c_str(), &handle,
@@ -73,9 +74,11 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(const std::string& path
   sqlite3_busy_timeout(handle, kBusyMilliseconds);
   // With an exclusive lock the log needs no shared memory, which network file systems lack.
   Transaction setup(*database);
+  setup.RunScript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT");
+  check(setup);
   setup.RunScript(
-      "PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
-      "PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = MEMORY; BEGIN EXCLUSIVE; COMMIT");
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
+      "PRAGMA journal_size_limit = 67108864");
   if (!setup.status_.ok()) return setup.status_;
   return database;
 }

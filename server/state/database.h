@@ -55,8 +55,10 @@ class Transaction {
 class Database {
  public:
   // `path` is in UTF-8, or ":memory:". While the file is open, no other process can open it:
-  // ALREADY_EXISTS. DATA_LOSS if it is no database.
-  static absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& path);
+  // ALREADY_EXISTS. DATA_LOSS if it is no database. `check` can refuse it before anything is
+  // changed.
+  static absl::StatusOr<std::unique_ptr<Database>> Open(
+      const std::string& path, absl::FunctionRef<void(Transaction&)> check);
   ~Database();
 
   // All of `work` or none of it.

@@ -43,12 +43,20 @@ int64_t Number(Transaction& transaction, const char* sql) {
   return rows.empty() ? 0 : rows[0][0].number;
 }
 
+bool IsEmpty(Transaction& transaction) {
+  return Number(transaction, "SELECT count(*) FROM sqlite_master") == 0;
+}
+
 void Prepare(Transaction& transaction) {
+  if (!IsEmpty(transaction)) return;
+  transaction.RunScript(absl::StrCat(kTables, "PRAGMA application_id = ", kApplicationId,
+                                     "; PRAGMA user_version = ", kStateVersion));
+}
+
+void CheckFormat(Transaction& transaction) {
+  if (IsEmpty(transaction)) return;
   const int64_t version = Number(transaction, "PRAGMA user_version");
-  if (Number(transaction, "SELECT count(*) FROM sqlite_master") == 0) {
-    transaction.RunScript(absl::StrCat(kTables, "PRAGMA application_id = ", kApplicationId,
-                                       "; PRAGMA user_version = ", kStateVersion));
-  } else if (Number(transaction, "PRAGMA application_id") != kApplicationId) {
+  if (Number(transaction, "PRAGMA application_id") != kApplicationId) {
     transaction.Fail(absl::DataLossError("it is another program's database"));
   } else if (version > kStateVersion) {
     transaction.Fail(
@@ -81,7 +89,7 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
     }
     if (error) return WithMend(file, absl::InternalError(error.message()));
   }
-  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(file);
+  absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(file, CheckFormat);
   const absl::Status status = database.ok() ? (*database)->Transact(Prepare) : database.status();
   if (!status.ok()) return WithMend(file, status);
   return database;

@@ -102,6 +102,7 @@ def test_a_stopped_coordinator_holds_nothing_up_and_takes_nobody_for_lost(hosts,
     for host in pair:
         host.wait_for_output("is watched again")
     coordinator.job.process.send_signal(signal.SIGSTOP)
+    pair[0].wait_for(lambda: pair[0].stderr.count("unwatched") == 2, "the second outage was told")
     (tmp_path / "go").touch()
     assert [host.wait() for host in pair] == [0, 0]
     assert coordinator.incidents() == []

@@ -1,1 +1,1 @@
-hangdog_test(coordinator SOURCES memory_watch_test.cc DEPS coordinator)
+hangdog_test(coordinator SOURCES hosts_test.cc memory_watch_test.cc DEPS coordinator)

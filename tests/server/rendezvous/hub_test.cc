@@ -71,22 +71,6 @@ TEST_F(HubTest, AnIncidentOutlastsARestartAndIsToldOnlyToItsOwnRun) {
   EXPECT_EQ(hub->ListJobs(10)->at(0).incidents, 2);
 }
 
-TEST_F(HubTest, TheMostPatientHostSetsTheOptions) {
-  const std::shared_ptr<Job> job = *hub->Open("job");
-  for (const char* text : {"host: 'a' options { stall_after_seconds: 60 abort_after_seconds: 5 }",
-                           "host: 'b' options { abort_after_seconds: inf observe_only: true }",
-                           "host: 'c' options { stall_after_seconds: 2 abort_after_seconds: 9 }"}) {
-    v1::WatchRequest report;
-    google::protobuf::TextFormat::ParseFromString(text, &report);
-    EXPECT_TRUE(job->Report(report, true).ok());
-  }
-  job->WithCoordinator([](coordinator::Coordinator& coordinator) {
-    EXPECT_EQ(coordinator.options().stall_after, 60);
-    EXPECT_EQ(coordinator.options().abort_after, std::numeric_limits<double>::infinity());
-    EXPECT_TRUE(coordinator.options().observe_only);
-  });
-}
-
 TEST_F(HubTest, RanksOfSeveralHostsMeetOnlyWhereTheyCan) {
   EXPECT_EQ(Seat({{"a", "0", "tcp://a:1"}, {"b", "1", "tcp://a:1"}}), 1);
   EXPECT_EQ(Seat({{"a", "0", "tcp://127.0.0.1:1"}, {"b", "1", "tcp://a:1"}}), 1);

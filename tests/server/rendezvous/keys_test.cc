@@ -45,6 +45,13 @@ TEST_F(KeysTest, AWriteThatIsSentAgainAfterARestartCountsOnce) {
   EXPECT_EQ(Shown(Call("b", "get { keys: 'n' }")), R"(values: "11")");
 }
 
+TEST_F(KeysTest, AWriteCountsOnceThoughItsConnectionBroke) {
+  Call("a", "sequence: 7 add { key: 'n' amount: 5 }");
+  Call("a", "sequence: 7 leave {}");
+  Pass(absl::Seconds(1));
+  EXPECT_EQ(Shown(Call("a", "sequence: 7 add { key: 'n' amount: 5 }")), "number: 5");
+}
+
 TEST_F(KeysTest, JobsAreKeptApart) {
   Call("a", R"(job: "one'; --" set { keys: 'k\000a' values: '1' })");
   EXPECT_EQ(Shown(Call("a", "job: '../two' count {}")), "");

@@ -125,9 +125,29 @@ TEST_F(MeetingsTest, ASpareDisturbsNobodyAndTakesOnlyASeatThatIsFree) {
   EXPECT_EQ(Shown(Node("b", 2, 2)), "attempt: 2 rank: 1 size: 2");
   Hold("a");
   Hold("b");
-  lines.erase("b holds");
+  Call("b holds", "leave {}");
   EXPECT_EQ(Shown(Node("a", 2, 2)), "attempt: 3 size: 2");
   EXPECT_EQ(Shown(Answer("spare")), "attempt: 3 rank: 1 size: 2");
+}
+
+TEST_F(MeetingsTest, ASeatOutlastsAMomentWithNoLine) {
+  Node("a", 1, 1);
+  Hold("a");
+  Node("spare", 1, 1);
+  lines.erase("a holds");
+  Pass(absl::Seconds(4));
+  EXPECT_EQ(Shown(Answer("spare")), "waits");
+  Pass(absl::Seconds(1));
+  EXPECT_EQ(Shown(Answer("spare")), "attempt: 2 size: 1");
+}
+
+TEST_F(MeetingsTest, ANodeOfAnotherSizeDoesNotDisturbThoseThatRun) {
+  Node("a", 1, 4);
+  Pass(absl::Seconds(30));
+  Hold("a");
+  EXPECT_THAT(Node("stray", 2, 4), Fails(v1::FAULT_REFUSED, "--nnodes=2:4 where pid 0 on a gave"));
+  Pass(absl::Seconds(1));
+  EXPECT_EQ(Shown(Answer("a holds")), "waits");
 }
 
 TEST_F(MeetingsTest, AfterARestartSeatsAreKeptUntilTheirNodesAreBack) {
