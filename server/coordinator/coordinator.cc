@@ -17,6 +17,17 @@ bool HasEveryHostLeft(const job::Training& training) {
          std::ranges::all_of(training.outsiders, has_left);
 }
 
+// A diagnosis reads the whole job, so there are two for each round of reports, not one for each
+// host. A host with no rank left may be about to leave, and must learn if a verdict is on its way.
+bool IsWorthALook(const v1::WatchRequest& report, const job::JobState& state, int64_t look) {
+  const auto is_heard = [](const auto& entry) { return entry.second.heard(); };
+  const auto is_live_rank = [](const v1::Process& process) {
+    return !process.memberships().empty() && !process.has_exit();
+  };
+  return look % std::max<int64_t>(1, std::ranges::count_if(state.hosts(), is_heard) / 2) == 0 ||
+         std::ranges::none_of(report.processes(), is_live_rank);
+}
+
 // The most patient of its hosts' wishes, which a host's silence does not take back.
 void AdoptOptions(const job::Training& training, diagnosis::Options& options) {
   bool first = true;
@@ -54,7 +65,7 @@ v1::WatchResponse Coordinator::Handle(const v1::WatchRequest& report, absl::Time
   const bool interrupted = IsInterrupted();
   if (!interrupted) {
     memory_[agent].Look(state_.hosts().at(agent).report, now, book_.outbox);
-    LookAtTrainings(now);
+    if (IsWorthALook(report, state_, now.look)) LookAtTrainings(now);
   }
 
   v1::WatchResponse response = book_.outbox.Take(agent);

@@ -42,11 +42,10 @@ std::optional<Finding> FirstFinding(const Look& look) {
   return warning ? warning : survived;
 }
 
-// Until ranks on several hosts have met, one that fails can still be started again.
-bool MayYetMeet(const Look& look) {
-  const job::Training& training = look.training;
-  return !look.failures.empty() && training.SpansHosts() &&
-         std::ranges::none_of(training.members, job::HasJoined);
+// A host whose rank ended before it had joined can be started again, and a new process take over.
+bool MayBeReplaced(const job::Training& training) {
+  const auto ended_early = [](const job::Member& m) { return m.over() && !HasJoined(m); };
+  return training.SpansHosts() && std::ranges::any_of(training.members, ended_early);
 }
 
 void EnforceDeadline(const Look& look, Finding& finding) {
@@ -76,7 +75,7 @@ Diagnosis Diagnose(const job::Training& training, const Options& options) {
   const std::vector<std::vector<Divergence>> divergences = FindDivergences(training);
   const Look look{training, options, waits, failures, divergences};
   Diagnosis diagnosis{.trouble = FirstFinding(look)};
-  if (diagnosis.trouble && MayYetMeet(look)) diagnosis.trouble->hopeless = false;
+  if (diagnosis.trouble && MayBeReplaced(training)) diagnosis.trouble->hopeless = false;
   if (diagnosis.trouble) EnforceDeadline(look, *diagnosis.trouble);
   const bool out_of_step =
       diagnosis.trouble && diagnosis.trouble->incident.kind() == kind::kMismatch;
