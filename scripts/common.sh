@@ -22,8 +22,17 @@ die() {
   exit 1
 }
 
+# take_turn FOLDER: until this subshell ends, any other script waits here for the same folder.
+take_turn() {
+  local lock
+  mkdir -p "$1"
+  exec {lock}<"$1"
+  flock "$lock"
+}
+
 # need_packages DEBIAN_PACKAGE...
-need_packages() {
+need_packages() (
+  take_turn "$cache"
   # Elsewhere the packages have other names, and CMake says which libraries are missing.
   command -v apt-get >/dev/null || return 0
   local package missing=() as_root=()
@@ -41,10 +50,11 @@ need_packages() {
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
-}
+)
 
 # need_tools NAME==VERSION...: from PyPI, into $tools.
-need_tools() {
+need_tools() (
+  take_turn "$cache/tools"
   need_packages python3-venv
   if ! [[ -x $tools/python && -x $tools/pip ]]; then
     python3 -m venv --clear "$cache/tools"
@@ -58,7 +68,7 @@ need_tools() {
   ((${#missing[@]})) || return 0
   say "Installing ${missing[*]}"
   "$tools/pip" install --quiet "${missing[@]}"
-}
+)
 
 has_micromamba() {
   command -v micromamba >/dev/null
@@ -136,7 +146,8 @@ need_build_packages() {
 }
 
 # build_hangdog [CMAKE_OPTION...]: makes $hangdog.
-build_hangdog() {
+build_hangdog() (
+  take_turn "$build"
   need_build_packages
   need_tools py-spy==0.4.4
   say "Building in $build"
@@ -148,7 +159,7 @@ build_hangdog() {
   mkdir -p "$build/python/bin"
   ln -sf "$tools/py-spy" "$build/python/bin/py-spy"
   [[ -x $hangdog ]]
-}
+)
 
 build_hangdog_and_tests() {
   need_packages libgtest-dev libgmock-dev libbenchmark-dev

@@ -27,10 +27,11 @@ build_for_windows() {
 }
 
 # The platform layer, the probe and their tests, which need no gRPC.
-configure_windows_platform() {
+configure_windows_platform() (
+  take_turn "$windows_platform_build"
   need_small_windows_dependencies
   configure_for_windows "$windows_platform_build" -DHANGDOG_PLATFORM_ONLY=ON
-}
+)
 
 # copy_linked_licenses FOLDER: those of all that is linked into hangdog.exe, as Debian gives them.
 copy_linked_licenses() {
