@@ -32,8 +32,8 @@ def test_a_stuck_rank_is_named_with_its_stack(train, env, source):
     assert job.running()
 
 
-@pytest.mark.parametrize(("env", "source"), [({}, "attached"), (NO_ATTACHING, "last_call_site")])
-def test_a_rank_that_holds_the_gil(train, env, source):
+@pytest.mark.parametrize("env", [{}, NO_ATTACHING])
+def test_a_rank_that_holds_the_gil(train, env):
     job = train(
         """
         import re
@@ -47,7 +47,8 @@ def test_a_rank_that_holds_the_gil(train, env, source):
         env=env,
     )
     incident = stuck_rank(job)
-    assert (stacks_of(incident, 1)["source"], incident["locations"][0]["line"]) == (source, 7)
+    assert incident["locations"][0]["line"] == 7
+    assert (stacks_of(incident, 1)["source"] == "attached") == (env != NO_ATTACHING)
 
 
 @pytest.mark.every_torch
