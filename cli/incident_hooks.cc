@@ -43,9 +43,12 @@ absl::Status PostTo(const std::string& url, const v1::Notification& news) {
 // The path never becomes part of what the shell parses as code.
 std::vector<std::string> ShellCommand(const std::string& command, const std::string& path,
                                       platform::EnvironmentChanges& environment) {
+  // At the end of a pipe, as in `| tee log`, the incident's file would be written over.
+  const bool has_pipe = absl::StrContains(command, '|');
   if (platform::kWindows) {
     // cmd expands a variable only once, and a path cannot hold a quotation mark.
-    environment["HANGDOG_COMMAND_LINE"] = absl::StrCat(command, " \"", path, "\"");
+    environment["HANGDOG_COMMAND_LINE"] =
+        has_pipe ? command : absl::StrCat(command, " \"", path, "\"");
     return {platform::GetVariable("ComSpec").value_or("cmd.exe"), "/d", "/v:off", "/c",
             "%HANGDOG_COMMAND_LINE%"};
   }
@@ -54,7 +57,8 @@ std::vector<std::string> ShellCommand(const std::string& command, const std::str
   for (const char* name : {"$1", "${1", "$@", "$HANGDOG_INCIDENT", "${HANGDOG_INCIDENT"}) {
     names_path = names_path || absl::StrContains(script, name);
   }
-  if (!names_path) script += " \"$1\"";
+  if (!names_path && !has_pipe && !script.ends_with(';') && !script.ends_with('&'))
+    script += " \"$1\"";
   return {"/bin/sh", "-c", script, "sh", path};
 }
 

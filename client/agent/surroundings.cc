@@ -123,9 +123,14 @@ std::vector<v1::SourceExcerpt> ReadExcerpts(const Places& places, double job_age
 
 std::string Shown(absl::string_view source) {
   static const LazyRE2 kSecret = {
-      R"(((?i:token|secret|password|passwd|[^a-z]key|apikey)["']?\]?\s*[:=,]\s*[rb]?["'])[^"']{8,})"};
+      R"(((?i:token|secret|password|passwd|[^a-z]key|apikey)["']?\]?(?:\s*:\s*[\w\[\]., |]+)?)"
+      R"(\s*[:=,]\s*[rb]?["'])[^"']{8,})"};
+  // A well-known prefix of tokens, and the password in a URL.
+  static const LazyRE2 kBareSecret = {
+      R"((\b(?:hf_|ghp_|sk-))[\w-]{20,}|(://[^\s/:@]+:)[^\s/@]+(@))"};
   std::string line = ValidUtf8(std::string(absl::StripTrailingAsciiWhitespace(source)));
   RE2::GlobalReplace(&line, *kSecret, R"(\1(hidden))");
+  RE2::GlobalReplace(&line, *kBareSecret, R"(\1\2(hidden)\3)");
   return line.size() > kLongestLine ? ValidUtf8(line.substr(0, kLongestLine)) + "..." : line;
 }
 

@@ -3,7 +3,8 @@ groups:
   - name: hangdog
     rules:
       - alert: HangdogJobFailed
-        expr: hangdog_job_failed == 1
+        # The metric may be 1 for only 30 s, and rules are evaluated less often.
+        expr: max_over_time(hangdog_job_failed[5m]) == 1
         labels:
           severity: critical
         annotations:

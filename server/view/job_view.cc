@@ -5,6 +5,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "absl/strings/str_cat.h"
+#include "server/diagnosis/waits.h"
 #include "server/view/picture.h"
 #include "server/view/states.h"
 
@@ -121,6 +123,12 @@ void AddLimits(const Training& training, v1::JobView& view) {
   }
 }
 
+bool IsHeldUp(const Training* training) {
+  return std::ranges::any_of(training->members, [](const job::Member& member) {
+    return member.lost() || diagnosis::IsBlocked(member);
+  });
+}
+
 }  // namespace
 
 v1::Incident Brief(const v1::Incident& whole) {
@@ -148,10 +156,16 @@ v1::JobView ViewOf(const JobFacts& job) {
   const Survey survey(job);
   v1::JobView view;
   *view.mutable_summary() = SummaryOf(job, survey);
-  for (size_t i = 0; i < std::min(survey.shown().size(), kMostTrainings); ++i) {
-    const Training& training = *survey.shown()[i];
-    *view.add_trainings() = Draw(training, CulpritsIn(training, job, survey));
-    AddLimits(training, view);
+  std::vector<const Training*> drawn = survey.shown();
+  if (drawn.size() > kMostTrainings) {
+    view.add_limits(absl::StrCat("Only ", kMostTrainings, " of this job's ", drawn.size(),
+                                 " trainings are shown, those that are held up first."));
+    std::ranges::stable_partition(drawn, IsHeldUp);
+    drawn.resize(kMostTrainings);
+  }
+  for (const Training* training : drawn) {
+    *view.add_trainings() = Draw(*training, CulpritsIn(*training, job, survey));
+    AddLimits(*training, view);
   }
   for (const auto& [number, incident] : std::views::reverse(job.incidents)) {
     const bool open = survey.IsOpen(*incident);

@@ -67,6 +67,13 @@ def promtool(*words, text=None):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
+def test_a_pipe_is_not_given_the_incident_to_write_over(train, tmp_path):
+    job = train(MISMATCH, flags=("--on-incident", 'echo "$HANGDOG_EVENT" | tee events.log'))
+    assert job.wait() == 124
+    assert (tmp_path / "events.log").read_text() == "reported\n"
+    job.verdict("mismatch", [0])
+
+
 def test_hooks_finish_though_the_job_has_ended_and_the_path_is_data(train, receiver, tmp_path):
     receiver.statuses = [503]
     folder = "a b'\"; touch pwned; $(touch pwned)"

@@ -79,6 +79,15 @@ TEST(ArrivalLog, FollowsAJobThatSlowsDownAndForgetsOneThatStops) {
   EXPECT_THAT(SampleOf(log, 5000).numbers(), IsEmpty());
 }
 
+TEST(Excerpt, HidesTheUsualFormsOfSecrets) {
+  const std::string text =
+      "HF_TOKEN: str | None = \"0123456789\"\nlogin('hf_01234567890123456789')\n"
+      "open('ftp://me:hunter2@host:21/a')\nurl = 'tcp://host:29500'\n";
+  EXPECT_THAT(Excerpt(text, 1).lines(),
+              ElementsAre("HF_TOKEN: str | None = \"(hidden)\"", "login('hf_(hidden)')",
+                          "open('ftp://me:(hidden)@host:21/a')", "url = 'tcp://host:29500'"));
+}
+
 TEST(Excerpt, HasTheLinesAroundAndNoPassword) {
   const std::string text =
       "a\r\nlogin(token='hf_0123456789')\ntokenizer = 'bert-base-cased'\n\xFF\n";
