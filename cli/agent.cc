@@ -100,7 +100,7 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
   };
   const std::string job = flags.job.empty() ? hub::kDefaultJob : flags.job;
   const Directions directions{arguments.root_pid, job, flags.coordinator};
-  const absl::StatusOr<Signpost> signpost =
+  absl::StatusOr<Signpost> signpost =
       embedded ? Signpost::ToHub(arguments.run_dir, directions, *embedded->hub)
                : Signpost::To(arguments.run_dir, directions);
   if (!signpost.ok()) {
@@ -111,15 +111,21 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
   IncidentHooks hooks(flags.hooks);
   ConsoleAnnouncer announcer(flags.report_dir, arguments.run_dir,
                              std::bind_front(&IncidentHooks::Notify, &hooks, job));
-  agent::RunAgent({.run_dir = arguments.run_dir,
-                   .root_pid = arguments.root_pid,
-                   .native_stacks = flags.native_stacks,
-                   .ras_address = arguments.ras_address,
-                   .job = flags.job,
-                   .watch = OptionsOf(flags),
-                   // A page, too, must hear that the job has ended.
-                   .shares_coordinator = !embedded || !flags.http.empty()},
-                  agent::CoordinatorLink::Over(dial), announcer);
+  const bool orphaned = agent::RunAgent({.run_dir = arguments.run_dir,
+                                         .root_pid = arguments.root_pid,
+                                         .native_stacks = flags.native_stacks,
+                                         .ras_address = arguments.ras_address,
+                                         .job = flags.job,
+                                         .watch = OptionsOf(flags),
+                                         // A page, too, must hear that the job has ended.
+                                         .shares_coordinator = !embedded || !flags.http.empty()},
+                                        agent::CoordinatorLink::Over(dial), announcer);
+  if (orphaned) {
+    // Windows would not remove a file that the signpost has open.
+    if (signpost.ok()) signpost->TakeDown();
+    // With its folder gone, no new process of the job writes a probe file that nobody reads.
+    platform::OwnedFolder::Remove(arguments.run_dir);
+  }
   page.AwaitLastLook();
   hooks.Finish();
   // Threads may still be reading stacks or asking a driver, and the user waits for this exit.

@@ -33,6 +33,8 @@ class Signpost {
   static absl::StatusOr<Signpost> ToHub(const std::filesystem::path& run_dir, Directions directions,
                                         hub::Hub& hub);
 
+  void TakeDown() { folder_.reset(); }
+
  private:
   static absl::StatusOr<Signpost> Dig(const std::filesystem::path& run_dir);
   absl::Status Listen(hub::Hub& hub, connect::Endpoint& endpoint);

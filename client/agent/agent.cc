@@ -17,7 +17,6 @@
 #include "client/agent/resource_meter.h"
 #include "client/platform/clock.h"
 #include "client/platform/network.h"
-#include "client/platform/owned_folder.h"
 #include "client/platform/parent_channel.h"
 #include "client/platform/timeout.h"
 #include "client/probe/layout.h"
@@ -209,11 +208,9 @@ class Agent {
 
 }  // namespace
 
-void RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
+bool RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
               Announcer& announcer) {
-  const bool orphaned = Agent(options, std::move(coordinator), announcer).Run();
-  // With its folder gone, no new process of the job writes a probe file that nobody reads.
-  if (orphaned) platform::OwnedFolder::Remove(options.run_dir);
+  return Agent(options, std::move(coordinator), announcer).Run();
 }
 
 }  // namespace hangdog::agent

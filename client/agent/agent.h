@@ -54,8 +54,8 @@ struct AgentOptions {
   bool shares_coordinator = false;
 };
 
-// Returns when the job is over or the parent has gone.
-void RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
+// Returns when the job is over, or with true when the parent has gone.
+bool RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
               Announcer& announcer);
 
 }  // namespace hangdog::agent

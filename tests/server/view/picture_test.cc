@@ -255,7 +255,10 @@ TEST(Illustration, SurvivesTheFileAndTakesOneLineOfIt) {
   const std::string json = report::ToJson(incident);
   EXPECT_EQ(report::IncidentFromJson(json)->picture().SerializeAsString(),
             incident.picture().SerializeAsString());
-  EXPECT_THAT(json, testing::ContainsRegex("\n \"picture\": \\{[^\n]*\n\\}\n$"));
+  // It comes last, on one line.
+  const size_t picture = json.find("\n \"picture\": {");
+  ASSERT_NE(picture, std::string::npos);
+  EXPECT_EQ(json.substr(json.find('\n', picture + 1)), "\n}\n");
 }
 
 }  // namespace

@@ -53,8 +53,8 @@ TEST(StatusText, FoldsAThousandRanksIntoTwoRows) {
   EXPECT_THAT(text, HasSubstr("job bert: warning, 1024 ranks on 128 hosts\n"));
   EXPECT_THAT(text,
               ContainsRegex("0-681,683-1023 +128 hosts +0-7 +waiting for rank 682 +14 s +#212 "
-                            "all_reduce [^\n]*train.py:61 in train_step +1% +20.0-22.0 GB"));
-  EXPECT_THAT(text, ContainsRegex("682 +node-085 +2 +\\* idle +14 s +#211 [^\n]*train.py:34"));
+                            "all_reduce .*train.py:61 in train_step +1% +20.0-22.0 GB"));
+  EXPECT_THAT(text, ContainsRegex("682 +node-085 +2 +\\* idle +14 s +#211 .*train.py:34"));
   EXPECT_LT(std::ranges::count(text, '\n'), 16);
 }
 
