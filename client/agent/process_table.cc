@@ -1,6 +1,7 @@
 #include "client/agent/process_table.h"
 
 #include <algorithm>
+#include <chrono>
 #include <ranges>
 #include <system_error>
 #include <tuple>
@@ -9,6 +10,7 @@
 #include "client/agent/communicator_ranks.h"
 #include "client/platform/files.h"
 #include "client/platform/network.h"
+#include "client/platform/system.h"
 #include "proto/store.h"
 #include "proto/words.h"
 
@@ -30,6 +32,14 @@ const v1::Membership& LastMembership(const WatchedProcess& process) {
 
 bool SameLaunch(const v1::LaunchSlot& a, const v1::LaunchSlot& b) {
   return a.launch() != 0 && a.launch() == b.launch() && a.launcher_pid() == b.launcher_pid();
+}
+
+// On Windows a virus scanner may keep a new file to itself for a moment.
+bool MayBeWithScanner(const std::filesystem::path& path) {
+  std::error_code error;
+  const auto written = std::filesystem::last_write_time(path, error);
+  return platform::kWindows && !error &&
+         written > std::filesystem::file_time_type::clock::now() - std::chrono::seconds(5);
 }
 
 std::string DescribeListener(platform::Pid pid) {
@@ -95,6 +105,10 @@ void ProcessTable::OpenNewProbes(std::vector<std::string>& notices) {
     present.insert(path);
     if (opened_.contains(path)) continue;
     auto mapped = platform::MappedFile::Open(path);
+    if (!mapped.ok() && MayBeWithScanner(path)) {
+      present.erase(path);
+      continue;
+    }
     auto file = mapped.ok() ? ProbeFile::Open(*std::move(mapped)) : mapped.status();
     if (file.ok()) {
       found.emplace_back(*std::move(file), path);

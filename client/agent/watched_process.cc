@@ -179,7 +179,7 @@ v1::Activity WatchedProcess::DescribeActivity(absl::Time now) const {
   activity.set_stopped(info_.state == platform::RunState::kStopped);
   activity.set_in_debugger(log_->in_debugger() || info_.state == platform::RunState::kTraced);
   activity.set_gil_held(GilHeld(now));
-  activity.set_partly_measured(platform::UnderWine());
+  activity.set_partly_measured(platform::kWindows && !info_.usage.io_bytes);
   return activity;
 }
 

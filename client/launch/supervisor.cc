@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/platform/system.h"
 
 namespace hangdog::launch {
 namespace {
@@ -33,9 +35,10 @@ class Supervisor {
   int Run() {
     host_.TellAgent(absl::StrCat("command ", command_));
     bool clearing = false;
-    while (!exit_status_ || agent_ || clearing) {
+    while (!exit_status_ || agent_ || clearing || MustStayForOthers()) {
       const absl::Time before = host_.Now();
-      const std::vector<platform::JobEvent> events = host_.Wait(clearing ? kClearingTick : kTick);
+      const bool polls = clearing || staying_since_.has_value();
+      const std::vector<platform::JobEvent> events = host_.Wait(polls ? kClearingTick : kTick);
       // A longer wait means that this process was stopped too, as by Ctrl-Z.
       silence_ += std::min(host_.Now() - before, kTick);
       for (const platform::JobEvent& event : events) {
@@ -86,6 +89,19 @@ class Supervisor {
   }
 
   bool JustEnded() const { return host_.Now() - ended_at_ < kFailureAfterEnding; }
+
+  // On Windows nothing outlives this process, and what the command has left may be at work.
+  bool MustStayForOthers() {
+    if (!platform::kWindows || interrupted_ || JustEnded()) return false;
+    const std::vector<Pid> remaining = host_.ListJob();
+    if (remaining.empty()) return false;
+    if (!staying_since_) staying_since_ = host_.Now();
+    if (host_.Now() - *staying_since_ >= kTick && !std::exchange(told_of_staying_, true)) {
+      host_.TellUser(absl::StrCat("hangdog: the command has exited; waiting for process ",
+                                  remaining[0], ", which it started. Ctrl-C ends what is left."));
+    }
+    return true;
+  }
 
   bool ExitedOnSignal(ExitStatus status) const {
     const int own = platform::ToExitCode(status);
@@ -144,6 +160,8 @@ class Supervisor {
   std::optional<absl::Time> clearing_since_;
   std::optional<absl::Time> killing_since_;
   std::set<Pid> asked_to_end_;
+  std::optional<absl::Time> staying_since_;
+  bool told_of_staying_ = false;
 };
 
 }  // namespace

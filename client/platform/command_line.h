@@ -17,6 +17,9 @@ std::vector<std::string> SplitCommandLine(std::string_view line);
 // The line that splits into `argv`.
 std::string JoinCommandLine(const std::vector<std::string>& argv);
 
+// For cmd itself, which reads what follows /c by rules of its own.
+std::string JoinLineForCmd(const std::vector<std::string>& argv);
+
 // cmd has no way to quote a percent sign, but does not look again at what a variable holds.
 inline constexpr char kPercentVariable[] = "HANGDOG_PERCENT";
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
@@ -71,6 +72,23 @@ std::string JoinCommandLine(const std::vector<std::string>& argv) {
   return absl::StrJoin(argv, " ", [](std::string* line, const std::string& word) {
     line->append(NeedsQuotes(word, " \t\n\v\"") ? Quoted(word, "\\\"") : word);
   });
+}
+
+std::string JoinLineForCmd(const std::vector<std::string>& argv) {
+  const auto flag = std::ranges::find_if(argv, [](const std::string& word) {
+    return absl::EqualsIgnoreCase(word, "/c") || absl::EqualsIgnoreCase(word, "/k");
+  });
+  if (argv.end() - flag < 2) return JoinCommandLine(argv);
+  const std::string front = JoinCommandLine({argv.begin(), flag});
+  // A lone word is a whole command, as the user typed it.
+  if (argv.end() - flag == 2) return absl::StrCat(front, " ", *flag, " \"", argv.back(), "\"");
+  const auto add = [](std::string* line, const std::string& word) {
+    const bool is_operator = !word.empty() && word.find_first_not_of("&|<>12") == std::string::npos;
+    const bool plain = is_operator || !NeedsQuotes(word, " \t\"&|<>^");
+    line->append(plain ? word : Quoted(word, "\"\""));
+  };
+  return absl::StrCat(front, " /s ", *flag, " \"", absl::StrJoin(flag + 1, argv.end(), " ", add),
+                      "\"");
 }
 
 absl::StatusOr<std::string> JoinBatchCommandLine(const std::vector<std::string>& argv) {

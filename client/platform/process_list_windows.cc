@@ -15,6 +15,10 @@ namespace {
 
 constexpr auto kBufferTooSmall = static_cast<NTSTATUS>(0xC0000004);
 
+// A thread that only polls a socket moves a few bytes with each request too.
+constexpr uint64_t kBytesOfIdleRequest = 256;
+constexpr uint64_t kOtherBytesBase = uint64_t{1} << 62;
+
 int32_t IdOf(HANDLE id) { return static_cast<int32_t>(reinterpret_cast<intptr_t>(id)); }
 
 template <typename Entry>
@@ -31,7 +35,8 @@ ListedProcess Describe(const SYSTEM_PROCESS_INFORMATION& entry) {
   if (!UnderWine()) {
     process.committed_bytes = entry.VirtualMemoryCounters.PagefileUsage;
     process.io_bytes = entry.IoCounters.ReadTransferCount + entry.IoCounters.WriteTransferCount;
-    process.other_bytes = entry.IoCounters.OtherTransferCount;
+    process.other_bytes = kOtherBytesBase + entry.IoCounters.OtherTransferCount -
+                          (kBytesOfIdleRequest * entry.IoCounters.OtherOperationCount);
   }
   const auto* first = reinterpret_cast<const SYSTEM_THREADS*>(&entry + 1);
   std::vector<SYSTEM_THREADS> threads(first, first + entry.NumberOfThreads);
@@ -73,7 +78,13 @@ class Lister {
   std::shared_ptr<const ProcessList> Get(absl::Duration oldest) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(&mutex_);
     if (MonotonicNow() - made_ >= oldest) {
-      list_ = std::make_shared<ProcessList>(Query(buffer_));
+      ProcessList list = Query(buffer_);
+      if (list.empty() && list_ != nullptr) {
+        // The query has failed. With no figure for their I/O, these are not taken for idle.
+        list = *list_;
+        for (auto& [pid, process] : list) process.io_bytes.reset();
+      }
+      list_ = std::make_shared<ProcessList>(std::move(list));
       made_ = MonotonicNow();
     }
     return list_;

@@ -128,7 +128,8 @@ std::vector<Pid> ListDescendants(Pid root) {
 }
 
 bool IsWithin(Pid pid, Pid root) {
-  return pid == root || std::ranges::count(ListDescendants(root), pid) > 0;
+  return pid == root || std::ranges::count(ListSupervised(root), pid) > 0 ||
+         std::ranges::count(ListDescendants(root), pid) > 0;
 }
 
 Pid StartedAs(Pid pid) {

@@ -89,7 +89,8 @@ absl::StatusOr<Child> Start(std::vector<std::string> argv, EnvironmentChanges en
   fs::path program = fs::absolute(*launch.program, error).lexically_normal();
   if (error) return OsError(ERROR_INVALID_NAME, failure);
   argv[0] = Narrow(program.native());
-  absl::StatusOr<std::string> line = JoinCommandLine(argv);
+  const bool is_cmd = absl::EqualsIgnoreCase(Narrow(program.filename().native()), "cmd.exe");
+  absl::StatusOr<std::string> line = is_cmd ? JoinLineForCmd(argv) : JoinCommandLine(argv);
   if (IsBatchFile(program)) {
     line = JoinBatchCommandLine(argv);
     if (!line.ok()) {

@@ -1,13 +1,16 @@
 #include <fcntl.h>
 #include <io.h>
 
+#include <chrono>
 #include <cstdio>
+#include <future>
 #include <iostream>
 #include <streambuf>
 
 #include "absl/synchronization/mutex.h"
 #include "client/platform/command_line.h"
 #include "client/platform/system.h"
+#include "client/platform/timeout.h"
 #include "client/platform/win32.h"
 
 namespace hangdog::platform {
@@ -34,7 +37,7 @@ class ConsoleBuffer final : public std::streambuf {
     const absl::MutexLock lock(&mutex_);
     pending_.append(bytes, size);
     const size_t whole = pending_.size() - UnfinishedBytes(pending_);
-    WriteText(GetStdHandle(stream_), std::string_view(pending_).substr(0, whole));
+    Write(pending_.substr(0, whole));
     pending_.erase(0, whole);
     return size;
   }
@@ -46,7 +49,21 @@ class ConsoleBuffer final : public std::streambuf {
   }
 
  private:
+  // A console takes nothing while the user has text selected in it, and the agent must go on.
+  void Write(std::string text) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    const bool held_up = last_write_.valid() &&
+                         last_write_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+    last_write_ =
+        StartDetached([stream = stream_, text = std::move(text), before = last_write_]() mutable {
+          if (before.valid()) std::exchange(before, {}).wait();
+          WriteText(GetStdHandle(stream), text);
+        });
+    if (stream_ == STD_OUTPUT_HANDLE) last_write_.wait();
+    if (!held_up) last_write_.wait_for(std::chrono::seconds(1));
+  }
+
   const DWORD stream_;
+  std::shared_future<void> last_write_ ABSL_GUARDED_BY(mutex_);
   absl::Mutex mutex_;
   std::string pending_ ABSL_GUARDED_BY(mutex_);
 };

@@ -138,9 +138,7 @@ int StartThread(void (*body)(), int /*dump_signal*/) {
   HMODULE self = nullptr;
   GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
                      shared_file.data(), &self);
-  // The default stack is that of the program, which is megabytes for Python.
-  HANDLE thread = CreateThread(nullptr, 64 << 10, RunBody, reinterpret_cast<void*>(body),
-                               STACK_SIZE_PARAM_IS_A_RESERVATION, nullptr);
+  HANDLE thread = CreateThread(nullptr, 0, RunBody, reinterpret_cast<void*>(body), 0, nullptr);
   if (thread == nullptr) return LastErrno();
   CloseHandle(thread);
   AnswerInterrupts();

@@ -46,6 +46,13 @@ TEST_F(Programs, ABatchFileRunsNothingThatIsInItsArguments) {
   EXPECT_TRUE(absl::IsInvalidArgument(RunProgram({script.string(), "a\nb"}).status()));
 }
 
+TEST_F(Programs, CmdTakesOnlyWholeOperatorsAndALoneWordForCode) {
+  const std::string puppet = fs::absolute(PUPPET).make_preferred().string();
+  ExpectToArrive({"cmd", "/c", puppet, "say"}, {"a&b", "c d"});
+  EXPECT_EQ(RunProgram({"cmd", "/c", puppet, "say", "&&", "exit", "4"}).value().exit.code, 4);
+  EXPECT_EQ(RunProgram({"cmd", "/c", R"(echo "a b"& exit 5)"}).value().out, "\"a b\"\r\n");
+}
+
 TEST(CommandLine, KeepsCmdFromExpandingVariables) {
   EXPECT_EQ(JoinBatchCommandLine({"a.bat", "%OS%", "x"}).value(),
             R"(cmd.exe /d /v:off /s /c ""a.bat" "%HANGDOG_PERCENT%OS%HANGDOG_PERCENT%" x")");
