@@ -127,7 +127,7 @@ class Relay {
 absl::StatusOr<std::string> StartRelay(const std::filesystem::path& folder, Notice notice) {
   auto listener = platform::LocalListener::Create(folder);
   if (!listener.ok()) return listener.status();
-  const std::string name = (*listener)->name();
+  std::string name = (*listener)->name();
   std::thread([listener = *std::move(listener), notice = std::move(notice)] {
     AcceptRanks(*listener, notice);
   }).detach();

@@ -31,7 +31,7 @@ absl::StatusOr<Hub::Loaded*> Hub::Load(const std::string& name, bool may_add) {
   }
   std::optional<int64_t> id;
   bool is_new = false;
-  const absl::Status status = database_->Transact([&](state::Transaction& transaction) {
+  absl::Status status = database_->Transact([&](state::Transaction& transaction) {
     id = state::FindJob(transaction, name);
     if (id) return;
     if (!may_add) {
@@ -72,7 +72,7 @@ absl::StatusOr<std::shared_ptr<Job>> Hub::Find(const std::string& name) {
 absl::StatusOr<std::vector<ListedJob>> Hub::ListJobs(int64_t most) {
   const absl::MutexLock lock(&mutex_);
   std::vector<state::JobEntry> entries;
-  const absl::Status status = database_->Transact(
+  absl::Status status = database_->Transact(
       [&](state::Transaction& transaction) { entries = state::ListJobs(transaction, most); });
   if (!status.ok()) return status;
   std::vector<ListedJob> jobs;
@@ -101,7 +101,7 @@ void Hub::Tick() {
 }
 
 void Hub::MarkUsed(const Job& job) {
-  const absl::Status status = database_->Transact([&](state::Transaction& transaction) {
+  absl::Status status = database_->Transact([&](state::Transaction& transaction) {
     state::JobRecords(transaction, job.id()).MarkUsed(options_.wall_clock());
   });
   if (!status.ok() && options_.on_error) options_.on_error(status);
@@ -121,7 +121,7 @@ void Hub::NoteUse() {
 
 void Hub::Expire() {
   std::vector<state::JobEntry> expired;
-  const absl::Status status = database_->Transact([&](state::Transaction& transaction) {
+  absl::Status status = database_->Transact([&](state::Transaction& transaction) {
     expired = state::ListJobsUnusedSince(transaction, options_.wall_clock() - options_.keep_jobs);
     std::erase_if(expired, [&](const state::JobEntry& entry) {
       const auto found = loaded_.find(entry.name);

@@ -17,7 +17,7 @@ absl::StatusOr<std::shared_ptr<Job>> Job::Load(const std::string& name, rendezvo
                                                const HubOptions& options) {
   std::vector<v1::Attempt> attempts;
   std::vector<v1::IncidentRecord> incidents;
-  const absl::Status status = archive.Transact([&](state::JobRecords& records) {
+  absl::Status status = archive.Transact([&](state::JobRecords& records) {
     attempts = records.ListAttempts();
     incidents = records.ListLatestIncidents(kIncidentsLoaded);
   });

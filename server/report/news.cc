@@ -25,7 +25,7 @@ bool IsNewVerdict(const v1::Incident& before, const v1::Incident& now) {
 
 std::string NewsText(const v1::Incident& before, const v1::Incident& now,
                      const std::string& verdict) {
-  const std::string recovery = now.recovered() && !before.recovered() ? RecoveredText(now) : "";
+  std::string recovery = now.recovered() && !before.recovered() ? RecoveredText(now) : "";
   if (IsNewVerdict(before, now)) return verdict + recovery;
   if (now.recovered() || now.outcome() == before.outcome()) return recovery;
   return absl::StrCat("hangdog: ", Harmless(now.outcome()), ".\n");
