@@ -1,10 +1,24 @@
-#include <windows.h>
-// It needs the one above.
+#include "client/platform/win32.h"
+// After windows.h.
 #include <aclapi.h>
+#include <sddl.h>
 
 #include "client/platform/ownership.h"
 
 namespace hangdog::platform {
+namespace {
+
+bool IsMe(PSID owner) {
+  // What an administrator makes belongs to that group. Wine looks only among the groups.
+  if (BOOL member = FALSE; CheckTokenMembership(nullptr, owner, &member) && member) return true;
+  wchar_t* text = nullptr;
+  if (!ConvertSidToStringSidW(owner, &text)) return false;
+  const bool same = Narrow(text) == UserOf(GetCurrentProcess());
+  LocalFree(text);
+  return same;
+}
+
+}  // namespace
 
 bool IsThisUsers(const std::filesystem::path& folder) {
   // Every bit is set for a path that is not there.
@@ -19,10 +33,7 @@ bool IsThisUsers(const std::filesystem::path& folder) {
                             nullptr, nullptr, nullptr, &descriptor) != ERROR_SUCCESS) {
     return false;
   }
-  // What an administrator makes belongs to that group.
-  BOOL is_member = FALSE;
-  const bool is_mine =
-      owner != nullptr && CheckTokenMembership(nullptr, owner, &is_member) != 0 && is_member != 0;
+  const bool is_mine = owner != nullptr && IsMe(owner);
   LocalFree(descriptor);
   return is_mine;
 }
