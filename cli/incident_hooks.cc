@@ -15,6 +15,7 @@
 #include "client/platform/network.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
+#include "client/platform/timeout.h"
 #include "proto/resource_words.h"
 #include "proto/words.h"
 #include "server/http/post.h"
@@ -100,7 +101,7 @@ class IncidentHooks::Hook : public std::enable_shared_from_this<Hook> {
     }
     waiting_.push_back(news);
     if (std::exchange(idle_, false))
-      std::thread([self = shared_from_this()] { self->Run(); }).detach();
+      platform::RunDetached([self = shared_from_this()] { self->Run(); });
   }
 
   // Returns false, and does no more, if it is not done in time.

@@ -11,13 +11,25 @@
 
 namespace hangdog::platform {
 
+// In place of std::thread::detach. If a thread ends before it is detached, MinGW's library can give
+// its record to a new thread while it still uses that, after which a join throws or hangs.
+template <typename Call>
+void RunDetached(Call call) {
+  std::promise<void> detached;
+  std::thread([call = std::move(call), may_end = detached.get_future()]() mutable {
+    call();
+    may_end.wait();
+  }).detach();
+  detached.set_value();
+}
+
 // Runs a call that cannot be cancelled on a thread of its own. Unlike that of std::async, the
 // future may be dropped without waiting, so `call` must own all that it uses.
 template <typename Call>
 std::future<std::invoke_result_t<Call>> StartDetached(Call call) {
   std::packaged_task<std::invoke_result_t<Call>()> task(std::move(call));
   auto result = task.get_future();
-  std::thread(std::move(task)).detach();
+  RunDetached(std::move(task));
   return result;
 }
 

@@ -8,6 +8,7 @@
 #include "absl/time/clock.h"
 #include "client/platform/local_channel.h"
 #include "client/platform/network.h"
+#include "client/platform/timeout.h"
 #include "client/relay/frames.h"
 #include "proto/calls.h"
 #include "proto/limits.h"
@@ -114,7 +115,7 @@ class Relay {
       continue;
     }
     try {
-      std::thread([&relay, rank = std::move(rank)] { relay.Serve(*rank); }).detach();
+      platform::RunDetached([&relay, rank = std::move(rank)] { relay.Serve(*rank); });
     } catch (const std::system_error&) {
       // There is no thread to be had. The rank finds its connection closed, and starts a relay.
       continue;

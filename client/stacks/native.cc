@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/platform/system.h"
+#include "client/platform/timeout.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
 #include "proto/words.h"
@@ -80,7 +81,7 @@ absl::StatusOr<std::vector<v1::ThreadStack>> ReadNativeStacks(platform::Pid pid)
   std::packaged_task unwind([pid] { return platform::UnwindThreads(pid); });
   auto unwound = unwind.get_future();
   // Whatever hangs the job, such as a dead mount, can hang this too.
-  std::thread(std::move(unwind)).detach();
+  platform::RunDetached(std::move(unwind));
   if (unwound.wait_for(kTimeout) != std::future_status::ready) {
     return absl::DeadlineExceededError("its libraries could not be read in time");
   }
