@@ -107,8 +107,15 @@ class Delivery {
       return Endpoints(found.begin(), found.end());
     });
     std::future<Endpoints> endpoints = look_up.get_future();
-    std::thread(std::move(look_up)).detach();
-    while (endpoints.wait_for(kGlance) != std::future_status::ready) CheckTime();
+    std::thread thread(std::move(look_up));
+    try {
+      while (endpoints.wait_for(kGlance) != std::future_status::ready) CheckTime();
+    } catch (...) {
+      // Only then: under MinGW it is not safe to detach a thread that is ending.
+      thread.detach();
+      throw;
+    }
+    thread.join();
     return endpoints.get();
   }
 

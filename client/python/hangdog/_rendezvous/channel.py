@@ -26,7 +26,9 @@ _MOST_IDLE_CONNECTIONS = 8
 _RELAY_GRACE_S = 30
 # A socket's timeout can be no longer than 24 days.
 _LONGEST_PATIENCE_S = 2_000_000
-_RELAYS_FOR_A_CALL = 4
+# A relay that is dying may still accept a connection, so tries that fail in a row are spread out.
+_PAUSES_S = (0, 0.05, 0.2, 0.5, 1)
+_LONG_TRY_S = 1
 _CREDENTIALS = ("HANGDOG_TOKEN_FILE", "HANGDOG_TLS_CA", "HANGDOG_TLS_CERT", "HANGDOG_TLS_KEY")
 
 
@@ -97,7 +99,9 @@ class Connection:
     ) -> list[bytes]:
         self._sequence += 1
         start, left = time.monotonic(), timeout
-        for _ in range(_RELAYS_FOR_A_CALL):
+        pauses = iter(_PAUSES_S)
+        while True:
+            began = time.monotonic()
             seconds = None if left is None else f"{left:.6f}"
             request = _frame((verb, self._sequence, attempt, rank, seconds, *arguments))
             try:
@@ -111,10 +115,14 @@ class Connection:
                     raise Fault("failed", "hangdog's relay on this host does not answer") from None
                 if not _is_breakage(error):
                     raise
-                breakage = str(error)
+                if time.monotonic() - began > _LONG_TRY_S:
+                    pauses = iter(_PAUSES_S)
+                if (pause := next(pauses, None)) is None:
+                    message = f"cannot use hangdog's relay on this host: {error}"
+                    raise Fault("failed", message) from None
+            time.sleep(pause)
             # The same client and sequence make a write that has arrived already count once.
             left = None if timeout is None else max(timeout - (time.monotonic() - start), 0.001)
-        raise Fault("failed", f"cannot use hangdog's relay on this host: {breakage}")
 
     def _exchange(self, request: bytes, timeout: float | None) -> list[bytes]:
         endless = timeout is None or timeout > _LONGEST_PATIENCE_S
