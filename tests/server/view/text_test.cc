@@ -60,7 +60,7 @@ TEST(StatusText, FoldsAThousandRanksIntoTwoRows) {
 
 TEST(StatusText, NamesAStraggler) {
   EXPECT_THAT(StatusText(BigJob("healthy", 16).View(), false),
-              ContainsRegex("rank 10 on node-001 costs the others 20%.*last to 100%.*40 ms"));
+              ContainsRegex("rank 10 on node-001 costs the others 20%.*\n.*last to 100%.*40 ms"));
 }
 
 TEST(StatusText, HasNoEscapeButItsOwnColours) {
