@@ -157,7 +157,7 @@ class Nvml : public testing::Test {
   Nvml() {
     SetVariable(kLibraryPath, GPU_DOUBLES);
     SetVariable("FAKE_GPUS", "3");
-    SetVariable("FAKE_GPU_EVENTS", events_.c_str());
+    SetVariable("FAKE_GPU_EVENTS", events_);
   }
   ~Nvml() override {
     for (const char* name :

@@ -51,11 +51,18 @@ TEST(Address, ReadsQueries) {
   EXPECT_EQ(QueryValue("jobs=1", "job"), "");
 }
 
+#ifdef _WIN32
+// Under Wine 8, a server may never stop once a client has hung up on a long answer.
+constexpr size_t kAnswerBytes = 100;
+#else
+constexpr size_t kAnswerBytes = 1 << 20;
+#endif
+
 TEST(Http, CarriesARequest) {
   Request seen;
   auto server = Serve([&](const Request& request) {
     seen = request;
-    return Response{.body = std::string(1 << 20, 'x')};
+    return Response{.body = std::string(kAnswerBytes, 'x')};
   });
   const std::string body(10000, 'b');
   const std::string url = absl::StrCat("http://me:pw@127.0.0.1:", server->port(), "/hook?a=1");
