@@ -33,6 +33,9 @@ if(HANGDOG_PLATFORM_ONLY)
   add_subdirectory(client/platform)
   add_subdirectory(client/probe)
   add_subdirectory(tests/client/platform)
+  # Never built here, but the linter needs its compile command.
+  hangdog_library(http_os SOURCES server/http/os_windows.cc)
+  set_target_properties(hangdog_http_os PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
 

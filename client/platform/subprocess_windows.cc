@@ -34,7 +34,7 @@ std::optional<fs::path> WithExtension(const std::string& name) {
     if (absl::EndsWithIgnoreCase(name, extension) && IsFile(Wide(name))) return Wide(name);
   }
   for (const char* extension : kRunnable) {
-    if (const std::wstring path = Wide(name + extension); IsFile(path)) return path;
+    if (std::wstring path = Wide(name + extension); IsFile(path)) return path;
   }
   return std::nullopt;
 }

@@ -17,6 +17,7 @@ void PrepareListener(uintptr_t socket) {
 }
 
 void KeepFromChildren(uintptr_t socket) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a socket is a handle.
   SetHandleInformation(reinterpret_cast<HANDLE>(socket), HANDLE_FLAG_INHERIT, 0);
 }
 
