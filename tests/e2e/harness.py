@@ -143,9 +143,16 @@ class Job:
 
         return self.wait_for(find, f"an incident with {fields}")
 
-    def verdict(self, kind, culprits, at=None):
-        """Waits for the first incident, and checks it. `at` is text on its line of train.py."""
-        first = self.wait_for(self.incidents, "an incident was saved")[0]
+    def verdict(self, kind, culprits, at=None, after=None):
+        """Waits for the first incident, and checks it. `at` is text on its line of train.py.
+
+        Incidents of the kind `after` may come before it.
+        """
+
+        def find():
+            return next((each for each in self.incidents() if each["kind"] != after), None)
+
+        first = self.wait_for(find, "an incident was saved")
         assert (first["kind"], first["culprit_ranks"]) == (kind, culprits), first["summary"]
         if at:
             place, path = first["locations"][0], self.folder / "train.py"

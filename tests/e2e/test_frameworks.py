@@ -106,6 +106,7 @@ def test_results_are_unchanged_and_a_hang_is_traced(start, watch, torch_script, 
     assert weights(watched) == weights(plain)
 
     hung = watch(PYTHON, path, "hang", flags=["--stall-after=3s", "--busy-after=5m"], env=env)
-    incident = hung.verdict("rank_stuck", [1], at="time.sleep")
+    # Lightning starts rank 1 late, and on a slow machine its imports take longer than 3 s.
+    incident = hung.verdict("rank_stuck", [1], at="time.sleep", after="rendezvous")
     assert incident["rows"][1]["who"] == "rank 0"
     assert Path(incident["rows"][1]["where"]["file"]) == path
