@@ -1,22 +1,19 @@
-#!/usr/bin/env python3
-"""Pipes large made-up logs into `hangdog explain -`, and prints its speed and peak memory.
+"""Speed and peak memory of `hangdog explain` on large logs.
 
-Speed is bytes over hangdog's own CPU time, user and system, which a busy machine disturbs least.
+Each made-up log is piped in three times, 200 MB at a time. Speed is bytes over hangdog's own CPU
+time, user and system, which a busy machine disturbs least.
 """
 
-import argparse
+import functools
 import json
 import os
 import re
 import subprocess
-import sys
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 
 from harness import HANGDOG, read_proc
 from log_forms import docker_compose, line_breaks_became_spaces, plain, utf16_from_powershell
 from sample_logs import SAMPLES, Sample
+from table import Figure, Row, interleave
 
 FAILURE = SAMPLES["more_ranks_than_gpus"]
 STEP = "[2025-03-02 10:15:07] epoch {0} step {1}: loss {2:.4f}, lr 0.0003, 812 images/s\n"
@@ -30,12 +27,12 @@ def training(line):
 
 # What fills each log, and the form of it all. The failure comes last.
 LOGS = {
-    "training": (training(STEP), plain),
-    "one-line": (training(STEP), line_breaks_became_spaces),
-    "progress-bars": (training(BAR), plain),
-    "compose": (training(STEP), docker_compose),
-    "utf-16": (training(STEP), utf16_from_powershell),
-    "warnings": (training(SKIPPED), plain),
+    "training steps": (training(STEP), plain),
+    "steps on one line": (training(STEP), line_breaks_became_spaces),
+    "progress bars": (training(BAR), plain),
+    "steps with compose prefixes": (training(STEP), docker_compose),
+    "steps in UTF-16": (training(STEP), utf16_from_powershell),
+    "out-of-memory warnings": (training(SKIPPED), plain),
     "tracebacks": (Sample(FAILURE.outputs * 20, []), plain),
 }
 
@@ -63,15 +60,9 @@ def measure(filler, form, size):
     return repeats * len(chunk) / 1e6 / (usage.ru_utime + usage.ru_stime), peak_kb * 1024 / 1e6
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=1000, help="the size of each log")
-    parser.add_argument("--log", action="append", choices=LOGS, help="the default is all")
-    flags = parser.parse_args()
-    for name in flags.log or LOGS:
-        speed, peak = measure(*LOGS[name], flags.megabytes * 10**6)
-        print(f"{name:14} {speed:5.0f} MB/s {peak:5.0f} MB at most", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def rows():
+    runs = {name: functools.partial(measure, *log, 200 * 10**6) for name, log in LOGS.items()}
+    for name, results in interleave(3, **runs).items():
+        speeds, peaks = zip(*results)
+        measure_name = f"`explain` on a log of {name}, in {max(peaks):.0f} MB of memory"
+        yield Row(measure_name, Figure(speeds, "MB/s"))

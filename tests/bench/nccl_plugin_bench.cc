@@ -43,7 +43,7 @@ void OneCollective(benchmark::State& state) {
   }
   plugin.finalize(context);
 }
-BENCHMARK(OneCollective)->Repetitions(9)->DisplayAggregatesOnly();
+BENCHMARK(OneCollective)->Repetitions(9)->MinTime(0.2);
 
 }  // namespace
 }  // namespace hangdog::nccl
