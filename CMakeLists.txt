@@ -32,6 +32,7 @@ if(HANGDOG_PLATFORM_ONLY)
   include(GoogleTest)
   add_subdirectory(client/platform)
   add_subdirectory(client/probe)
+  add_subdirectory(client/ledger)
   add_subdirectory(tests/client/platform)
   # Never built here, but the linter needs its compile command.
   hangdog_library(http_os SOURCES server/http/os_windows.cc)

@@ -13,7 +13,7 @@ import weakref
 from types import FrameType
 from typing import Any, Iterator
 
-from . import calls, ddp, frames, probe
+from . import calls, ddp, frames, ledger, probe
 from .calls import Operation
 from .frames import Origin
 from .patching import Observer, Steps, observe
@@ -41,7 +41,7 @@ _counts: weakref.WeakKeyDictionary[Any, _Count] = weakref.WeakKeyDictionary()
 _lock = threading.RLock()
 # The wrapped DDP function that is running: its operation and its thread's two ids.
 _scope: tuple[int, int, int] | None = None
-_open_calls: list[calls.Call] = []
+_open_calls: list[ledger.Call] = []
 
 
 def install(distributed: Any, native: Any) -> None:
@@ -92,7 +92,7 @@ def _in_scope(operation: int) -> Observer:
         global _scope
         with _lock:
             _settle()
-            _scope = (operation, calls.thread.id, threading.get_ident())
+            _scope = (operation, threading.get_native_id(), threading.get_ident())
         yield
         with _lock:
             _settle()
@@ -104,13 +104,13 @@ def _in_scope(operation: int) -> Observer:
 def _settle() -> None:
     """For a rank's own thread, which is in Python and so no longer waits for DDP."""
     _catch_up({threading.get_ident(): sys._getframe()})
-    _close_calls(calls.thread.id)
+    _close_calls(threading.get_native_id())
 
 
 def _close_calls(thread: int) -> None:
     for call in [call for call in _open_calls if call.thread == thread]:
         _open_calls.remove(call)
-        calls.end(call)
+        ledger.end(call, 0)
 
 
 def poll(stacks: dict[int, FrameType]) -> None:
@@ -148,7 +148,7 @@ def _infer_call(group: calls.Group, stacks: dict[int, FrameType]) -> None:
         if not ddp.state.armed:
             operation, origin = Operation.UNKNOWN, Origin.NONE
     group.issued += 1
-    call = calls.Call(group, group.issued, thread, frames.site_id(frame), origin)
+    call = ledger.new_call(group, group.issued, thread, frames.site_id(frame), origin)
     probe.record(
         probe.CALL,
         flags,
@@ -162,4 +162,4 @@ def _infer_call(group: calls.Group, stacks: dict[int, FrameType]) -> None:
     )
     if thread:
         _open_calls.append(call)
-        calls.pending[call.id] = call
+        ledger.pending[call.id] = call

@@ -5,9 +5,10 @@ from __future__ import annotations
 import sys
 import threading
 import weakref
+from types import FrameType
 from typing import Any, Callable
 
-from . import frames, probe
+from . import frames, ledger, probe
 from .patching import Steps
 
 _MOST_NAMES = 8
@@ -28,6 +29,14 @@ class _State:
 
 
 state = _State()
+
+
+def _caller() -> tuple[int, FrameType | None]:
+    """The thread on whose behalf a backward pass reduces its gradients, and where that is."""
+    return state.thread, sys._current_frames().get(state.ident)
+
+
+ledger.link(ddp_state=state, ddp_caller=_caller)
 
 
 def prepare_for_backward(reducer: object, *_: object) -> Steps:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import inspect
 from typing import Any, Callable
 
-from . import calls, probe
-from .signatures import SIGNATURES, Signature, tensors_at
+from . import calls, ledger, probe
+from .signatures import SIGNATURES, Signature
 
 # The order of c10d::ReduceOp::RedOpType.
 _REDUCE_OPS = ("SUM", "AVG", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR", "PREMUL_SUM")
@@ -41,36 +41,31 @@ def install(torch: Any, native: Any) -> None:
 def _kernel(native: Any, operator: Any, signature: Signature, key: Any) -> Callable[..., Any]:
     position = {argument.name: i for i, argument in enumerate(operator._schema.arguments)}
     group_at, root_at = position["process_group"], position.get("root_rank")
-    reduce_op_at = position.get("reduce_op")
-
-    def begin(args: tuple[Any, ...]) -> calls.Call | None:
-        group = calls.groups.get(native.ProcessGroup.unbox(args[group_at]))
-        inputs = tensors_at(args, signature.inputs)
-        outputs = tensors_at(args, signature.outputs)
-        # torch.compile traces with tensors that have no data, and sends nothing.
-        if group is None or any(tensor.is_meta for tensor in inputs[:1] + outputs[:1]):
-            return None
-        return calls.begin(
-            group,
-            signature.operation,
-            inputs,
-            outputs,
-            -1 if root_at is None else args[root_at],
-            reduce_op=0 if reduce_op_at is None else _reduce_op_id(args[reduce_op_at]),
-        )
+    reduce_op_at, tensors_at = position.get("reduce_op"), signature.tensors
+    operation = int(signature.operation)
+    unbox_group, unbox_work = native.ProcessGroup.unbox, native.Work.unbox
+    # OpOverload.redispatch does no more than call this.
+    handle = getattr(operator, "_handle", None)
+    redispatch = getattr(handle, "redispatch_boxed", operator.redispatch)
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         call = None
         try:
-            call = begin(args)
+            group = calls.groups.get(unbox_group(args[group_at]))
+            tensors = None if tensors_at is None else args[tensors_at]
+            if group is not None and not _is_traced(tensors):
+                reduce_op = 0
+                if reduce_op_at is not None:
+                    reduce_op = ledger.present_reduce_op() or _reduce_op_id(args[reduce_op_at])
+                root = -1 if root_at is None else args[root_at]
+                call = ledger.begin(group, operation, tensors, root, 0, reduce_op)
         except Exception as error:
             probe.go_blind(error)
-        result = operator.redispatch(keys.remove(key), *args, **kwargs)
+        result = redispatch(keys.remove(key), *args, **kwargs)
         try:
             if call is not None:
                 work = result[-1] if isinstance(result, tuple) else result
-                is_needed = call.tracked and work is not None
-                calls.issued(call, native.Work.unbox(work) if is_needed else None)
+                ledger.issued(call, unbox_work(work) if call.tracked and work is not None else None)
         except Exception as error:
             probe.go_blind(error)
         return result
@@ -78,8 +73,13 @@ def _kernel(native: Any, operator: Any, signature: Signature, key: Any) -> Calla
     return kernel
 
 
+def _is_traced(tensors: Any) -> bool:
+    """torch.compile traces with tensors that have no data, and sends nothing."""
+    while isinstance(tensors, (list, tuple)):
+        tensors = tensors[0] if tensors else None
+    return tensors is not None and tensors.is_meta
+
+
 def _reduce_op_id(boxed: Any) -> int:
-    if calls.thread.reduce_op or not boxed._has_method("op"):
-        return calls.thread.reduce_op
-    number = boxed.op()
+    number = boxed.op() if boxed._has_method("op") else -1
     return probe.name_id(_REDUCE_OPS[number]) if 0 <= number < len(_REDUCE_OPS) else 0

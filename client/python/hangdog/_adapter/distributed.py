@@ -7,9 +7,22 @@ import datetime
 import os
 import re
 import sys
+import threading
 from typing import Any, Callable, Generator
 
-from . import calls, counter, ddp, dispatcher, frames, hooks, methods, probe, streams, watcher
+from . import (
+    calls,
+    counter,
+    ddp,
+    dispatcher,
+    frames,
+    hooks,
+    ledger,
+    methods,
+    probe,
+    streams,
+    watcher,
+)
 from .patching import Outcome, Steps, arguments, observe
 
 _OLDEST_TORCH = (1, 9)
@@ -120,11 +133,11 @@ def _tcp(host: object, port: Any) -> str:
 
 
 def _waiting(wait: probe.Json) -> Generator[None, Outcome, Outcome]:
-    thread = calls.thread.id
-    calls.waiting[thread] = None
+    thread = threading.get_native_id()
+    ledger.waiting[thread] = None
     probe.note("wait_began", {**wait, "thread": thread, "site": frames.user_site()})
     result, error = yield
-    calls.waiting.pop(thread, None)
+    ledger.waiting.pop(thread, None)
     probe.note("wait_ended", {"thread": thread, "failed": error is not None})
     return result, error
 
@@ -268,7 +281,7 @@ class _World:
         leaving = chosen is None or chosen is self._c10d.GroupMember.WORLD
         del chosen
         watcher.catch_up()
-        calls.note_exception_in_flight()
+        ledger.note_exception_in_flight()
         before = set(calls.groups.values())
         _, error = yield from _waiting({"kind": "WAIT_KIND_DESTROY"})
         if error is not None:

@@ -8,7 +8,7 @@ import sys
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Iterator
 
-from . import probe
+from . import ledger, probe
 
 _MOST_FRAMES = 60
 
@@ -37,7 +37,6 @@ _TORCH_PARTS = {
     "distributed/_composable/fsdp/": Origin.FSDP,
     "distributed/distributed_c10d.py": _C10D,
 }
-_OUTRANKS_ITS_CALLERS = (Origin.FSDP, Origin.DDP_SETUP)
 
 _owners: dict[str, int] = {}
 _torch_root = "<not imported>"
@@ -48,6 +47,7 @@ def add_torch(version_module: ModuleType) -> None:
     _torch_root = os.path.dirname(version_module.__file__ or "")
     probe.library_roots.append(_torch_root)
     _owners.clear()
+    ledger.forget()
     probe.say_hello()
 
 
@@ -84,24 +84,16 @@ def _owner(file: str) -> int:
     return owner
 
 
-def find_user(frame: FrameType | None) -> tuple[FrameType | None, int]:
-    """The innermost frame of the user's, or else of an installed package, and the Origin."""
-    fallback = None
-    origin: int = Origin.NONE
-    while frame is not None:
-        code = frame.f_code
-        owner = _owner(code.co_filename)
-        if owner == _USER or (owner == _LIBRARY and _is_command_line(code)):
-            return frame, origin
-        if owner == _PACKAGE:
-            fallback = fallback or frame
-        elif owner == _C10D and "object" in code.co_name:
-            origin = Origin.OBJECT_COLLECTIVE
-        elif owner > 0 and origin not in _OUTRANKS_ITS_CALLERS and fallback is None:
-            is_setup = owner == Origin.DDP_FORWARD and code.co_name == "__init__"
-            origin = Origin.DDP_SETUP if is_setup else owner
-        frame = frame.f_back
-    return fallback, origin
+def _role_of(code: CodeType) -> int:
+    """For the ledger, which walks the stacks, and remembers the answer."""
+    owner = _owner(code.co_filename)
+    if owner == _LIBRARY and _is_command_line(code):
+        return _USER
+    if owner == _C10D and "object" in code.co_name:
+        return Origin.OBJECT_COLLECTIVE
+    if owner == Origin.DDP_FORWARD and code.co_name == "__init__":
+        return Origin.DDP_SETUP
+    return owner
 
 
 def _is_command_line(code: CodeType) -> bool:
@@ -109,10 +101,14 @@ def _is_command_line(code: CodeType) -> bool:
     return code.co_filename == "<string>" and not {"spawn_main", "main"} & set(code.co_names)
 
 
-def site_id(frame: FrameType | None) -> int:
-    if frame is None:
-        return 0
-    return probe.site_id(frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name)
+def _define_site(code: CodeType, line: int | None) -> int:
+    return probe.site_id(code.co_filename, line or 0, code.co_name)
+
+
+ledger.link(role_of=_role_of, define_site=_define_site)
+# Gives the innermost frame of the user's, or else of an installed package, and the Origin.
+find_user = ledger.find_user
+site_id = ledger.site_id
 
 
 def as_json(frame: FrameType, line: int | None = None) -> probe.Json:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import calls, probe
+from . import calls, ledger
 from .calls import Operation
 
 # Any number that nobody else is likely to choose.
@@ -30,31 +30,9 @@ def are_available(native: Any) -> bool:
 
 def attach(native: Any, process_group: Any, group: calls.Group) -> None:
     members = native.HookOpName.__members__
-    operations = {members[name]: _OPERATIONS[name] for name in members if name in _OPERATIONS}
-
-    def before(args: Any) -> None:
-        try:
-            operation = operations.get(args.name)
-            if operation is not None:
-                calls.begin(
-                    group,
-                    operation,
-                    args.input_tensors,
-                    args.output_tensors,
-                    args.root,
-                    reduce_op=calls.thread.reduce_op,
-                )
-        except Exception as error:
-            probe.go_blind(error)
-
-    def after(args: Any) -> None:
-        try:
-            call = calls.issuing.get(calls.thread.id)
-            if call is not None and args.name in operations:
-                calls.issued(call, args.work)
-        except Exception as error:
-            probe.go_blind(error)
-
+    # Comparing two members takes longer than all the rest of a hook.
+    operations = {hash(members[n]): int(_OPERATIONS[n]) for n in members if n in _OPERATIONS}
+    before, after = ledger.hooks(group, operations)
     process_group.register_pre_hook(_HOOK_ID, before)
     process_group.register_post_hook(_HOOK_ID, after)
 

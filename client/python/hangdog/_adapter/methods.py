@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import operator
+import os
 import sys
-from typing import Any
+import threading
+from typing import Any, Callable
 
-from . import calls, counter, frames, probe
+from . import calls, counter, frames, ledger, probe
 from .calls import Operation
 from .frames import Origin
 from .patching import Observer, Steps, observe
-from .signatures import REDUCTIONS, ROOTED, SIGNATURES, Signature, reduce_op_id, tensors_at
+from .signatures import REDUCTIONS, ROOTED, SIGNATURES, Signature, reduce_op_id
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 
@@ -19,35 +22,44 @@ _LONGEST_TIMEOUT_MS = 2**31 - 1
 def install(native: Any, *, sees_collectives: bool) -> None:
     """`sees_collectives` says that the hooks or the dispatcher do, so that little is left."""
     group = native.ProcessGroup
+    ledger.link(
+        is_completed=native.Work.is_completed, reduce_op_id=_reduce_op, timeout_ms=_wait_timeout_ms
+    )
     for signature in SIGNATURES:
         for name in signature.methods:
             if not sees_collectives:
                 observe(group, name, _collective(signature))
             elif signature.operation in REDUCTIONS:
-                observe(group, name, _reduction)
+                _wrap(
+                    group, name, ledger.wrap_reduction, int(signature.operation), signature.tensors
+                )
     observe(group, "send", _message(Operation.SEND, "dstRank"))
     observe(group, "recv", _message(Operation.RECV, "srcRank"))
     observe(group, "recv_anysource", _recv_from_any)
     observe(group, "monitored_barrier", _monitored_barrier)
-    observe(native.Work, "wait", _wait)
-    calls.is_completed = native.Work.is_completed
+    _wrap(native.Work, "wait", ledger.wrap_wait)
     observe(native.Work, "is_completed", _poll)
+    if hasattr(os, "register_at_fork"):
+        rank = os.getpid()
+
+        def watch_child() -> None:
+            if os.getppid() == rank:  # Its own children inherit the observer.
+                observe(native.Work, "wait", _wait_after_fork)
+
+        os.register_at_fork(after_in_child=watch_child)
 
 
-def _reduce_op(args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
-    last = kwargs.get("opts", kwargs.get("op", args[-1] if args else None))
+def _wrap(owner: Any, name: str, wrap: Callable[..., Any], *details: object) -> None:
+    original = getattr(owner, name, None)
+    if original is not None:
+        with contextlib.suppress(AttributeError, TypeError):
+            setattr(owner, name, wrap((original, *details), name, original.__doc__))
+
+
+def _reduce_op(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> int:
+    named = kwargs or {}
+    last = named.get("opts", named.get("op", args[-1] if args else None))
     return 0 if hasattr(last, "numel") else reduce_op_id(getattr(last, "reduceOp", last))
-
-
-def _reduction(_group: Any, *args: Any, **kwargs: Any) -> Steps:
-    """Hooks do not see the reduce op, nor the very Work that the caller will wait on."""
-    thread = calls.thread
-    thread.reduce_op, thread.last_call = _reduce_op(args, kwargs), None
-    work, _ = yield
-    thread.reduce_op = 0
-    call = thread.last_call
-    if work is not None and call is not None and calls.unpolled.get(thread.id) is call:
-        calls.by_work[work] = call
 
 
 def _is_for_ddp() -> bool:
@@ -68,14 +80,15 @@ def _collective(signature: Signature) -> Observer:
             return
         last = kwargs.get("opts", kwargs.get("root", args[-1] if args else None))
         root = getattr(last, "rootRank", last) if signature.operation in ROOTED else -1
+        at = signature.tensors
         with counter.seen_call(process_group):
-            call = calls.begin(
+            call = ledger.begin(
                 group,
                 signature.operation,
-                tensors_at(args, signature.inputs),
-                tensors_at(args, signature.outputs),
-                root if isinstance(root, int) else -1,
-                reduce_op=_reduce_op(args, kwargs) if signature.operation in REDUCTIONS else 0,
+                args[at] if at is not None and at < len(args) else None,
+                root if isinstance(root, int) and root < len(group.ranks) else -1,
+                0,
+                _reduce_op(args, kwargs) if signature.operation in REDUCTIONS else 0,
             )
             work, error = yield
         _issued(call, work, error)
@@ -83,11 +96,11 @@ def _collective(signature: Signature) -> Observer:
     return observer
 
 
-def _issued(call: calls.Call, work: Any, error: BaseException | None) -> None:
+def _issued(call: ledger.Call, work: Any, error: BaseException | None) -> None:
     if error is None:
-        calls.issued(call, work)
+        ledger.issued(call, work)
     else:
-        calls.retract(call)
+        ledger.retract(call)
 
 
 def _point_to_point(process_group: Any, operation: int, tensors: Any, peer: Any, tag: Any) -> Steps:
@@ -96,10 +109,10 @@ def _point_to_point(process_group: Any, operation: int, tensors: Any, peer: Any,
         peer, tag = operator.index(peer), operator.index(tag)
     except (TypeError, RuntimeError):
         return
-    if group is None or abs(tag) >> 31:
+    if group is None or abs(tag) >> 31 or abs(peer) >> 31:
         return
     with counter.seen_call(process_group):
-        call = calls.begin(group, operation, tensors_at((tensors,), 0), peer=peer, tag=tag)
+        call = ledger.begin(group, operation, tensors, peer, tag)
         work, error = yield
     _issued(call, work, error)
 
@@ -119,44 +132,38 @@ def _monitored_barrier(process_group: Any, timeout: Any = None, *_: Any, **__: A
     group = calls.groups.get(process_group)
     if group is not None:
         with counter.seen_call(process_group):
-            yield from _waiting(calls.begin(group, Operation.MONITORED_BARRIER), None, timeout)
+            call = ledger.begin(group, Operation.MONITORED_BARRIER)
+            ledger.begin_wait(call, _milliseconds(timeout))
+            _, error = yield
+            ledger.end_wait(call, _milliseconds(timeout), error is not None)
+
+
+def _milliseconds(timeout: object) -> int:
+    seconds = timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else 0
+    return max(0, min(int(seconds * 1000), _LONGEST_TIMEOUT_MS))
+
+
+def _wait_timeout_ms(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> int:
+    """From the arguments of Work.wait; -1 if they are wrong."""
+    named = kwargs or {}
+    given = (*args[1:], *named.values())
+    return _milliseconds(given[0]) if len(given) == 1 and set(named) <= {"timeout"} else -1
 
 
 def _poll(work: Any) -> Steps:
-    call = calls.by_work.get(work)
+    call = ledger.call_of(work)
     if call is not None:
-        _, count = calls.polled.get(calls.thread.id, (call, 0))
-        calls.polled[calls.thread.id] = (call, count + 1)
+        thread = threading.get_native_id()
+        _, count = calls.polled.get(thread, (call, 0))
+        calls.polled[thread] = (call, count + 1)
     yield
 
 
-def _wait(work: Any, timeout: Any = None) -> Steps:
-    if probe.is_worker and calls.is_forked_from_rank():
+def _wait_after_fork(*_: object, **__: object) -> Steps:
+    if probe.is_worker:
         site = frames.user_site()
         place = f"{site.get('file')}:{site.get('line')}"
         probe.note(
             "notice", f"a forked DataLoader worker made a collective call, which hangs: {place}"
         )
-    call = calls.by_work.get(work)
-    if call is not None:
-        yield from _waiting(call, work, timeout)
-
-
-def _waiting(call: calls.Call, work: Any, timeout: Any) -> Steps:
-    thread = calls.thread.id
-    site = frames.site_id(frames.find_user(sys._getframe())[0])
-    seconds = timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else 0
-    milliseconds = min(int(seconds * 1000), _LONGEST_TIMEOUT_MS)
-    calls.waiting[thread] = call
-    if calls.issuing.get(thread) is call:
-        del calls.issuing[thread]
-    probe.record(probe.WAIT, 0, thread, call.id, site, -1, milliseconds)
-    _, error = yield
-    calls.waiting.pop(thread, None)
-    flags = 0 if error is None else probe.FAILED
-    probe.record(probe.WAIT_END, flags, thread)
-    # A wait with a timeout of its own may be tried again.
-    if error is None or not milliseconds:
-        if work is not None:
-            calls.by_work.pop(work, None)
-        calls.end(call, flags, work._source_rank() if call.from_any and not flags else -1)
+    yield

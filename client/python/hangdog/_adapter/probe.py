@@ -22,18 +22,23 @@ OPENS_PASS = 64
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 ON_WINDOWS = sys.platform == "win32"
 EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog.exe" if ON_WINDOWS else "hangdog")
-_LIBRARY_NAME = "hangdog_probe.dll" if ON_WINDOWS else "libhangdog_probe.so"
 _NOTE_BYTES = 512 << 10
 _WORKER_NOTE_BYTES = 64 << 10
 _pack_event = struct.Struct("=BBBBiQIiiIqqII").pack
 
-# PyDLL keeps the GIL, which is cheaper than giving it up for calls that never block.
-_library = ctypes.PyDLL(os.path.join(PACKAGE, "lib", _LIBRARY_NAME))
+
+def load_library(name: str) -> ctypes.PyDLL:
+    """PyDLL keeps the GIL, which is cheaper than giving it up for calls that never block."""
+    file = f"{name}.dll" if ON_WINDOWS else f"lib{name}.so"
+    return ctypes.PyDLL(os.path.join(PACKAGE, "lib", file))
+
+
+_library = load_library("hangdog_probe")
 _library.hangdog_probe_open.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
 _library.hangdog_probe_note.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
 _library.hangdog_probe_tick.argtypes = [ctypes.c_uint32, ctypes.c_uint64]
 _library.hangdog_probe_tick.restype = ctypes.c_uint64
-_record = _library.hangdog_probe_record
+record_event = _library.hangdog_probe_record
 tick: Callable[[int, int], int] = _library.hangdog_probe_tick
 
 _faulthandler_is_enabled = faulthandler.is_enabled
@@ -41,6 +46,8 @@ _faulthandler_is_enabled = faulthandler.is_enabled
 run_dir = ""
 library_roots = [PACKAGE, os.path.dirname(os.__file__)]
 is_worker = False
+# For those who remember the numbers of definitions.
+on_close: list[Callable[[], None]] = []
 _is_open = False
 _trace_fd = -1
 _dump_signal = 0
@@ -80,6 +87,8 @@ def _close() -> None:
     _library.hangdog_probe_close()
     _is_open = False
     _definitions.clear()
+    for forget in on_close:
+        forget()
     if _catches_fatal_signals:
         faulthandler.disable()
     if sys.platform != "win32" and _dump_signal:
@@ -235,7 +244,7 @@ def record(
     dtype: int = 0,
     reduce_op: int = 0,
 ) -> None:
-    _record(
+    record_event(
         _pack_event(
             kind, flags, operation, origin, thread, call, site, peer, tag, group, number,
             elements, dtype, reduce_op,

@@ -12,9 +12,9 @@ class Signature(NamedTuple):
     operation: Operation
     operators: tuple[str, ...]
     methods: tuple[str, ...]
-    # Positions among the arguments, which are the same in both forms.
-    inputs: int | None
-    outputs: int | None
+    # The position, in both forms, of the argument whose elements all ranks must agree on. Of a
+    # gather or scatter only the root has the list, and shards may be uneven.
+    tensors: int | None
 
 
 SIGNATURES = (
@@ -23,10 +23,9 @@ SIGNATURES = (
         ("allreduce_", "allreduce_coalesced_"),
         ("allreduce", "allreduce_coalesced"),
         0,
-        None,
     ),
-    Signature(Operation.BROADCAST, ("broadcast_",), ("broadcast",), 0, None),
-    Signature(Operation.REDUCE, ("reduce_",), ("reduce",), 0, None),
+    Signature(Operation.BROADCAST, ("broadcast_",), ("broadcast",), 0),
+    Signature(Operation.REDUCE, ("reduce_",), ("reduce",), 0),
     Signature(
         Operation.ALL_GATHER,
         (
@@ -36,11 +35,10 @@ SIGNATURES = (
             "allgather_into_tensor_coalesced_",
         ),
         ("allgather", "_allgather_base", "allgather_coalesced", "allgather_into_tensor_coalesced"),
-        1,
         0,
     ),
-    Signature(Operation.GATHER, ("gather_", "gather_into_tensor_"), ("gather",), 1, 0),
-    Signature(Operation.SCATTER, ("scatter_",), ("scatter",), 1, 0),
+    Signature(Operation.GATHER, ("gather_", "gather_into_tensor_"), ("gather",), 1),
+    Signature(Operation.SCATTER, ("scatter_",), ("scatter",), 0),
     Signature(
         Operation.REDUCE_SCATTER,
         ("reduce_scatter_", "_reduce_scatter_base_", "reduce_scatter_tensor_coalesced_"),
@@ -52,27 +50,15 @@ SIGNATURES = (
             "reduce_scatter_single_coalesced",
         ),
         1,
-        0,
     ),
     Signature(
-        Operation.ALL_TO_ALL, ("alltoall_", "alltoall_base_"), ("alltoall", "alltoall_base"), 1, 0
+        Operation.ALL_TO_ALL, ("alltoall_", "alltoall_base_"), ("alltoall", "alltoall_base"), 1
     ),
-    Signature(Operation.BARRIER, ("barrier",), ("barrier",), None, None),
+    Signature(Operation.BARRIER, ("barrier",), ("barrier",), None),
 )  # fmt: skip
 
 REDUCTIONS = (Operation.ALL_REDUCE, Operation.REDUCE, Operation.REDUCE_SCATTER)
 ROOTED = (Operation.BROADCAST, Operation.REDUCE, Operation.GATHER, Operation.SCATTER)
-
-
-def tensors_at(args: tuple[Any, ...], position: int | None) -> list[Any]:
-    """The tensors of one argument, however deep its lists are."""
-    return [] if position is None or position >= len(args) else _flatten(args[position])
-
-
-def _flatten(value: Any) -> list[Any]:
-    if isinstance(value, (list, tuple)):
-        return [tensor for item in value for tensor in _flatten(item)]
-    return [value] if hasattr(value, "numel") else []
 
 
 def reduce_op_id(reduce_op: Any) -> int:

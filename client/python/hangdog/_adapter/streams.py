@@ -15,7 +15,7 @@ import os
 import time
 from typing import Any
 
-from . import calls, probe
+from . import calls, ledger, probe
 
 _PERIOD_S = 0.5
 _ENTRIES_SHOWN = 12
@@ -51,7 +51,7 @@ class _Follower:
 
     def _poll(self, still: list[calls.Group]) -> None:
         """Asks only about groups that stand still, so that a busy job pays nothing."""
-        issuing = {call.group for call in list(calls.issuing.values())}
+        issuing = {call.group for call in list(ledger.issuing.values())}
         # torch counts sends and recvs apart, and its status does not say which count it shows.
         still = [
             group

@@ -16,7 +16,7 @@ import threading
 import time
 from types import FrameType
 
-from . import calls, counter, ddp, frames, probe, streams
+from . import calls, counter, ddp, frames, ledger, probe, streams
 from .frames import Origin
 from .patching import Steps
 
@@ -35,9 +35,9 @@ _in_future: set[int] = set()
 
 
 def wait_for_future(*_: object) -> Steps:
-    _in_future.add(calls.thread.id)
+    _in_future.add(threading.get_native_id())
     yield
-    _in_future.discard(calls.thread.id)
+    _in_future.discard(threading.get_native_id())
 
 
 class _Watcher:
@@ -45,8 +45,8 @@ class _Watcher:
         # Held for each look, so that none is under way when the interpreter ends.
         self.looking = threading.Lock()
         self.stopped = False
-        self._inferred: dict[int, tuple[calls.Call, int]] = {}
-        self._waited: dict[int, calls.Call | None] = {}
+        self._inferred: dict[int, tuple[ledger.Call, int]] = {}
+        self._waited: dict[int, ledger.Call | None] = {}
         self._threads: list[int] = []
         self._recent_stacks: collections.deque[int] = collections.deque(maxlen=_REMEMBERED_STACKS)
         self._progress = 0
@@ -88,11 +88,11 @@ class _Watcher:
     def _infer_waits(self, stacks: dict[int, FrameType]) -> None:
         for thread in {*stacks, *self._inferred}:
             polled, polls = calls.polled.pop(thread, (None, 0))
-            if thread in calls.waiting:
+            if thread in ledger.waiting:
                 self._inferred.pop(thread, None)
                 continue
             call = _awaited_call(thread, stacks[thread]) if thread in stacks else None
-            if call is None and polled is not None and polled.id in calls.pending:
+            if call is None and polled is not None and polled.id in ledger.pending:
                 call = polled
             # The agent discounts an inferred wait while its thread computes. This one only spins.
             inferred = 0 if call is polled and polls > _POLLS_OF_A_SPIN else probe.INFERRED
@@ -114,10 +114,10 @@ class _Watcher:
             probe.note("threads", {"ids": threads})
 
     def _check_ddp(self) -> None:
-        call = calls.waiting.get(ddp.state.thread)
+        call = ledger.waiting.get(ddp.state.thread)
         if call is not None and call is self._waited.get(ddp.state.thread):
             ddp.report_unreduced()
-        self._waited = dict(calls.waiting)
+        self._waited = dict(ledger.waiting)
 
     def _tick(self, main: FrameType | None) -> bool:
         """Whether the agent wants a dump."""
@@ -131,12 +131,12 @@ class _Watcher:
         return self._dumps != served
 
 
-def _awaited_call(thread: int, frame: FrameType) -> calls.Call | None:
+def _awaited_call(thread: int, frame: FrameType) -> ledger.Call | None:
     """The call that a thread waits for if it is idle, which only the agent can tell."""
-    candidates = [call for call in list(calls.pending.values()) if call.thread == thread]
+    candidates = [call for call in list(ledger.pending.values()) if call.thread == thread]
     # NCCL sets a communicator up inside its first call.
-    issuing = calls.issuing.get(thread)
-    last_unpolled = issuing if issuing and not issuing.tracked else calls.unpolled.get(thread)
+    issuing = ledger.issuing.get(thread)
+    last_unpolled = issuing if issuing and not issuing.tracked else ledger.unpolled.get(thread)
     if not candidates and last_unpolled is None:
         return None
     innermost = next((f for f in frames.outwards(frame) if not frames.is_ours(f)), frame)

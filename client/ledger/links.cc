@@ -1,0 +1,39 @@
+#include "client/ledger/links.h"
+
+#include <cstring>
+#include <utility>
+
+namespace hangdog::ledger {
+
+bool InitLinks() {
+#define HANGDOG_UNSET(name) links::name = py::Ref::Share(py::none).Release();
+  HANGDOG_LINKS(HANGDOG_UNSET)
+#undef HANGDOG_UNSET
+#define HANGDOG_INTERN(name) names::name = py::PyUnicode_InternFromString(#name);
+  HANGDOG_NAMES(HANGDOG_INTERN)
+#undef HANGDOG_INTERN
+  return py::PyErr_Occurred() == nullptr;
+}
+
+bool Link(const char* name, py::Object* value) {
+#define HANGDOG_ENTRY(name) std::pair(&#name[0], &links::name),
+  for (const auto& [known, link] : {HANGDOG_LINKS(HANGDOG_ENTRY)}) {
+    if (std::strcmp(name, known) != 0) continue;
+    // The old one is kept, since another thread may be inside it.
+    *link = py::Ref::Share(value).Release();
+    return true;
+  }
+#undef HANGDOG_ENTRY
+  return false;
+}
+
+bool GoBlind() {
+  if (py::PyErr_ExceptionMatches(py::exception_class) == 0) return false;
+  py::Raised error;
+  if (py::Invoke(links::go_blind, error.Instance())) return true;
+  if (py::PyErr_ExceptionMatches(py::exception_class) == 0) return false;
+  py::PyErr_Clear();
+  return true;
+}
+
+}  // namespace hangdog::ledger

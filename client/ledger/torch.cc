@@ -1,0 +1,186 @@
+#include "client/ledger/torch.h"
+
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "client/ledger/ledger.h"
+#include "client/ledger/links.h"
+#include "client/ledger/tensors.h"
+
+namespace hangdog::ledger {
+namespace {
+
+using py::FieldsOf;
+using py::Object;
+using py::Ref;
+
+// The method that this thread is in.
+struct Reduction {
+  int operation;
+  uint32_t op;
+  // Its first input, until a hook has run. Only compared, never followed.
+  const Object* tensor;
+};
+thread_local Reduction reduction;
+// The last hook before a call was for one that is left to others, such as a send.
+thread_local bool passed_over;
+
+// By the hash of a ReduceOp, which is its number where it is not the address of the object.
+std::array<uint32_t, 16> known_reduce_ops;
+
+Object* Conclude(bool succeeded) {
+  return succeeded || GoBlind() ? Ref::Share(py::none).Release() : nullptr;
+}
+
+// Calls the wrapped method, and then `after` with its result, which is null if it raised.
+template <typename After>
+Object* CallThen(Object* setting, Object* args, Object* kwargs, const After& after) {
+  Ref result(py::PyObject_Call(py::PyTuple_GetItem(setting, 0), args, kwargs));
+  const py::Turn turn;
+  if (result) return after(*result) || GoBlind() ? result.Release() : nullptr;
+  py::Raised error;
+  if (after(nullptr) || GoBlind()) error.RaiseAgain();
+  return nullptr;
+}
+
+bool HasKeywords(Object* kwargs) { return kwargs != nullptr && py::PyDict_Size(kwargs) > 0; }
+
+// Each object that torch makes for a hook's argument costs about as much as a whole record. So the
+// name is not asked for where the hook is plainly that of the method which this thread is in.
+std::optional<int> OperationOf(Object* hook_arguments, Object* inputs, Object* operations) {
+  if (const Object* tensor = std::exchange(reduction.tensor, nullptr)) {
+    const Ref first = FirstIn(inputs);
+    if (*first == tensor) return reduction.operation;
+  }
+  const Ref name = py::Get(hook_arguments, names::name);
+  const py::Size hash = name ? py::PyObject_Hash(*name) : -1;
+  if (hash == -1) return std::nullopt;
+  const Ref known = py::Find(operations, *py::Int(hash));
+  return known ? py::AsInt(known) : 0;
+}
+
+bool BeginFromHook(Object* setting, Object* hook_arguments) {
+  Ref tensors = py::Get(hook_arguments, names::input_tensors);
+  if (!tensors) return false;
+  const auto operation = OperationOf(hook_arguments, *tensors, py::PyTuple_GetItem(setting, 1));
+  if (!operation) return false;
+  passed_over = *operation == 0;
+  if (passed_over) return true;
+  // Of a gather or scatter only the root has the list, and shards may be uneven.
+  if (*operation == kAllGather || *operation == kScatter) {
+    tensors = py::Get(hook_arguments, names::output_tensors);
+    if (!tensors) return false;
+  }
+  const bool has_root = *operation == kBroadcast || *operation == kReduce ||
+                        *operation == kGather || *operation == kScatter;
+  const auto root = has_root ? py::AsInt(py::Get(hook_arguments, names::root)) : -1;
+  return root &&
+         Begin(py::PyTuple_GetItem(setting, 0), {*operation, *tensors, *root, 0, reduction.op});
+}
+
+bool IssuedFromHook(Object* hook_arguments) {
+  if (std::exchange(passed_over, false)) return true;
+  const Ref call = py::Find(issuing, *ThreadKey());
+  if (!call) return true;
+  if (!FieldsOf<Call>(*call).tracked) return Issued(*call, py::none);
+  const Ref work = py::Get(hook_arguments, names::work);
+  return work && Issued(*call, *work);
+}
+
+// The place for the op of a call such as torch.distributed makes, with the options last.
+uint32_t* KnownReduceOp(Object* args, Object* kwargs) {
+  const py::Size count = py::PyTuple_Size(args);
+  if (count < 3 || HasKeywords(kwargs)) return nullptr;
+  const Ref op = py::Get(py::PyTuple_GetItem(args, count - 1), names::reduceOp);
+  const py::Size hash = op ? py::PyObject_Hash(*op) : -1;
+  return hash >= 0 && std::cmp_less(hash, known_reduce_ops.size()) ? &known_reduce_ops[hash]
+                                                                   : nullptr;
+}
+
+bool FindReduceOp(Object* args, Object* kwargs) {
+  uint32_t* known = KnownReduceOp(args, kwargs);
+  if (known != nullptr && *known != 0) {
+    reduction.op = *known;
+    return true;
+  }
+  if (known == nullptr && py::PyErr_Occurred() != nullptr) {
+    if (py::PyErr_ExceptionMatches(py::exception_class) == 0) return false;
+    py::PyErr_Clear();
+  }
+  const auto id =
+      py::AsInt(py::Invoke(links::reduce_op_id, args, kwargs != nullptr ? kwargs : py::none));
+  reduction.op = id.value_or(0);
+  if (known != nullptr) *known = reduction.op;
+  return id.has_value();
+}
+
+// Leaves `call` null if this is no wait for a known one.
+bool BeginWaitFor(Object* args, Object* kwargs, Ref& call, int32_t& timeout_ms) {
+  const py::Size count = py::PyTuple_Size(args);
+  if (count == 0) return true;
+  Ref found = CallOf(py::PyTuple_GetItem(args, 0));
+  if (!found) return false;
+  if (*found == py::none) return true;
+  if (count > 1 || HasKeywords(kwargs)) {
+    const auto given =
+        py::AsInt(py::Invoke(links::timeout_ms, args, kwargs != nullptr ? kwargs : py::none));
+    if (!given) return false;
+    // The arguments are wrong; the method will say how.
+    if (*given < 0) return true;
+    timeout_ms = static_cast<int32_t>(*given);
+  }
+  if (!BeginWait(*found, timeout_ms)) return false;
+  call = std::move(found);
+  return true;
+}
+
+}  // namespace
+
+Object* BeforeCall(Object* setting, Object* hook_arguments) {
+  const py::Turn turn;
+  return Conclude(BeginFromHook(setting, hook_arguments));
+}
+
+Object* AfterCall(Object* /*unused*/, Object* hook_arguments) {
+  const py::Turn turn;
+  return Conclude(IssuedFromHook(hook_arguments));
+}
+
+Object* Reduce(Object* setting, Object* args, Object* kwargs) {
+  int64_t last_before = 0;
+  {
+    const py::Turn turn;
+    if (!FindReduceOp(args, kwargs) && !GoBlind()) return nullptr;
+    last_before = LastCallId();
+    reduction.operation = static_cast<int>(py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 1)));
+    // After the group itself.
+    const py::Size at = py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 2)) + 1;
+    reduction.tensor =
+        at < py::PyTuple_Size(args) ? *FirstIn(py::PyTuple_GetItem(args, at)) : nullptr;
+  }
+  return CallThen(setting, args, kwargs, [&](Object* work) {
+    reduction = {};
+    if (work == nullptr || work == py::none || py::PyDict_Size(unpolled) == 0) return true;
+    const Ref call = py::Find(unpolled, *ThreadKey());
+    return !call || FieldsOf<Call>(*call).id <= last_before || Tie(work, *call);
+  });
+}
+
+uint32_t PresentReduceOp() { return reduction.op; }
+
+void ForgetReduceOps() { known_reduce_ops = {}; }
+
+Object* Wait(Object* setting, Object* args, Object* kwargs) {
+  Ref call;
+  int32_t timeout_ms = 0;
+  {
+    const py::Turn turn;
+    if (!BeginWaitFor(args, kwargs, call, timeout_ms) && !GoBlind()) return nullptr;
+  }
+  return CallThen(setting, args, kwargs, [&](Object* result) {
+    return !call || EndWait(*call, py::PyTuple_GetItem(args, 0), timeout_ms, result == nullptr);
+  });
+}
+
+}  // namespace hangdog::ledger
