@@ -2,6 +2,7 @@
 #ifndef HANGDOG_PROTO_ADDRESS_H_
 #define HANGDOG_PROTO_ADDRESS_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,19 @@ namespace hangdog {
 inline constexpr int kDefaultPort = 29600;
 inline constexpr char kDefaultAddress[] = "127.0.0.1:29600";
 
+struct HostPort {
+  // An IPv6 address has no brackets.
+  std::string host;
+  std::optional<int> port;
+
+  // What ParseHostPort reads.
+  std::string text() const;
+};
+
+// "node1", "node1:80" or "[::1]:80".
+std::optional<HostPort> ParseHostPort(std::string_view text);
+
+// A coordinator's.
 struct Address {
   // An IPv6 address keeps its brackets.
   std::string host;

@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/platform/subprocess.h"
 #include "proto/address.h"
+#include "proto/token.h"
 #include "proto/words.h"
 
 namespace hangdog::connect {
@@ -88,7 +89,7 @@ absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint) {
 }
 
 void Connection::Authorize(grpc::ClientContext& context) const {
-  if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
+  if (!token_.empty()) context.AddMetadata("authorization", AuthorizationWith(token_));
 }
 
 absl::Status Connection::Explain(const grpc::Status& failure) const {

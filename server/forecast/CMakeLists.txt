@@ -1,1 +1,2 @@
-hangdog_library(forecast SOURCES bursts.cc forecast.cc history.cc trend.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(forecast SOURCES ${sources})

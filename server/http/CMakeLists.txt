@@ -1,10 +1,5 @@
-if(WIN32)
-  set(os_source os_windows.cc)
-else()
-  set(os_source os_linux.cc)
-endif()
-
-hangdog_library(http SOURCES address.cc post.cc server.cc ${os_source})
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(http SOURCES ${sources} DEPS proto)
 target_include_directories(hangdog_http SYSTEM PRIVATE "${HANGDOG_INCLUDE_libboost_dev}")
 target_compile_definitions(hangdog_http PRIVATE BOOST_ALL_NO_LIB BOOST_ASIO_DISABLE_CO_AWAIT)
 # Optimising Boost's templates further only makes the build slow.

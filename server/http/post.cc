@@ -1,8 +1,8 @@
 #include "server/http/post.h"
 
-#include "server/http/address.h"
 #include "server/http/os.h"
 #include "server/http/stream.h"
+#include "server/http/url.h"
 
 // After stream.h, which mends Boost's includes.
 #include <boost/beast/http/parser.hpp>
@@ -22,12 +22,12 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Endpoints = std::vector<Tcp::endpoint>;
 
-// How soon a cancellation is noticed.
+// How soon the deadline is noticed.
 constexpr std::chrono::milliseconds kGlance(50);
 
 std::string ToBytes(const PostRequest& request, const Url& url) {
   std::string head = absl::StrCat(
-      "POST ", url.target, " HTTP/1.1\r\nHost: ", AddressText(url.address),
+      "POST ", url.target, " HTTP/1.1\r\nHost: ", url.address.text(),
       "\r\nUser-Agent: hangdog\r\nConnection: close\r\nContent-Type: ", request.content_type,
       "\r\nContent-Length: ", request.body.size(), "\r\n");
   if (!url.credentials.empty()) {
@@ -81,7 +81,6 @@ class Delivery {
   }
 
   void CheckTime() const {
-    if (request_.cancelled != nullptr && *request_.cancelled) Check(asio::error::operation_aborted);
     if (Clock::now() > deadline_) Check(asio::error::timed_out);
   }
 
@@ -159,7 +158,7 @@ absl::Status CheckUrl(std::string_view url) {
 absl::Status Post(const PostRequest& request) {
   const std::optional<Url> url = ParseUrl(request.url);
   if (!url) return CheckUrl(request.url);
-  const std::string host = AddressText(url->address);
+  const std::string host = url->address.text();
   std::optional<Delivery> delivery;
   try {
     const int status = delivery.emplace(request, *url).Send();
@@ -168,7 +167,6 @@ absl::Status Post(const PostRequest& request) {
     return {passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
             absl::StrCat(host, " answered with status ", status)};
   } catch (const boost::system::system_error& error) {
-    if (error.code() == asio::error::operation_aborted) return absl::CancelledError("cancelled");
     if (const std::string why = delivery ? delivery->Distrust() : ""; !why.empty()) {
       return absl::FailedPreconditionError(
           absl::StrCat("the certificate of ", host, " is not trusted (", why,

@@ -2,7 +2,6 @@
 #ifndef HANGDOG_SERVER_HTTP_POST_H_
 #define HANGDOG_SERVER_HTTP_POST_H_
 
-#include <atomic>
 #include <string>
 #include <string_view>
 
@@ -18,8 +17,6 @@ struct PostRequest {
   std::string body;
   // For all of it, from the name's look-up to the answer's header.
   absl::Duration timeout = absl::Seconds(10);
-  // Another thread may set it, to end the call early.
-  const std::atomic<bool>* cancelled = nullptr;
 };
 
 // INVALID_ARGUMENT if Post could not use `url`.
@@ -30,7 +27,6 @@ absl::Status CheckUrl(std::string_view url);
 // OK: the answer is 2xx.
 // UNAVAILABLE: another try may work.
 // FAILED_PRECONDITION: the request was refused, or the server's certificate is not trusted.
-// CANCELLED: `cancelled` was set.
 absl::Status Post(const PostRequest& request);
 
 }  // namespace hangdog::http

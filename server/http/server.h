@@ -7,14 +7,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "server/http/address.h"
+#include "proto/address.h"
 #include "server/http/message.h"
 
 namespace hangdog::http {
 
 struct ServerOptions {
   // Port 0 picks a free one.
-  Address listen;
+  HostPort listen;
   bool loopback_only = true;
   // In PEM. With neither, the server speaks plain HTTP.
   std::string certificate;

@@ -1,4 +1,2 @@
-hangdog_library(report
-  SOURCES html.cc incident_folder.cc json.cc layout.cc news.cc saved_incidents.cc stack_groups.cc
-          stack_lines.cc stack_tree.cc text.cc
-  DEPS page proto)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(report SOURCES ${sources} DEPS page proto)

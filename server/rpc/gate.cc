@@ -1,7 +1,8 @@
 #include "server/rpc/gate.h"
 
 #include <grpcpp/server_context.h>
-#include <openssl/crypto.h>
+
+#include "proto/token.h"
 
 namespace hangdog::rpc {
 
@@ -11,12 +12,7 @@ grpc::Status Gate::Check(const grpc::ServerContextBase& context) const {
   if (header == context.client_metadata().end()) {
     return {grpc::StatusCode::UNAUTHENTICATED, "this coordinator needs a token"};
   }
-  const std::string expected = "Bearer " + token_;
-  // In constant time, so that the delay tells nothing of the token.
-  if (header->second.size() == expected.size() &&
-      CRYPTO_memcmp(header->second.data(), expected.data(), expected.size()) == 0) {
-    return grpc::Status::OK;
-  }
+  if (CarriesToken({header->second.data(), header->second.size()}, token_)) return grpc::Status::OK;
   return {grpc::StatusCode::UNAUTHENTICATED, "the token is wrong"};
 }
 

@@ -1,2 +1,2 @@
-hangdog_library(signatures DEPS proto
-                SOURCES backends.cc figures.cc phrase_finder.cc signatures.cc table.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(signatures SOURCES ${sources} DEPS proto)

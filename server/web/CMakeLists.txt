@@ -1,2 +1,3 @@
 add_subdirectory(page)
-hangdog_library(web SOURCES guard.cc page_address.cc page_server.cc site.cc DEPS http page report view)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+hangdog_library(web SOURCES ${sources} DEPS http page report view)

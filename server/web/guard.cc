@@ -1,12 +1,10 @@
 #include "server/web/guard.h"
 
-#include <openssl/crypto.h>
-
 #include <optional>
 
 #include "absl/strings/match.h"
 #include "proto/address.h"
-#include "server/http/address.h"
+#include "proto/token.h"
 
 namespace hangdog::web {
 namespace {
@@ -27,24 +25,17 @@ bool FromAnotherSite(const http::Request& request) {
   return !follows_link;
 }
 
-bool Carries(const http::Request& request, const std::string& token) {
-  constexpr absl::string_view kScheme = "Bearer ";
-  const std::string given = request.Header("authorization");
-  return absl::StartsWithIgnoreCase(given, kScheme) &&
-         given.size() == kScheme.size() + token.size() &&
-         CRYPTO_memcmp(given.data() + kScheme.size(), token.data(), token.size()) == 0;
-}
-
 }  // namespace
 
 Entry CheckEntry(const http::Request& request, const std::string& token) {
-  const std::optional<http::Address> asked = http::ParseAddress(request.Header("host"));
+  const std::optional<HostPort> asked = ParseHostPort(request.Header("host"));
   if (!asked) return Entry::kForeignHost;
   // Any port will do, for the sake of ssh tunnels. With a token any name will, because a browser
   // never sends the token by itself.
   if (token.empty() && !IsLoopback(asked->host)) return Entry::kForeignHost;
   if (FromAnotherSite(request)) return Entry::kForeignSite;
-  return token.empty() || Carries(request, token) ? Entry::kAllowed : Entry::kNoToken;
+  const bool allowed = token.empty() || CarriesToken(request.Header("authorization"), token);
+  return allowed ? Entry::kAllowed : Entry::kNoToken;
 }
 
 }  // namespace hangdog::web

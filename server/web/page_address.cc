@@ -4,12 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/address.h"
-#include "server/http/address.h"
 
 namespace hangdog::web {
 
 absl::Status CheckPageAddress(const std::string& address, bool has_token) {
-  const std::optional<http::Address> parsed = http::ParseAddress(address);
+  const std::optional<HostPort> parsed = ParseHostPort(address);
   if (!parsed || !parsed->port) {
     return absl::InvalidArgumentError("--http must be HOST:PORT, such as 127.0.0.1:8080");
   }

@@ -14,7 +14,7 @@ absl::StatusOr<std::unique_ptr<PageServer>> PageServer::Start(view::Source& sour
       !status.ok()) {
     return status;
   }
-  http::Address address = *http::ParseAddress(options.address);
+  HostPort address = *ParseHostPort(options.address);
   std::unique_ptr<PageServer> page(new PageServer(source, options.token));
   auto server = http::Server::Start(
       {.listen = address,
@@ -32,8 +32,8 @@ absl::StatusOr<std::unique_ptr<PageServer>> PageServer::Start(view::Source& sour
   }
   page->server_ = *std::move(server);
   address.port = page->server_->port();
-  page->url_ = absl::StrCat(options.certificate.empty() ? "http://" : "https://",
-                            http::AddressText(address), "/");
+  page->url_ =
+      absl::StrCat(options.certificate.empty() ? "http://" : "https://", address.text(), "/");
   return page;
 }
 

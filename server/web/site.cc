@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
-#include "server/http/address.h"
+#include "server/http/url.h"
 #include "server/report/html.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"

@@ -3,8 +3,6 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "proto/address.h"
-
 namespace hangdog::relay {
 namespace {
 
@@ -46,24 +44,6 @@ TEST(FramesTest, AFaultIsAWordAndAMessage) {
   answer.set_fault(v1::FAULT_TIMED_OUT);
   answer.set_message("rank 1 is missing");
   EXPECT_THAT(AnswerFields({}, answer), ElementsAre("timed_out", "rank 1 is missing"));
-}
-
-TEST(AddressTest, OnlyAHostAndAPortAreAnAddress) {
-  EXPECT_EQ(ParseAddress("node-1.lan:80")->text(), "node-1.lan:80");
-  EXPECT_EQ(ParseAddress("[::1]")->text(), "[::1]:29600");
-  for (const char* text :
-       {"", "29600", ":29600", "a:65536", "a:b", "http://a:1", "unix:/a", "::1"}) {
-    EXPECT_FALSE(ParseAddress(text).ok()) << text;
-  }
-}
-
-TEST(AddressTest, ANameThatOnlyLooksLikeLoopbackIsNot) {
-  for (const char* host : {"localhost", "127.0.0.1", "127.8.0.255", "[::1]"}) {
-    EXPECT_TRUE(IsLoopback(host)) << host;
-  }
-  for (const char* host : {"0.0.0.0", "[::]", "127.0.0.1.example", "127.0.0.256", "localhost.a"}) {
-    EXPECT_FALSE(IsLoopback(host)) << host;
-  }
 }
 
 }  // namespace

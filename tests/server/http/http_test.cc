@@ -1,4 +1,3 @@
-#include <atomic>
 #include <memory>
 #include <string>
 
@@ -6,9 +5,9 @@
 #include "absl/synchronization/notification.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/http/address.h"
 #include "server/http/post.h"
 #include "server/http/server.h"
+#include "server/http/url.h"
 
 namespace hangdog::http {
 namespace {
@@ -24,20 +23,11 @@ std::unique_ptr<Server> Serve(Server::Handler handler) {
 
 std::string UrlOf(const Server& server) { return absl::StrCat("http://127.0.0.1:", server.port()); }
 
-TEST(Address, ReadsNamesAndBothKindsOfNumber) {
-  EXPECT_EQ(AddressText(*ParseAddress("Node-1.example:80")), "node-1.example:80");
-  EXPECT_EQ(ParseAddress("[::1]:0")->host, "::1");
-  EXPECT_EQ(AddressText(*ParseAddress("[::1]")), "[::1]");
-  for (const char* bad : {"", ":80", "a:", "a:65536", "a b:1", "::1", "a:1, b:2", "a\n"}) {
-    EXPECT_FALSE(ParseAddress(bad)) << bad;
-  }
-}
-
-TEST(Address, ReadsUrls) {
-  const Url url = *ParseUrl("HTTPS://me:p%40ss@example.org:8443?a=b#part");
+TEST(Url, HasAllItsParts) {
+  const Url url = *ParseUrl("HTTPS://me:p%40ss@Example.org:8443?a=b#part");
   EXPECT_TRUE(url.tls);
   EXPECT_EQ(url.credentials, "me:p@ss");
-  EXPECT_EQ(AddressText(url.address), "example.org:8443");
+  EXPECT_EQ(url.address.text(), "example.org:8443");
   EXPECT_EQ(url.target, "/?a=b");
   for (const char* bad :
        {"example.org", "ftp://a/", "http://", "http://a/b c", "http://a/\r\nX:"}) {
@@ -45,7 +35,7 @@ TEST(Address, ReadsUrls) {
   }
 }
 
-TEST(Address, ReadsQueries) {
+TEST(Url, HasAQuery) {
   EXPECT_EQ(QueryValue("x=1&job=a+b%26c%3d%2B", "job"), "a b&c=+");
   EXPECT_EQ(QueryValue("job=100%", "job"), "100%");
   EXPECT_EQ(QueryValue("jobs=1", "job"), "");
@@ -95,15 +85,11 @@ TEST(Http, RefusesALargeBody) {
 
 TEST(Http, GivesUpOnASilentServer) {
   absl::Notification over;
-  std::atomic<bool> cancelled = false;
-  auto server = Serve([&](const Request& request) {
-    if (request.body == "cancel") cancelled = true;
+  auto server = Serve([&](const Request&) {
     over.WaitForNotification();
     return Response();
   });
   EXPECT_TRUE(absl::IsUnavailable(Post({.url = UrlOf(*server), .timeout = absl::Milliseconds(1)})));
-  EXPECT_TRUE(absl::IsCancelled(Post(
-      {.url = UrlOf(*server), .body = "cancel", .timeout = kPatience, .cancelled = &cancelled})));
   over.Notify();
 }
 

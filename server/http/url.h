@@ -1,30 +1,21 @@
-// Addresses and URLs, as users write them.
-#ifndef HANGDOG_SERVER_HTTP_ADDRESS_H_
-#define HANGDOG_SERVER_HTTP_ADDRESS_H_
+// URLs and their queries.
+#ifndef HANGDOG_SERVER_HTTP_URL_H_
+#define HANGDOG_SERVER_HTTP_URL_H_
 
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "proto/address.h"
+
 namespace hangdog::http {
-
-struct Address {
-  // In lower case. An IPv6 address has no brackets.
-  std::string host;
-  std::optional<int> port;
-};
-
-// "node1", "node1:80" or "[::1]:80".
-std::optional<Address> ParseAddress(std::string_view text);
-
-// What ParseAddress reads.
-std::string AddressText(const Address& address);
 
 struct Url {
   bool tls = false;
   // "user:password", with its escapes undone, or empty.
   std::string credentials;
-  Address address;
+  // Its host is in lower case.
+  HostPort address;
   // The path and the query.
   std::string target;
 };
@@ -40,4 +31,4 @@ std::string QueryValue(std::string_view query, std::string_view name);
 
 }  // namespace hangdog::http
 
-#endif  // HANGDOG_SERVER_HTTP_ADDRESS_H_
+#endif  // HANGDOG_SERVER_HTTP_URL_H_

@@ -1,35 +1,14 @@
-#include "server/http/address.h"
+#include "server/http/url.h"
 
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "re2/re2.h"
 
 namespace hangdog::http {
-
-std::optional<Address> ParseAddress(std::string_view text) {
-  static const LazyRE2 kAddress = {R"((?:([\w.-]+)|\[([[:xdigit:]:.]+)\])(?::(\d{1,5}))?)"};
-  std::string name;
-  std::string ipv6;
-  std::string digits;
-  if (!RE2::FullMatch(std::string(text), *kAddress, &name, &ipv6, &digits)) return std::nullopt;
-  Address address = {.host = absl::AsciiStrToLower(name + ipv6)};
-  if (int port = 0; absl::SimpleAtoi(digits, &port)) address.port = port;
-  if (address.port > 65535) return std::nullopt;
-  return address;
-}
-
-std::string AddressText(const Address& address) {
-  const bool ipv6 = address.host.find(':') != std::string::npos;
-  std::string text = ipv6 ? "[" + address.host + "]" : address.host;
-  if (address.port) absl::StrAppend(&text, ":", *address.port);
-  return text;
-}
 
 std::optional<Url> ParseUrl(std::string_view text) {
   static const LazyRE2 kUrl = {R"((?i)http(s?)://(?:([^/?#\s]*)@)?([^/?#]+)([!"$-~]*)(?:#.*)?)"};
@@ -40,7 +19,7 @@ std::optional<Url> ParseUrl(std::string_view text) {
   if (!RE2::FullMatch(std::string(text), *kUrl, &secure, &credentials, &authority, &target)) {
     return std::nullopt;
   }
-  std::optional<Address> address = ParseAddress(authority);
+  std::optional<HostPort> address = ParseHostPort(absl::AsciiStrToLower(authority));
   if (!address || address->port == 0) return std::nullopt;
   if (!target.empty() && target[0] != '/' && target[0] != '?') return std::nullopt;
   return Url{.tls = !secure.empty(),
