@@ -1,12 +1,11 @@
 #include "cli/console_announcer.h"
 
-#include <fstream>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
-#include "client/launch/messages.h"
 #include "client/platform/files.h"
 #include "proto/vocabulary.h"
+#include "server/report/atomic_write.h"
 #include "server/report/json.h"
 #include "server/report/news.h"
 #include "server/report/text.h"
@@ -17,18 +16,7 @@ namespace {
 // The line break first gets clear of a progress bar.
 void Show(const std::string& text) { std::cerr << "\n" + text << std::flush; }
 
-void WriteAtomically(const std::filesystem::path& path, const std::string& text) {
-  const std::filesystem::path draft = path.string() + ".new";
-  std::ofstream(draft) << text;
-  std::error_code ignored;
-  std::filesystem::rename(draft, path, ignored);
-}
-
 }  // namespace
-
-void ShowNotice(absl::string_view text) {
-  std::cerr << "hangdog: " + launch::Printable(std::string(text)) + "\n" << std::flush;
-}
 
 void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
   const v1::Incident& incident = update.incident();
@@ -53,8 +41,10 @@ void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
 void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,
                                  const std::string& verdict) const {
   const std::string stem = (run_dir_ / absl::StrCat("verdict-", update.number())).string();
-  WriteAtomically(stem + ".txt", verdict);
-  WriteAtomically(stem + ".json", report::ToJson(update.incident()));
+  // Whoever finds the JSON counts on the text.
+  if (!report::WriteAtomically(stem + ".txt", verdict)) {
+    report::WriteAtomically(stem + ".json", report::ToJson(update.incident()));
+  }
 }
 
 void ConsoleAnnouncer::Notice(std::string_view text) {

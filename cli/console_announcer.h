@@ -11,14 +11,11 @@
 #include <string>
 #include <utility>
 
-#include "absl/strings/string_view.h"
+#include "cli/notice.h"
 #include "client/agent/agent.h"
 #include "server/report/incident_folder.h"
 
 namespace hangdog::cli {
-
-// One harmless line on stderr, from any thread.
-void ShowNotice(absl::string_view text);
 
 class ConsoleAnnouncer final : public agent::Announcer {
  public:

@@ -4,7 +4,7 @@
 #include <iostream>
 
 #include "absl/strings/str_format.h"
-#include "cli/console_announcer.h"
+#include "cli/notice.h"
 #include "client/launch/messages.h"
 #include "server/report/incident_folder.h"
 #include "server/report/news.h"
@@ -19,7 +19,7 @@ std::filesystem::path IncidentArchive::FolderOf(int64_t job) const {
 std::filesystem::path IncidentArchive::Announce(int64_t job, const std::string& name,
                                                 const v1::IncidentUpdate& update) {
   const v1::Incident& incident = update.incident();
-  report::IncidentFolder folder(FolderOf(job));
+  report::IncidentFolder folder(FolderOf(job), "--state-dir");
   folder.Adopt(update.number());
   const absl::StatusOr<std::filesystem::path> saved = folder.Save(update.number(), incident);
   if (!saved.ok()) ShowNotice(saved.status().message());

@@ -5,15 +5,15 @@
 
 #include "CLI/CLI.hpp"
 #include "cli/commands.h"
+#include "cli/notice.h"
 #include "client/connect/connection.h"
-#include "client/launch/messages.h"
 #include "client/platform/system.h"
 
 namespace hangdog::cli {
 namespace {
 
 int Fail(const std::string& message) {
-  std::cerr << "hangdog: " + launch::Printable(message) + "\n";
+  ShowNotice(message);
   return kUsageError;
 }
 

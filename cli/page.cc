@@ -1,6 +1,6 @@
 #include "cli/page.h"
 
-#include "cli/console_announcer.h"
+#include "cli/notice.h"
 
 namespace hangdog::cli {
 

@@ -3,8 +3,8 @@
 
 #include "cli/commands.h"
 #include "cli/connect_flags.h"
-#include "cli/console_announcer.h"
 #include "cli/flags.h"
+#include "cli/notice.h"
 #include "client/connect/health.h"
 #include "proto/address.h"
 

@@ -3,8 +3,8 @@
 #include <cstdlib>
 
 #include "cli/commands.h"
-#include "cli/console_announcer.h"
 #include "cli/flags.h"
+#include "cli/notice.h"
 #include "client/launch/run_folder.h"
 #include "client/platform/parent_channel.h"
 

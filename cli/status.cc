@@ -3,6 +3,7 @@
 
 #include "cli/commands.h"
 #include "cli/connect_flags.h"
+#include "cli/flags.h"
 #include "cli/job_viewer.h"
 
 namespace hangdog::cli {
@@ -23,8 +24,7 @@ std::shared_ptr<ViewOptions> AddViewer(CLI::App& command, Show show, int& exit_s
     if (options->run_pid < 0) throw CLI::ValidationError("--pid must be a process's number");
     if (options->run_pid != 0) options->endpoint = {};
     if (!options->endpoint.address.empty()) {
-      const absl::Status status = connect::CheckEndpoint(options->endpoint).status();
-      if (!status.ok()) throw CLI::ValidationError(std::string(status.message()));
+      Require(connect::CheckEndpoint(options->endpoint).status());
     }
     exit_status = show(*options);
   });

@@ -1,8 +1,6 @@
 #include "server/report/incident_folder.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <string>
 #include <system_error>
 
@@ -11,6 +9,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "server/report/atomic_write.h"
 #include "server/report/html.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"
@@ -24,51 +23,8 @@ namespace fs = std::filesystem;
 
 constexpr const char* kExtensions[] = {".txt", ".html", ".json"};
 
-absl::Status CannotWrite(const fs::path& path, const std::error_code& error) {
-  return absl::FailedPreconditionError(absl::StrCat("cannot write ", Harmless(path.string()), ": ",
-                                                    error.message(),
-                                                    "; choose another folder with --report-dir"));
-}
-
 fs::path FilePath(const fs::path& folder, int number, const char* extension) {
   return folder / absl::StrFormat("incident-%03d%s", number, extension);
-}
-
-// A name beside `path` that no search for incidents finds.
-fs::path Hidden(const fs::path& path) {
-  return path.parent_path() / ("." + path.filename().string() + ".tmp");
-}
-
-absl::Status Replace(const fs::path& path, const std::string& content) {
-  const fs::path draft = Hidden(path);
-  errno = 0;
-  std::ofstream file(draft, std::ios::binary);
-  file << content;
-  file.close();
-  std::error_code error(errno == 0 ? EIO : errno, std::generic_category());
-  if (file) {
-    Patiently([&] {
-      fs::rename(draft, path, error);
-      return !error;
-    });
-  }
-  if (!error) return absl::OkStatus();
-  std::error_code ignored;
-  fs::remove(draft, ignored);
-  if (file && kOpenFilesAreLocked) {
-    return absl::UnavailableError(absl::StrCat("cannot update ", Harmless(path.string()),
-                                               "; close the program that has it open"));
-  }
-  return CannotWrite(path, error);
-}
-
-// Whether this call made the folder. Of several that try at once, only one does, on any file
-// system.
-absl::StatusOr<bool> Claim(const fs::path& folder) {
-  std::error_code error;
-  const bool made = fs::create_directory(folder, error);
-  if (error && error != std::errc::file_exists) return CannotWrite(folder.parent_path(), error);
-  return made;
 }
 
 bool Taken(const fs::path& path) {
@@ -77,6 +33,28 @@ bool Taken(const fs::path& path) {
 }
 
 }  // namespace
+
+absl::Status IncidentFolder::CannotWrite(const fs::path& path, const std::error_code& error) const {
+  return absl::FailedPreconditionError(absl::StrCat("cannot write ", Harmless(path.string()), ": ",
+                                                    error.message(),
+                                                    "; choose another folder with ", flag_));
+}
+
+absl::Status IncidentFolder::Replace(const fs::path& path, const std::string& content) const {
+  const std::error_code error = WriteAtomically(path, content);
+  if (kOpenFilesAreLocked && error == std::errc::device_or_resource_busy) {
+    return absl::UnavailableError(absl::StrCat("cannot update ", Harmless(path.string()),
+                                               "; close the program that has it open"));
+  }
+  return error ? CannotWrite(path, error) : absl::OkStatus();
+}
+
+absl::StatusOr<bool> IncidentFolder::Claim(const fs::path& folder) const {
+  std::error_code error;
+  const bool made = fs::create_directory(folder, error);
+  if (error && error != std::errc::file_exists) return CannotWrite(folder.parent_path(), error);
+  return made;
+}
 
 absl::Status IncidentFolder::MakeFolder() {
   const fs::path base = folder_.empty() ? "hangdog-reports" : folder_;
@@ -103,7 +81,7 @@ absl::StatusOr<fs::path> IncidentFolder::Save(int number, const v1::Incident& in
   // A number is ours once its text is there. The claim keeps other runs off it until then.
   for (int file = std::max(number, last_file_number_ + 1); !file_numbers_.contains(number);
        ++file) {
-    const fs::path claim = Hidden(FilePath(folder_, file, ""));
+    const fs::path claim = HiddenName(FilePath(folder_, file, ""));
     const absl::StatusOr<bool> claimed = Claim(claim);
     if (!claimed.ok()) return claimed.status();
     if (!*claimed) continue;

@@ -21,7 +21,7 @@ namespace {
 using Rows = google::protobuf::RepeatedPtrField<v1::Row>;
 using Sentences = google::protobuf::RepeatedPtrField<std::string>;
 
-Lines Headline(const v1::Incident& incident, size_t longest) {
+Lines HeadlineLines(const v1::Incident& incident, size_t longest) {
   // A headline that is only a little too long reads better, and greps better, in one piece.
   constexpr size_t kLongestUnbroken = 140;
   const std::string text = Shortened(
@@ -161,7 +161,7 @@ std::string VerdictText(const v1::Incident& incident, std::string_view saved_pat
   // Of 15 lines, the headline, the last line and four blank ones leave these.
   constexpr size_t kBodyLines = 9;
   constexpr size_t kFewestRows = 4;
-  const Lines headline = Headline(incident, 3 * kColumns);
+  const Lines headline = HeadlineLines(incident, 3 * kColumns);
   const auto left = [&](size_t taken, size_t at_least) {
     taken += headline.size() - 1;
     return std::max(at_least, kBodyLines - std::min(kBodyLines, taken));
@@ -190,7 +190,7 @@ std::string RecoveredText(const v1::Incident& incident) {
 std::string FullText(const v1::Incident& incident) {
   constexpr size_t kMostRows = 200;
   return Paragraphs({
-      Headline(incident, 40 * kColumns),
+      HeadlineLines(incident, 40 * kColumns),
       RowLines(incident.rows(), kMostRows),
       Titled("Evidence", Bullets(incident.evidence())),
       Titled("What to do", Bullets(incident.advice())),

@@ -6,6 +6,7 @@
 #include "gmock/gmock.h"
 #include "google/protobuf/util/json_util.h"
 #include "gtest/gtest.h"
+#include "server/report/atomic_write.h"
 #include "server/report/incident_folder.h"
 #include "server/report/json.h"
 #include "server/report/saved_incidents.h"
@@ -150,6 +151,8 @@ TEST_F(Folder, NamesTheMendWhenItCannotWriteAndTriesAgain) {
   std::ofstream("blocked") << "a file";
   IncidentFolder folder("blocked/reports");
   EXPECT_THAT(Error(folder.Save(1, Mismatch())), HasSubstr("--report-dir"));
+  EXPECT_THAT(Error(IncidentFolder("blocked/a", "--state-dir").Save(1, Mismatch())),
+              testing::EndsWith("with --state-dir"));
   fs::remove("blocked");
   EXPECT_EQ(folder.Save(1, Mismatch()).value(), "blocked/reports/incident-001.txt");
 }
@@ -166,6 +169,13 @@ TEST_F(Folder, NamesTheMendWhenAFileIsKeptOpenAndLeavesItWhole) {
   EXPECT_EQ(SummaryIn("reports/incident-001.json"), "second");
 }
 #endif
+
+TEST_F(Folder, AWriteThatFailsLeavesTheOldFile) {
+  ASSERT_FALSE(WriteAtomically("verdict", "old"));
+  fs::create_directory(HiddenName("verdict"));
+  EXPECT_TRUE(WriteAtomically("verdict", "newer"));
+  EXPECT_EQ(fs::file_size("verdict"), 3U);
+}
 
 TEST_F(Folder, IsFoundByAnyOfItsPaths) {
   const fs::path text = IncidentFolder("").Save(1, Mismatch()).value();

@@ -1,0 +1,20 @@
+// Writes a file so that a reader finds the old one or the new one, and never a part.
+#ifndef HANGDOG_SERVER_REPORT_ATOMIC_WRITE_H_
+#define HANGDOG_SERVER_REPORT_ATOMIC_WRITE_H_
+
+#include <filesystem>
+#include <string>
+#include <system_error>
+
+namespace hangdog::report {
+
+// A name beside `path` that no search for incidents finds.
+std::filesystem::path HiddenName(const std::filesystem::path& path);
+
+// After an error the file is as it was. It is device_or_resource_busy if another program keeps the
+// file open, on a system where that matters.
+std::error_code WriteAtomically(const std::filesystem::path& path, const std::string& content);
+
+}  // namespace hangdog::report
+
+#endif  // HANGDOG_SERVER_REPORT_ATOMIC_WRITE_H_
