@@ -9,10 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "cli/checklist.h"
 #include "cli/commands.h"
+#include "cli/helper_commands.h"
 #include "client/platform/subprocess.h"
-#include "client/preflight/gpu_faults.h"
-#include "client/preflight/gpu_state.h"
-#include "client/preflight/helper_commands.h"
 #include "client/preflight/self_test.h"
 #include "proto/devices.h"
 #include "proto/resource_words.h"
@@ -27,10 +25,6 @@ struct Arguments {
   preflight::DoctorOptions options;
   bool json = false;
   bool self_test = false;
-  // Of the helper commands.
-  double seconds = 0;
-  std::vector<std::string> variables;
-  platform::Pid pid = 0;
 };
 
 // Reads decimal only: CLI11 would take 010 for 8.
@@ -100,37 +94,10 @@ int CheckLaunch(const preflight::DoctorOptions& options) {
   return 0;
 }
 
-void AddHiddenCommands(CLI::App& app, const std::shared_ptr<Arguments>& arguments,
-                       int& exit_status) {
-  const auto add = [&](const char* name) { return app.add_subcommand(name)->group(""); };
-
-  CLI::App* launch = add("internal-check-launch");
+void AddCheckLaunch(CLI::App& app, const std::shared_ptr<Arguments>& arguments, int& exit_status) {
+  CLI::App* launch = app.add_subcommand("internal-check-launch")->group("");
   AddGpuOptions(*launch, "--ranks", arguments->options)->required();
   launch->callback([arguments, &exit_status] { exit_status = CheckLaunch(arguments->options); });
-
-  CLI::App* list = add(preflight::kListGpusCommand);
-  list->add_option("seconds", arguments->seconds)->required();
-  list->add_option("unset", arguments->variables);
-  list->callback([arguments] {
-    preflight::ListGpusAndExit(absl::Seconds(arguments->seconds), arguments->variables);
-  });
-
-  CLI::App* memory = add(preflight::kGpuMemoryCommand);
-  memory->add_option("seconds", arguments->seconds)->required();
-  memory->callback(
-      [arguments] { preflight::PrintGpuMemoryAndExit(absl::Seconds(arguments->seconds)); });
-
-  CLI::App* state = add(preflight::kGpuStateCommand);
-  state->add_option("seconds", arguments->seconds)->required();
-  state->callback(
-      [arguments] { preflight::PrintGpuStateAndExit(absl::Seconds(arguments->seconds)); });
-
-  add(preflight::kGpuFaultsCommand)->callback(preflight::ReportGpuFaultsAndExit);
-
-  CLI::App* bytes = add(preflight::kPrivateBytesCommand);
-  bytes->add_option("pid", arguments->pid)->required();
-  bytes->callback(
-      [arguments, &exit_status] { exit_status = preflight::PrintPrivateBytes(arguments->pid); });
 }
 
 }  // namespace
@@ -155,7 +122,8 @@ void AddDoctor(CLI::App& app, int& exit_status) {
                  "Run two ranks with a planted hang instead, and say whether hangdog caught it")
       ->excludes("--nprocs", "--gpus-per-rank", "--gpu-timeout", "--workers");
   doctor->callback([arguments, &exit_status] { exit_status = RunDoctor(*arguments); });
-  AddHiddenCommands(app, arguments, exit_status);
+  AddCheckLaunch(app, arguments, exit_status);
+  AddHelperCommands(app, exit_status);
 }
 
 }  // namespace hangdog::cli

@@ -72,18 +72,14 @@ std::string Failure(const absl::StatusOr<platform::ProgramResult>& child, absl::
   if (child->timed_out || child->exit.code == kGaveUp) {
     return "NVML did not answer within " + SecondsText(absl::ToDoubleSeconds(timeout));
   }
-  if (child->exit.signal != 0) {
-    return "the query died of " + platform::SignalName(child->exit.signal);
-  }
-  return absl::StrCat("the query ended with status ", child->exit.code);
+  return QueryEndingText(child->exit);
 }
 
 }  // namespace
 
 v1::Attachment DescribeGpuState(absl::Duration timeout, const std::filesystem::path& hangdog) {
   const absl::StatusOr<platform::ProgramResult> child = platform::RunProgram(
-      {hangdog.string(), kGpuStateCommand, absl::StrCat(absl::ToDoubleSeconds(timeout))},
-      {.timeout = timeout});
+      {hangdog.string(), kGpuStateCommand, SecondsArgument(timeout)}, {.timeout = timeout});
   v1::Attachment state =
       LastMessage<v1::Attachment>(child.ok() ? child->out : "").value_or(v1::Attachment());
   state.set_title("GPU state from NVML");

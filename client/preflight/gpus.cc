@@ -30,16 +30,10 @@ v1::GpuInventory ReadInventory(const absl::StatusOr<platform::ProgramResult>& ch
     return *std::move(inventory);
   } else if (child->timed_out) {
     unknown.set_driver(v1::DRIVER_STATE_TIMED_OUT);
-  } else if (child->exit.signal != 0) {
-    unknown.set_driver_error("the query died of " + platform::SignalName(child->exit.signal));
   } else {
-    unknown.set_driver_error(absl::StrCat("the query ended with status ", child->exit.code));
+    unknown.set_driver_error(QueryEndingText(child->exit));
   }
   return unknown;
-}
-
-std::string SecondsArgument(absl::Duration duration) {
-  return absl::StrCat(absl::ToDoubleSeconds(duration));
 }
 
 }  // namespace

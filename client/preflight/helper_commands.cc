@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "absl/strings/str_cat.h"
 #include "client/platform/gpus.h"
 #include "client/platform/machine.h"
 #include "client/platform/memory.h"
@@ -57,6 +58,15 @@ void AddNvml(v1::GpuInventory& inventory) {
 }
 
 }  // namespace
+
+std::string SecondsArgument(absl::Duration duration) {
+  return absl::StrCat(absl::ToDoubleSeconds(duration));
+}
+
+std::string QueryEndingText(platform::ExitStatus exit) {
+  return exit.signal != 0 ? "the query died of " + platform::SignalName(exit.signal)
+                          : absl::StrCat("the query ended with status ", exit.code);
+}
 
 void ListGpusAndExit(absl::Duration limit, const std::vector<std::string>& unset) {
   for (const std::string& name : unset) platform::UnsetVariable(name);

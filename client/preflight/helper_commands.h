@@ -1,5 +1,5 @@
 // The hidden subcommands through which hangdog has a child of its own do what is risky, and their
-// bodies. cli/doctor.cc connects the two.
+// bodies. cli/helper_commands.cc connects the two.
 #ifndef HANGDOG_CLIENT_PREFLIGHT_HELPER_COMMANDS_H_
 #define HANGDOG_CLIENT_PREFLIGHT_HELPER_COMMANDS_H_
 
@@ -21,6 +21,12 @@ inline constexpr char kPrivateBytesCommand[] = "internal-private-bytes";
 inline constexpr char kGpuStateCommand[] = "internal-gpu-state";
 // Runs until its stdin closes. Its body is in gpu_faults.h.
 inline constexpr char kGpuFaultsCommand[] = "internal-gpu-faults";
+
+// A SECONDS argument.
+std::string SecondsArgument(absl::Duration duration);
+
+// Why a child that was not timed out gave no answer: "the query died of SIGSEGV".
+std::string QueryEndingText(platform::ExitStatus exit);
 
 // The first two give up after `limit`, so that they do not linger if their parent has gone. They
 // end the process themselves, as a driver can hang in its exit handlers too.
