@@ -1,40 +1,38 @@
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 
-#include "absl/strings/numbers.h"
-#include "client/platform/files.h"
+#include "client/platform/folder_mark.h"
 #include "client/platform/owned_folder.h"
+#include "client/platform/ownership.h"
 #include "client/platform/posix.h"
 #include "client/platform/subprocess.h"
 
 namespace hangdog::platform {
-namespace {
 
 namespace fs = std::filesystem;
 
-// Holds the owner's pid. The owner keeps it locked, which unlike a pid ends with the process and
-// means the same in every container.
-constexpr const char* kMark = ".owner";
-
-enum class Ownership : uint8_t { kUnknown, kLive, kAbandoned };
-
 Ownership OwnershipOf(const fs::path& folder) {
-  struct stat info{};
-  if (lstat(folder.c_str(), &info) != 0 || !S_ISDIR(info.st_mode) || info.st_uid != geteuid()) {
-    return Ownership::kUnknown;
-  }
+  if (!IsThisUsers(folder)) return Ownership::kUnknown;
   const Descriptor mark(open((folder / kMark).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!mark.is_open()) return Ownership::kUnknown;
   if (flock(mark.get(), LOCK_SH | LOCK_NB) == 0) return Ownership::kAbandoned;
   return errno == EWOULDBLOCK ? Ownership::kLive : Ownership::kUnknown;
 }
 
+bool TryRemoving(const fs::path& folder) {
+  std::error_code error;
+  fs::remove_all(folder, error);
+  return !error;
+}
+
+namespace {
+
+// Its hold on the mark is a lock.
 class LinuxFolder final : public OwnedFolder {
  public:
   explicit LinuxFolder(fs::path path) : path_(std::move(path)) {}
@@ -75,29 +73,7 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> OwnedFolder::Create(const fs::path&
   return folder;
 }
 
-std::optional<Pid> OwnedFolder::OwnerOf(const fs::path& folder) {
-  Pid pid = 0;
-  if (OwnershipOf(folder) != Ownership::kLive ||
-      !absl::SimpleAtoi(ReadFile(folder / kMark).value_or(""), &pid)) {
-    return std::nullopt;
-  }
-  return pid;
-}
-
-void OwnedFolder::Sweep(const fs::path& parent, const std::string& prefix) {
-  std::error_code error;
-  for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
-    if (entry->path().filename().string().starts_with(prefix) &&
-        OwnershipOf(entry->path()) == Ownership::kAbandoned) {
-      fs::remove_all(entry->path(), error);
-    }
-  }
-}
-
-void OwnedFolder::Remove(const fs::path& folder) {
-  std::error_code ignored;
-  fs::remove_all(folder, ignored);
-}
+void OwnedFolder::Remove(const fs::path& folder) { TryRemoving(folder); }
 
 std::optional<fs::path> MemoryFolder() { return "/dev/shm"; }
 

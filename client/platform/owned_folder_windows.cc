@@ -1,24 +1,14 @@
 #include <random>
 
-#include "absl/strings/numbers.h"
 #include "client/platform/clock.h"
-#include "client/platform/files.h"
+#include "client/platform/folder_mark.h"
 #include "client/platform/owned_folder.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/win32.h"
 
 namespace hangdog::platform {
-namespace {
 
 namespace fs = std::filesystem;
-
-// Holds the owner's pid. The owner keeps it open and lets nobody else write, which unlike a pid
-// ends with the process.
-constexpr const wchar_t* kMark = L".owner";
-// For processes that are dying to let go of their files.
-constexpr absl::Duration kPatience = absl::Seconds(2);
-
-enum class Ownership : uint8_t { kUnknown, kLive, kAbandoned };
 
 // Another user's folder cannot be entered, and so is unknown.
 Ownership OwnershipOf(const fs::path& folder) {
@@ -49,6 +39,12 @@ bool TryRemoving(const fs::path& folder) {
   return RemoveDirectoryW(folder.c_str()) || GetLastError() == ERROR_FILE_NOT_FOUND;
 }
 
+namespace {
+
+// For processes that are dying to let go of their files.
+constexpr absl::Duration kPatience = absl::Seconds(2);
+
+// It keeps the mark open, and lets nobody else write.
 class WindowsFolder final : public OwnedFolder {
  public:
   explicit WindowsFolder(fs::path path) : path_(std::move(path)) {}
@@ -102,26 +98,6 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> OwnedFolder::Create(const fs::path&
     auto folder = std::make_unique<WindowsFolder>(path);
     if (!folder->Mark()) return absl::UnavailableError(failure);
     return folder;
-  }
-}
-
-std::optional<Pid> OwnedFolder::OwnerOf(const fs::path& folder) {
-  Pid pid = 0;
-  if (OwnershipOf(folder) != Ownership::kLive ||
-      !absl::SimpleAtoi(ReadFile(folder / kMark).value_or(""), &pid)) {
-    return std::nullopt;
-  }
-  return pid;
-}
-
-void OwnedFolder::Sweep(const fs::path& parent, const std::string& prefix) {
-  const std::wstring start = Wide(prefix);
-  std::error_code error;
-  for (fs::directory_iterator entry(parent, error), end; entry != end; entry.increment(error)) {
-    if (entry->path().filename().native().starts_with(start) &&
-        OwnershipOf(entry->path()) == Ownership::kAbandoned) {
-      TryRemoving(entry->path());
-    }
   }
 }
 
