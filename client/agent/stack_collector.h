@@ -23,6 +23,8 @@ struct StackTarget {
   // Where the process dumps its own stacks: from its interpreter, and from a signal handler.
   std::filesystem::path stacks_path;
   std::filesystem::path trace_path;
+  // Its working folder when it was first seen; empty if that is unknown.
+  std::filesystem::path folder;
   bool native = false;
 };
 

@@ -57,13 +57,21 @@ constexpr std::array kListedVariables = {"CUDA_DEVICE_ORDER",
 
 class Places {
  public:
-  void Add(const v1::Frame& frame) {
+  struct File {
+    // The working folder of the first process that named it.
+    fs::path folder;
+    std::set<int> lines;
+  };
+
+  void Add(const v1::Frame& frame, const fs::path& folder) {
     if (count_ >= kMostPlaces || !frame.user_code() || frame.line() <= 0) return;
-    if (lines_[frame.file()].insert(frame.line()).second) ++count_;
+    File& file = files_.try_emplace(frame.file(), File{folder}).first->second;
+    if (file.lines.insert(frame.line()).second) ++count_;
   }
 
   // All that is in `message`, and of each stack the innermost.
-  void AddAllIn(const google::protobuf::Message& message) {  // NOLINT(misc-no-recursion)
+  // NOLINTNEXTLINE(misc-no-recursion)
+  void AddAllIn(const google::protobuf::Message& message, const fs::path& folder) {
     const auto& access = *message.GetReflection();
     std::vector<const google::protobuf::FieldDescriptor*> fields;
     access.ListFields(message, &fields);
@@ -77,26 +85,34 @@ class Places {
                                                       message, field, is_frame ? i : count - 1 - i)
                                                 : access.GetMessage(message, field);
         if (!is_frame) {
-          AddAllIn(part);
+          AddAllIn(part, folder);
         } else if (const auto& frame = static_cast<const v1::Frame&>(part); frame.user_code()) {
-          Add(frame);
+          Add(frame, folder);
           break;
         }
       }
     }
   }
 
-  const std::map<std::string, std::set<int>>& lines() const { return lines_; }
+  const std::map<std::string, File>& files() const { return files_; }
 
  private:
-  std::map<std::string, std::set<int>> lines_;
+  std::map<std::string, File> files_;
   size_t count_ = 0;
 };
 
-// Nothing unless it is source code, and still what the job has loaded.
-std::optional<std::string> ReadSource(const std::string& file, double job_age_seconds) {
-  static const LazyRE2 kSourceName = {R"((?is).*\.(py|pyw|pyx|c|cc|cpp|cxx|cu|cuh|h|hh|hpp))"};
+// A script may have changed its folder before it was seen. It then most likely began in ours.
+fs::path Locate(const std::string& file, const fs::path& folder) {
   const fs::path path(std::u8string(file.begin(), file.end()));
+  std::error_code ignored;
+  return fs::exists(folder / path, ignored) ? folder / path : path;
+}
+
+// Nothing unless it is source code, and still what the job has loaded.
+std::optional<std::string> ReadSource(const std::string& file, const fs::path& folder,
+                                      double job_age_seconds) {
+  static const LazyRE2 kSourceName = {R"((?is).*\.(py|pyw|pyx|c|cc|cpp|cxx|cu|cuh|h|hh|hpp))"};
+  const fs::path path = Locate(file, folder);
   std::error_code error;
   if (!fs::is_regular_file(path, error)) return std::nullopt;
   const std::chrono::duration<double> age =
@@ -109,12 +125,12 @@ std::optional<std::string> ReadSource(const std::string& file, double job_age_se
 
 std::vector<v1::SourceExcerpt> ReadExcerpts(const Places& places, double job_age_seconds) {
   std::vector<v1::SourceExcerpt> excerpts;
-  for (const auto& [file, numbers] : places.lines()) {
-    const std::optional<std::string> text = ReadSource(file, job_age_seconds);
+  for (const auto& [name, file] : places.files()) {
+    const std::optional<std::string> text = ReadSource(name, file.folder, job_age_seconds);
     if (!text) continue;
-    for (const int number : numbers) {
+    for (const int number : file.lines) {
       v1::SourceExcerpt excerpt = Excerpt(*text, number);
-      excerpt.set_file(file);
+      excerpt.set_file(name);
       if (!excerpt.lines().empty()) excerpts.push_back(std::move(excerpt));
     }
   }
@@ -155,9 +171,12 @@ void AddSurroundings(const std::vector<StackTarget>& targets, v1::StackReply& re
   }
   Places places;
   double age_seconds = 0;
-  for (const auto& [id, stacks] : reply.processes()) places.AddAllIn(stacks);
   for (const StackTarget& target : targets) {
-    places.AddAllIn(target.process);
+    const auto stacks = reply.processes().find(target.process.id());
+    if (stacks != reply.processes().end()) places.AddAllIn(stacks->second, target.folder);
+  }
+  for (const StackTarget& target : targets) {
+    places.AddAllIn(target.process, target.folder);
     age_seconds = std::max(age_seconds, target.process.age_seconds());
   }
   const auto excerpts = platform::CallWithTimeout(

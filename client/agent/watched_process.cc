@@ -8,6 +8,7 @@
 #include "client/agent/user_code.h"
 #include "client/platform/files.h"
 #include "client/platform/system.h"
+#include "client/platform/working_folder.h"
 #include "client/stacks/readers.h"
 
 namespace hangdog::agent {
@@ -31,6 +32,7 @@ WatchedProcess::WatchedProcess(int64_t id, platform::Pid pid,
       started_as_(pid),
       handle_(std::move(handle)),
       run_dir_(std::move(run_dir)),
+      first_folder_(platform::WorkingFolderOf(pid)),
       started_(started),
       meter_(started) {}
 
@@ -226,7 +228,8 @@ StackTarget WatchedProcess::AsStackTarget(absl::Time now) const {
           .library_roots = log_->library_roots(),
           .own_threads = {pulse_.heartbeat_thread, log_->own_thread()},
           .stacks_path = OwnFile("stacks"),
-          .trace_path = OwnFile("trace")};
+          .trace_path = OwnFile("trace"),
+          .folder = first_folder_};
 }
 
 }  // namespace hangdog::agent

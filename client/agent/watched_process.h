@@ -80,6 +80,7 @@ class WatchedProcess {
   // Keeps `started_as_` from being given to another process.
   std::unique_ptr<platform::ProcessHandle> stub_;
   std::filesystem::path run_dir_;
+  std::filesystem::path first_folder_;
   absl::Time started_;
   v1::Process known_;
 

@@ -105,6 +105,27 @@ def test_dump_says_when_there_are_two_jobs_or_no_rank(watch):
     assert "no running process" in ask("dump", "--pid", job.pid).stderr
 
 
+def test_source_with_a_relative_path_is_read_from_the_folder_of_the_rank(watch, script, tmp_path):
+    (tmp_path / "work").mkdir()
+    script("wrong = 'a file of the same name'\n" * 9)
+    script(
+        """
+        import time, torch.distributed as dist
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        time.sleep(2)
+        raise ValueError("right")
+        """,
+        "work/train.py",
+    )
+    # As Python 3.8 names a script.
+    run = "import runpy; runpy.run_path('train.py')"
+    job = watch("sh", "-c", 'cd work && exec "$@"', "sh", PYTHON, "-c", run)
+    assert job.wait() == 1
+    (incident,) = job.incidents()
+    lines = [line for excerpt in incident["sources"] for line in excerpt["lines"]]
+    assert 'raise ValueError("right")' in lines
+
+
 def test_an_incident_holds_its_picture_and_source_but_no_secret(train, start):
     secret = secrets.token_hex(8)
     job = train(HELD, flags=SOON, env={"NCCL_DEBUG": "WARN", "NCCL_KEY": secret, "CUDA_X": secret})

@@ -103,6 +103,7 @@ TEST(Surroundings, ReadOnlyTheUsersSourceAsTheJobLoadedIt) {
   const fs::path folder = fs::path(testing::TempDir()) / "hangdog_surroundings_test";
   fs::create_directories(folder);
   StackTarget target;
+  target.process.set_id(1);
   target.process.set_age_seconds(600);
   v1::StackReply reply;
   for (const std::string name : {"mine.py", "library.py", "edited.py", "notes.txt"}) {
