@@ -144,12 +144,12 @@ Threads ReadPythonProgram(const StackTarget& target, v1::ProcessStacks& stacks) 
   }
   absl::StatusOr<Threads> attached = stacks::ReadPythonStacks(pid);
   Threads threads = attached.ok() ? *attached : OwnDump(target);
-  stacks.set_source(attached.ok() ? stack_source::kAttached : stack_source::kOwnDump);
+  const bool is_own = !attached.ok() && !threads.empty();
+  stacks.set_source(is_own ? stack_source::kOwnDump : stack_source::kAttached);
   stacks.set_source_note(std::string(attached.status().message()));
   // An interpreter that is shutting down has no Python frames left.
   const bool nothing_in_python = threads.empty() && target.process.has_ending();
   if (target.native || nothing_in_python) AddNativeFrames(pid, threads);
-  if (nothing_in_python) stacks.set_source(stack_source::kAttached);
   return threads;
 }
 

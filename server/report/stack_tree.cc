@@ -202,6 +202,7 @@ class TreeWriter {
 };
 
 std::string SourceText(const std::string& source) {
+  if (source == stack_source::kAttached) return "only its C and C++ frames could be read.";
   if (source == stack_source::kOwnDump) return "from the process's own dump.";
   if (source == stack_source::kTraceback) return "from the traceback that it ended with.";
   if (source == stack_source::kLastCallSite) {
@@ -215,7 +216,7 @@ std::vector<std::string> SourceNotes(const v1::Incident& incident) {
   constexpr size_t kMostNotes = 16;
   std::map<std::pair<std::string, std::string>, Members> by_source;
   for (const v1::ProcessStacks& process : incident.processes()) {
-    if (process.source() == stack_source::kAttached) continue;
+    if (process.source() == stack_source::kAttached && process.source_note().empty()) continue;
     std::pair key(process.source(), process.source_note());
     // Notes that name a pid would otherwise give each process its own line.
     if (by_source.size() >= kMostNotes && !by_source.contains(key)) key.second.clear();

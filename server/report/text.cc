@@ -200,7 +200,8 @@ std::string FullText(const v1::Incident& incident) {
       Titled("What hangdog cannot see in this job", Bullets(incident.limits())),
       Titled("Last calls, oldest first", RowLines(incident.history(), kMostRows)),
       Titled("Stacks, outermost call first (> marks your code)", StackTree(incident)),
-      Titled("Stacks that were not read from the running process", StackSources(incident)),
+      Titled("Stacks that could not be read in full from the running process",
+             StackSources(incident)),
       AttachmentLines(incident),
   });
 }

@@ -63,6 +63,14 @@ def test_a_rank_that_holds_the_gil(train, env, source):
     assert any(frame["native"] for frame in stacks_of(incident, 1)["threads"][0]["frames"])
 
 
+def test_a_stack_with_only_native_frames_is_not_called_the_ranks_own(train):
+    job = train(FROZEN, flags=(*SOON, "--native-stacks"), env=NO_ATTACHING)
+    stacks = stacks_of(job.wait_for_incident(kind="rank_frozen"), 1)
+    assert all(frame["native"] for thread in stacks["threads"] for frame in thread["frames"])
+    assert stacks["source"] == "attached"
+    assert "only its C and C++ frames" in (job.reports / "incident-001.txt").read_text()
+
+
 @pytest.mark.parametrize(("env", "source"), [({}, "attached"), (NO_ATTACHING, "last_call_site")])
 def test_a_stopped_rank_recovers_when_it_is_continued(train, env, source):
     job = train(FROZEN, flags=SOON, env=env)

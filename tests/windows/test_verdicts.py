@@ -48,7 +48,10 @@ def test_a_rank_that_holds_the_gil(train, env):
     )
     incident = stuck_rank(job)
     assert incident["locations"][0]["line"] == 7
-    assert (stacks_of(incident, 1)["source"] == "attached") == (env != NO_ATTACHING)
+    stacks = stacks_of(incident, 1)
+    in_python = any(not frame["native"] for each in stacks["threads"] for frame in each["frames"])
+    assert stacks["source"] != "own_dump"
+    assert (stacks["source"] == "attached" and in_python) == (env != NO_ATTACHING)
 
 
 @pytest.mark.every_torch
