@@ -10,8 +10,8 @@
 set -euo pipefail
 
 folder=$PWD/hangdog-reports/slurm-$SLURM_JOB_ID
-# Another job on this node is unlikely to get the same port.
-port=$((20000 + SLURM_JOB_ID % 10000))
+# Another job on this node is unlikely to get the same port, and torch's own are from 29400 up.
+port=$((20000 + SLURM_JOB_ID % 9000))
 export HANGDOG_COORDINATOR=$HOSTNAME:$port
 export HANGDOG_JOB=slurm-$SLURM_JOB_ID
 export HANGDOG_TOKEN_FILE=$folder/token
@@ -23,7 +23,7 @@ mkdir -p "$folder"
 state=$(mktemp -d)
 hangdog serve --listen "0.0.0.0:$port" --state-dir "$state" &
 coordinator=$!
-trap 'kill "$coordinator" && wait "$coordinator"; rm -rf "$state"' EXIT
+trap 'kill "$coordinator" && wait "$coordinator" || true; rm -rf "$state"' EXIT
 
 # shellcheck disable=SC2016 # Each node fills in its own name.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
