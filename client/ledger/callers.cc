@@ -50,8 +50,25 @@ class Memo {
 Memo roles;
 Memo sites;
 
+py::Ref CodeOf(py::Object* frame) {
+  if (py::PyFrame_GetCode == nullptr) return py::Get(frame, names::f_code);
+  return py::Ref(py::PyFrame_GetCode(frame));
+}
+
+// None for the outermost.
+py::Ref Outer(py::Object* frame) {
+  if (py::PyFrame_GetBack == nullptr) return py::Get(frame, names::f_back);
+  py::Ref outer(py::PyFrame_GetBack(frame));
+  return outer || py::PyErr_Occurred() != nullptr ? std::move(outer) : py::Ref::Share(py::none);
+}
+
+std::optional<int64_t> InstructionOf(py::Object* frame) {
+  if (py::PyFrame_GetLasti == nullptr) return py::AsInt(py::Get(frame, names::f_lasti));
+  return py::PyFrame_GetLasti(frame);
+}
+
 std::optional<int64_t> RoleOf(py::Object* frame) {
-  const py::Ref code = py::Get(frame, names::f_code);
+  const py::Ref code = CodeOf(frame);
   if (!code) return std::nullopt;
   if (const auto known = roles.Find(*code, 0)) return known;
   const auto role = py::AsInt(py::Invoke(links::role_of, *code));
@@ -73,7 +90,7 @@ std::optional<Caller> FindUser(py::Object* frame) {
     } else if (*role == kObjectCollective || (*role > 0 && !outranks_callers && !found.frame)) {
       found.origin = static_cast<int>(*role);
     }
-    at = py::Get(*at, names::f_back);
+    at = Outer(*at);
     if (!at) return std::nullopt;
   }
   return found;
@@ -81,10 +98,10 @@ std::optional<Caller> FindUser(py::Object* frame) {
 
 std::optional<uint32_t> SiteOf(py::Object* frame) {
   if (frame == nullptr || frame == py::none) return 0;
-  const py::Ref code = py::Get(frame, names::f_code);
+  const py::Ref code = CodeOf(frame);
   if (!code) return std::nullopt;
   // Unlike its line, a frame's instruction is known without a search.
-  const auto instruction = py::AsInt(py::Get(frame, names::f_lasti));
+  const auto instruction = InstructionOf(frame);
   if (!instruction) return std::nullopt;
   if (const auto known = sites.Find(*code, *instruction)) return *known;
   // It is read here, before the frame's thread can get a turn to move on.

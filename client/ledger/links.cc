@@ -1,5 +1,7 @@
 #include "client/ledger/links.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <utility>
 
@@ -17,14 +19,14 @@ bool InitLinks() {
 
 bool Link(const char* name, py::Object* value) {
 #define HANGDOG_ENTRY(name) std::pair(&#name[0], &links::name),
-  for (const auto& [known, link] : {HANGDOG_LINKS(HANGDOG_ENTRY)}) {
-    if (std::strcmp(name, known) != 0) continue;
-    // The old one is kept, since another thread may be inside it.
-    *link = py::Ref::Share(value).Release();
-    return true;
-  }
+  const std::array all = {HANGDOG_LINKS(HANGDOG_ENTRY)};
 #undef HANGDOG_ENTRY
-  return false;
+  const auto is_named = [&](const auto& entry) { return std::strcmp(name, entry.first) == 0; };
+  const auto* found = std::ranges::find_if(all, is_named);
+  if (found == all.end()) return false;
+  // The old one is kept, since another thread may be inside it.
+  *found->second = py::Ref::Share(value).Release();
+  return true;
 }
 
 bool GoBlind() {

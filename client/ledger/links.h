@@ -23,10 +23,10 @@ namespace hangdog::ledger {
 
 // The attributes that it reads.
 // clang-format off
-#define HANGDOG_NAMES(X)                                                                       \
-  X(_source_rank) X(armed) X(dtype) X(f_back) X(f_code) X(f_lasti)   \
-  X(f_lineno) X(global_rank) X(input_tensors) X(is_cpu) X(is_sparse) X(name) X(note_device)    \
-  X(numel) X(output_tensors) X(pop) X(reduceOp) X(reductions) X(root) X(work)
+#define HANGDOG_NAMES(X)                                                                           \
+  X(_source_rank) X(armed) X(dtype) X(f_back) X(f_code) X(f_lasti) X(f_lineno) X(global_rank)      \
+  X(input_tensors) X(is_cpu) X(is_sparse) X(name) X(note_device) X(numel) X(output_tensors) X(pop) \
+  X(reductions) X(root) X(work)
 // clang-format on
 
 // NOLINTBEGIN(readability-identifier-naming): Python's names.

@@ -43,6 +43,13 @@ Object* OnlyCall(Object* args) {
   return Parse(args, "O!", call_type, &call) ? call : nullptr;
 }
 
+// Null unless the tuple is one frame, or None.
+Object* OnlyFrame(Object* args) {
+  Object* frame = nullptr;
+  if (!Parse(args, "O", &frame)) return nullptr;
+  return frame == py::none || Parse(args, "O!", py::frame_type, &frame) ? frame : nullptr;
+}
+
 Ref LinkFunction(Object* args) {
   const char* name = nullptr;
   Object* value = nullptr;
@@ -58,15 +65,15 @@ Ref ForgetFunction(Object* /*args*/) {
 }
 
 Ref FindUserFunction(Object* args) {
-  Object* frame = nullptr;
-  const auto caller = Parse(args, "O", &frame) ? FindUser(frame) : std::nullopt;
+  Object* frame = OnlyFrame(args);
+  const auto caller = frame != nullptr ? FindUser(frame) : std::nullopt;
   if (!caller) return {};
   return Ref(py::Py_BuildValue("Oi", caller->frame ? *caller->frame : py::none, caller->origin));
 }
 
 Ref SiteFunction(Object* args) {
-  Object* frame = nullptr;
-  const auto site = Parse(args, "O", &frame) ? SiteOf(frame) : std::nullopt;
+  Object* frame = OnlyFrame(args);
+  const auto site = frame != nullptr ? SiteOf(frame) : std::nullopt;
   return site ? py::Int(*site) : Ref();
 }
 
@@ -216,7 +223,7 @@ bool InitTypes() {
 }
 
 Ref Load() {
-  static std::array<py::MethodDef, 18> functions;
+  static std::array<py::MethodDef, 19> functions;
   functions = {Define<LinkFunction>("link"),
                Define<ForgetFunction>("forget"),
                Define<FindUserFunction>("find_user"),
@@ -234,6 +241,7 @@ Ref Load() {
                Define<PresentReduceOpFunction>("present_reduce_op"),
                Define<HooksFunction>("hooks"),
                Define<WrapFunction<Reduce>>("wrap_reduction"),
+               Define<WrapFunction<SetReduceOp>>("wrap_op_setter"),
                Define<WrapFunction<Wait>>("wrap_wait")};
   if (!InitLinks() || !InitLedger() || !InitTypes()) return {};
   Ref all(py::Py_BuildValue("{sOsOsOsOsOsOsO}", "GroupCounts", group_type, "Call", call_type,
@@ -267,8 +275,8 @@ ledger::py::Object* hangdog_ledger_load(void* const* functions, void (*record)(c
     ledger::py::SetFunctions(functions);
     ledger::py::header_size = header_size;
     ledger::record_event = record;
-    if (!ledger::Parse(basics, "OOO", &ledger::py::none, &ledger::py::exception_class,
-                       &ledger::py::attribute_error)) {
+    if (!ledger::Parse(basics, "OOOO", &ledger::py::none, &ledger::py::exception_class,
+                       &ledger::py::attribute_error, &ledger::py::frame_type)) {
       return nullptr;
     }
     loaded = ledger::Load().Release();

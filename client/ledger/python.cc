@@ -4,7 +4,7 @@ namespace hangdog::ledger::py {
 
 const char* FunctionNames() {
 #define HANGDOG_NAME(result, name, parameters) #name " "
-  return HANGDOG_PYTHON_FUNCTIONS(HANGDOG_NAME) "PyCriticalSection_Begin PyCriticalSection_End";
+  return HANGDOG_PYTHON_FUNCTIONS(HANGDOG_NAME) "PyFrame_GetBack? PyFrame_GetCode? PyFrame_GetLasti? " "PyCriticalSection_Begin? PyCriticalSection_End?";
 #undef HANGDOG_NAME
 }
 
@@ -15,6 +15,9 @@ void SetFunctions(void* const* addresses) {
 #define HANGDOG_TAKE(result, name, parameters) take(name);
   HANGDOG_PYTHON_FUNCTIONS(HANGDOG_TAKE)
 #undef HANGDOG_TAKE
+  take(PyFrame_GetBack);
+  take(PyFrame_GetCode);
+  take(PyFrame_GetLasti);
   take(PyCriticalSection_Begin);
   take(PyCriticalSection_End);
 }

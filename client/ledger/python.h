@@ -97,6 +97,10 @@ struct TypeSpec {
 #define HANGDOG_DECLARE(result, name, parameters) inline result(*name) parameters;
 HANGDOG_PYTHON_FUNCTIONS(HANGDOG_DECLARE)
 #undef HANGDOG_DECLARE
+// Null in a Python that is too old for them. They are faster than the attributes.
+inline Object* (*PyFrame_GetBack)(Object*);
+inline Object* (*PyFrame_GetCode)(Object*);
+inline int (*PyFrame_GetLasti)(Object*);
 // Null unless Python runs with no GIL.
 inline void (*PyCriticalSection_Begin)(void*, Object*);
 inline void (*PyCriticalSection_End)(void*);
@@ -106,10 +110,12 @@ inline void (*PyCriticalSection_End)(void*);
 inline Object* none;
 inline Object* exception_class;
 inline Object* attribute_error;
+inline Object* frame_type;
 // The size of a bare object. The fields of the ledger's own types follow it.
 inline Size header_size;
 
-// The names of the functions above, in order and parted by spaces.
+// The names of the functions above, in order and parted by spaces. Those that may be null end in
+// "?".
 const char* FunctionNames();
 void SetFunctions(void* const* addresses);
 
@@ -143,10 +149,10 @@ class Ref {
 class Turn {
  public:
   Turn() {
-    if (PyCriticalSection_Begin != nullptr) PyCriticalSection_Begin(section_.data(), lock);
+    if (PyCriticalSection_Begin != nullptr) PyCriticalSection_Begin(&section_, lock);
   }
   ~Turn() {
-    if (PyCriticalSection_End != nullptr) PyCriticalSection_End(section_.data());
+    if (PyCriticalSection_End != nullptr) PyCriticalSection_End(&section_);
   }
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;

@@ -1,8 +1,6 @@
 #include "client/ledger/tensors.h"
 
-#include <array>
-#include <utility>
-
+#include "client/ledger/known_ids.h"
 #include "client/ledger/links.h"
 
 namespace hangdog::ledger {
@@ -13,25 +11,15 @@ using py::Ref;
 
 constexpr int kDeepestList = 4;
 
-// torch has one object for each dtype.
-struct KnownDtype {
-  Object* dtype;
-  uint32_t id;
-};
-std::array<KnownDtype, 8> known_dtypes;
-size_t next_dtype;
+KnownIds dtypes;
 
 std::optional<uint32_t> DtypeOf(Object* tensor) {
-  Ref dtype = py::Get(tensor, names::dtype);
+  const Ref dtype = py::Get(tensor, names::dtype);
   if (!dtype) return std::nullopt;
-  for (const KnownDtype& known : known_dtypes) {
-    if (known.dtype == *dtype) return known.id;
-  }
+  if (const auto known = dtypes.Find(*dtype)) return known;
   const auto id = py::AsInt(py::Invoke(links::name_id, *dtype));
-  if (!id) return std::nullopt;
-  KnownDtype& slot = known_dtypes[next_dtype++ % known_dtypes.size()];
-  const Ref evicted(std::exchange(slot, {dtype.Release(), static_cast<uint32_t>(*id)}).dtype);
-  return *id;
+  if (id) dtypes.Keep(*dtype, *id);
+  return id;
 }
 
 bool Add(Object* value, int depth, Tensors& tensors) {
@@ -78,8 +66,6 @@ Ref FirstIn(Object* argument) {
   return first;
 }
 
-void ForgetDtypes() {
-  for (KnownDtype& known : known_dtypes) const Ref evicted(std::exchange(known.dtype, nullptr));
-}
+void ForgetDtypes() { dtypes.Clear(); }
 
 }  // namespace hangdog::ledger

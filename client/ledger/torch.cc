@@ -1,9 +1,9 @@
 #include "client/ledger/torch.h"
 
-#include <array>
 #include <optional>
 #include <utility>
 
+#include "client/ledger/known_ids.h"
 #include "client/ledger/ledger.h"
 #include "client/ledger/links.h"
 #include "client/ledger/tensors.h"
@@ -26,8 +26,14 @@ thread_local Reduction reduction;
 // The last hook before a call was for one that is left to others, such as a send.
 thread_local bool passed_over;
 
-// By the hash of a ReduceOp, which is its number where it is not the address of the object.
-std::array<uint32_t, 16> known_reduce_ops;
+// The options whose reduce op was set last, and the member of the enum that it was set to. To read
+// it back would have torch make an object. Both are owned, or null.
+struct Choice {
+  Object* options;
+  Object* member;
+};
+Choice last_choice;
+KnownIds reduce_ops;
 
 Object* Conclude(bool succeeded) {
   return succeeded || GoBlind() ? Ref::Share(py::none).Release() : nullptr;
@@ -88,30 +94,19 @@ bool IssuedFromHook(Object* hook_arguments) {
   return work && Issued(*call, *work);
 }
 
-// The place for the op of a call such as torch.distributed makes, with the options last.
-uint32_t* KnownReduceOp(Object* args, Object* kwargs) {
-  const py::Size count = py::PyTuple_Size(args);
-  if (count < 3 || HasKeywords(kwargs)) return nullptr;
-  const Ref op = py::Get(py::PyTuple_GetItem(args, count - 1), names::reduceOp);
-  const py::Size hash = op ? py::PyObject_Hash(*op) : -1;
-  return hash >= 0 && std::cmp_less(hash, known_reduce_ops.size()) ? &known_reduce_ops[hash]
-                                                                   : nullptr;
-}
-
 bool FindReduceOp(Object* args, Object* kwargs) {
-  uint32_t* known = KnownReduceOp(args, kwargs);
-  if (known != nullptr && *known != 0) {
+  const py::Size count = py::PyTuple_Size(args);
+  const bool is_chosen = count > 0 && !HasKeywords(kwargs) &&
+                         py::PyTuple_GetItem(args, count - 1) == last_choice.options;
+  const Ref member = Ref::Share(is_chosen ? last_choice.member : nullptr);
+  if (const auto known = member ? reduce_ops.Find(*member) : std::nullopt) {
     reduction.op = *known;
     return true;
-  }
-  if (known == nullptr && py::PyErr_Occurred() != nullptr) {
-    if (py::PyErr_ExceptionMatches(py::exception_class) == 0) return false;
-    py::PyErr_Clear();
   }
   const auto id =
       py::AsInt(py::Invoke(links::reduce_op_id, args, kwargs != nullptr ? kwargs : py::none));
   reduction.op = id.value_or(0);
-  if (known != nullptr) *known = reduction.op;
+  if (member && id) reduce_ops.Keep(*member, reduction.op);
   return id.has_value();
 }
 
@@ -167,9 +162,25 @@ Object* Reduce(Object* setting, Object* args, Object* kwargs) {
   });
 }
 
+Object* SetReduceOp(Object* setting, Object* args, Object* kwargs) {
+  return CallThen(setting, args, kwargs, [&](Object* result) {
+    Choice choice{};
+    if (result != nullptr && py::PyTuple_Size(args) == 2) {
+      Object* value = py::PyTuple_GetItem(args, 1);
+      if (*Ref(py::PyObject_Type(value)) == py::PyTuple_GetItem(setting, 1)) {
+        choice = {Ref::Share(py::PyTuple_GetItem(args, 0)).Release(), Ref::Share(value).Release()};
+      }
+    }
+    std::swap(choice, last_choice);
+    const Ref old_options(choice.options);
+    const Ref old_member(choice.member);
+    return true;
+  });
+}
+
 uint32_t PresentReduceOp() { return reduction.op; }
 
-void ForgetReduceOps() { known_reduce_ops = {}; }
+void ForgetReduceOps() { reduce_ops.Clear(); }
 
 Object* Wait(Object* setting, Object* args, Object* kwargs) {
   Ref call;

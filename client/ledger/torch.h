@@ -19,6 +19,9 @@ py::Object* AfterCall(py::Object* unused, py::Object* hook_arguments);
 // that the caller will wait on. `setting` is a tuple: the method, its Operation, and the position
 // of its inputs.
 py::Object* Reduce(py::Object* setting, py::Object* args, py::Object* kwargs);
+// Wraps the setter of the reduce op in such a method's options. `setting` is a tuple: the setter,
+// and the enum of ops.
+py::Object* SetReduceOp(py::Object* setting, py::Object* args, py::Object* kwargs);
 // The reduce op of the method that this thread is in, or 0.
 uint32_t PresentReduceOp();
 // For when the probe's definitions no longer hold.

@@ -104,6 +104,27 @@ def test_torchs_errors_come_through_unchanged(start, watch, torch_script):
     assert watched.stdout == plain.stdout
 
 
+@pytest.mark.torch_at_least("2.4")
+@pytest.mark.every_torch
+def test_the_reduce_op_is_that_of_the_options_that_are_passed(train):
+    job = train("""
+        def worker(rank):
+            def reduce(options):
+                dist.group.WORLD.allreduce([torch.ones(1)], options).wait()
+            used, unused = dist.AllreduceOptions(), dist.AllreduceOptions()
+            unused.reduceOp = dist.ReduceOp.MIN if rank == 0 else dist.ReduceOp.SUM
+            reduce(used)
+            used.reduceOp = dist.ReduceOp.MAX if rank == 1 else dist.ReduceOp.PRODUCT
+            used.reduceOp = dist.ReduceOp(dist.ReduceOp.MIN)
+            reduce(used)
+            used.reduceOp = dist.ReduceOp.MAX if rank == 2 else dist.ReduceOp.SUM
+            reduce(used)
+            time.sleep(600)
+        launch(worker, 3)
+    """)
+    assert "#3" in job.verdict("mismatch", [2])["summary"]
+
+
 def test_a_job_runs_unwatched_if_the_library_cannot_be_loaded(watch, torch_script, tmp_path):
     package = shutil.copytree(HANGDOG.parents[1], tmp_path / "copy/hangdog")
     (package / "lib/libhangdog_ledger.so").write_bytes(b"damaged")

@@ -14,25 +14,28 @@ from typing import TYPE_CHECKING, Any, Callable
 from . import probe
 
 
-def _address(function: Any) -> int | None:
-    return ctypes.cast(function, ctypes.c_void_p).value
+def _address(need: str) -> int | None:
+    name = need.rstrip("?")
+    if "CriticalSection" in name and getattr(sys, "_is_gil_enabled", lambda: True)():
+        return None
+    try:
+        return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
+    except AttributeError:
+        if name == need:
+            raise
+        return None
 
 
 def _load() -> dict[str, Any]:
     library = probe.load_library("hangdog_ledger")
     library.hangdog_ledger_needs.restype = ctypes.c_char_p
     names = library.hangdog_ledger_needs().decode().split()
-    has_gil = getattr(sys, "_is_gil_enabled", lambda: True)()
-    addresses = [
-        None if has_gil and "CriticalSection" in name else _address(ctypes.pythonapi[name])
-        for name in names
-    ]
     library.hangdog_ledger_load.restype = ctypes.py_object
     loaded: dict[str, Any] = library.hangdog_ledger_load(
-        (ctypes.c_void_p * len(names))(*addresses),
+        (ctypes.c_void_p * len(names))(*map(_address, names)),
         probe.record_event,
         ctypes.c_ssize_t(object.__basicsize__),
-        ctypes.py_object((None, Exception, AttributeError)),
+        ctypes.py_object((None, Exception, AttributeError, FrameType)),
     )
     return loaded
 
@@ -94,6 +97,7 @@ hooks: Callable[[GroupCounts, dict[int, int]], tuple[Any, Any]] = _native["hooks
 present_reduce_op: Callable[[], int] = _native["present_reduce_op"]
 # These take what torch.h says, and the name and docstring for the wrapper.
 wrap_reduction: Callable[[Any, str, str | None], Any] = _native["wrap_reduction"]
+wrap_op_setter: Callable[[Any, str, str | None], Any] = _native["wrap_op_setter"]
 wrap_wait: Callable[[Any, str, str | None], Any] = _native["wrap_wait"]
 
 

@@ -33,6 +33,8 @@ def install(native: Any, *, sees_collectives: bool) -> None:
                 _wrap(
                     group, name, ledger.wrap_reduction, int(signature.operation), signature.tensors
                 )
+    if sees_collectives:
+        _watch_reduce_ops(native)
     observe(group, "send", _message(Operation.SEND, "dstRank"))
     observe(group, "recv", _message(Operation.RECV, "srcRank"))
     observe(group, "recv_anysource", _recv_from_any)
@@ -54,6 +56,18 @@ def _wrap(owner: Any, name: str, wrap: Callable[..., Any], *details: object) -> 
     if original is not None:
         with contextlib.suppress(AttributeError, TypeError):
             setattr(owner, name, wrap((original, *details), name, original.__doc__))
+
+
+def _watch_reduce_ops(native: Any) -> None:
+    """Only for speed: without this, _reduce_op is asked on every call."""
+    ops = getattr(native.ReduceOp, "RedOpType", None)
+    for name in ("AllreduceOptions", "ReduceOptions", "ReduceScatterOptions"):
+        options = getattr(native, name, object)
+        field = vars(options).get("reduceOp")
+        if type(field) is property and field.fset is not None:
+            setter = ledger.wrap_op_setter((field.fset, ops), "reduceOp", None)
+            with contextlib.suppress(AttributeError, TypeError):
+                options.reduceOp = field.setter(setter)  # type: ignore[union-attr]
 
 
 def _reduce_op(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> int:
