@@ -85,7 +85,9 @@ class Supervisor {
       exit_status_ = own != 0 && JustEnded() && !interrupted_ ? kEndedByHangdog : own;
     }
     host_.TellAgent(absl::StrCat("reaped ", event.pid, " ", status.code, " ", status.signal));
-    if (is_command) host_.TellAgent("finish");
+    if (!is_command) return;
+    if (host_.ListJob().empty()) host_.TellAgent("alone");
+    host_.TellAgent("finish");
   }
 
   bool JustEnded() const { return host_.Now() - ended_at_ < kFailureAfterEnding; }
