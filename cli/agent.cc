@@ -118,7 +118,8 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
                                          .job = flags.job,
                                          .watch = OptionsOf(flags),
                                          // A page, too, must hear that the job has ended.
-                                         .shares_coordinator = !embedded || !flags.http.empty()},
+                                         .says_farewell = !embedded || !flags.http.empty(),
+                                         .has_other_hosts = !embedded},
                                         agent::CoordinatorLink::Over(dial), announcer);
   if (orphaned) {
     // Windows would not remove a file that the signpost has open.

@@ -5,6 +5,7 @@
 #include <fstream>
 #include <future>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -29,6 +30,8 @@ using platform::MonotonicNow;
 
 constexpr absl::Duration kTick = absl::Milliseconds(200);
 constexpr absl::Duration kTickBeforeVerdict = absl::Milliseconds(100);
+// With the next look, a second. Reports are most of what the agent and the coordinator cost.
+constexpr absl::Duration kBetweenCalmReports = absl::Milliseconds(900);
 constexpr absl::Duration kAlivePeriod = absl::Seconds(1);
 // A job that lives this long after an interruption has survived it.
 constexpr absl::Duration kInterruptionLasts = absl::Seconds(30);
@@ -36,6 +39,7 @@ constexpr absl::Duration kInterruptionLasts = absl::Seconds(30);
 constexpr absl::Duration kGraceForLateRanks = absl::Seconds(1);
 
 constexpr absl::Duration kPatienceForAnswer = absl::Milliseconds(200);
+constexpr absl::Duration kPatienceForStacks = absl::Seconds(1);
 constexpr absl::Duration kPatienceForFarewell = absl::Seconds(1);
 
 // Containers can share a host's name and a pid, but hardly the instant of their start.
@@ -52,7 +56,7 @@ class Agent {
         reporter_(std::move(coordinator),
                   [this](const std::string& text) { announcer_.Tell(text); }),
         table_(options.run_dir, options.root_pid) {
-    if (options.shares_coordinator) table_.ExpectOtherHosts();
+    if (options.has_other_hosts) table_.ExpectOtherHosts();
   }
 
   // Returns whether its parent has gone without waiting for it.
@@ -72,7 +76,7 @@ class Agent {
         parent_.WriteLine("alive");
         said_alive_ = now;
       }
-      Listen(now + (verdict_pending_ ? kTickBeforeVerdict : kTick));
+      Listen(AwaitStacks() ? now : now + (verdict_pending_ ? kTickBeforeVerdict : kTick));
     }
     return true;
   }
@@ -84,14 +88,23 @@ class Agent {
     if (!finished_) return false;
     if (IsInterrupted(now)) return true;
     if (verdict_pending_ || table_.HasLiveRanks()) return false;
-    // The agent is one of them.
-    return table_.has_seen_rank() || now - *finished_ >= kGraceForLateRanks ||
-           platform::ListDescendants(options_.root_pid).size() <= 1;
+    if (table_.has_seen_rank() || alone_ || now - *finished_ >= kGraceForLateRanks) return true;
+    // hangdog.spawn does not say "alone". The agent itself is one of its descendants.
+    return command_ == 0 && platform::ListDescendants(options_.root_pid).size() <= 1;
+  }
+
+  // In a large job, a report that just misses the stacks wastes a whole round of the coordinator's.
+  // Returns whether some had just been asked for, so that the next report is due.
+  bool AwaitStacks() {
+    if (!std::exchange(has_new_stack_request_, false) || !options_.has_other_hosts) return false;
+    stacks_.back().wait_for(absl::ToChronoMilliseconds(kPatienceForStacks));
+    return true;
   }
 
   void Listen(absl::Time until) {
     while (const auto line =
                parent_.ReadLine(std::max(until - MonotonicNow(), absl::ZeroDuration()))) {
+      calm_until_ = absl::InfinitePast();
       const std::vector<std::string> words = absl::StrSplit(*line, ' ');
       const auto number = [&](size_t at) {
         int value = 0;
@@ -105,6 +118,8 @@ class Agent {
       } else if (words[0] == "reaped") {
         table_.NoteExit(number(1), {.code = number(2), .signal = number(3)}, MonotonicNow());
         if (number(1) == command_) command_failed_ = number(2) != 0 || number(3) != 0;
+      } else if (words[0] == "alone") {
+        alone_ = true;
       } else if (words[0] == "finish") {
         finished_ = MonotonicNow();
         announcer_.CommandExited();
@@ -135,10 +150,20 @@ class Agent {
     return report;
   }
 
+  // Whether a report now could tell only that the job goes on as before.
+  bool IsCalm(absl::Time now) const {
+    return now < calm_until_ && !verdict_pending_ && stacks_.empty() && resources_.is_steady() &&
+           table_.HasOnlyNewCalls();
+  }
+
   void Look(absl::Time now) {
-    for (const std::string& notice : table_.Refresh(now)) announcer_.Notice(notice);
-    const bool sends = reporter_.MaySend(now);
+    const bool calm = IsCalm(now);
+    for (const std::string& notice : calm ? table_.Skim(now) : table_.Refresh(now)) {
+      announcer_.Notice(notice);
+    }
+    const bool sends = !calm && reporter_.MaySend(now);
     if (sends) reporter_.Send(Gather(now));
+    if (!calm) calm_until_ = sends ? now + kBetweenCalmReports : now;
     const std::optional<v1::WatchResponse> response =
         reporter_.Receive(sends ? kPatienceForAnswer : absl::ZeroDuration(), now);
     if (sends) reported_finish_ = finished_.has_value();
@@ -161,7 +186,7 @@ class Agent {
 
   void TakeLeave(absl::Time now) {
     reporter_.Conclude();
-    if (!options_.shares_coordinator || !reporter_.connected()) return;
+    if (!options_.says_farewell || !reporter_.connected()) return;
     if (const auto late = reporter_.Receive(kPatienceForFarewell, now)) Obey(*late);
     if (!reporter_.MaySend(now)) return;
     v1::WatchRequest report = Gather(now);
@@ -179,6 +204,7 @@ class Agent {
           options_.native_stacks || std::ranges::count(request.native_process_ids(), id) > 0;
       targets.push_back(*std::move(target));
     }
+    has_new_stack_request_ = true;
     stacks_.push_back(platform::StartDetached(
         [id = request.id(), targets = std::move(targets), address = options_.ras_address] {
           return CollectEvidence(id, targets, address);
@@ -195,14 +221,17 @@ class Agent {
   ResourceMeter resources_;
   std::vector<std::future<v1::StackReply>> stacks_;
 
+  bool has_new_stack_request_ = false;
   int64_t sequence_ = 0;
   int64_t look_ = 0;
+  absl::Time calm_until_ = absl::InfinitePast();
   bool verdict_pending_ = false;
   bool reported_finish_ = false;
   absl::Time said_alive_ = absl::InfinitePast();
   absl::Time interrupted_ = absl::InfinitePast();
   platform::Pid command_ = 0;
   bool command_failed_ = false;
+  bool alone_ = false;
   std::optional<absl::Time> finished_;
 };
 

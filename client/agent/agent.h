@@ -5,6 +5,7 @@
 //   command PID             the command has started
 //   interrupted             the user or a scheduler is ending the job
 //   reaped PID CODE SIGNAL  a child or orphan has exited
+//   alone                   the command has left no process behind
 //   finish                  the command has exited; stay for as long as ranks live
 // From the agent:
 //   alive                   once a second
@@ -50,8 +51,10 @@ struct AgentOptions {
   // Empty for the coordinator's default.
   std::string job;
   v1::WatchOptions watch;
-  // The coordinator outlives this agent, and would take its silence for a fault.
-  bool shares_coordinator = false;
+  // Tell the coordinator of the job's end, since someone would take silence for a fault.
+  bool says_farewell = false;
+  // Ranks on other hosts may wait for those that have died here, so these are not forgotten.
+  bool has_other_hosts = false;
 };
 
 // Returns when the job is over, or with true when the parent has gone.

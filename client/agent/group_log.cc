@@ -47,7 +47,10 @@ std::shared_ptr<CallRecord> GroupLog::Add(const HangdogEvent& call, absl::Time t
   arrivals_.NoteCall(call, time);
   // Threads that share a group can record their calls out of order.
   const auto by_number = [](const auto& other) { return other->event.number; };
-  history_.insert(std::ranges::upper_bound(history_, call.number, {}, by_number), record);
+  const bool in_order = history_.empty() || history_.back()->event.number <= call.number;
+  history_.insert(
+      in_order ? history_.end() : std::ranges::upper_bound(history_, call.number, {}, by_number),
+      record);
   description_.set_issued(std::max(description_.issued(), call.number));
   description_.set_issued_unsure(false);
   Forget(kMostUncompared, std::numeric_limits<int64_t>::max());
@@ -95,6 +98,11 @@ void GroupLog::Forget(size_t keep, int64_t up_to) {
 }
 
 std::shared_ptr<CallRecord> GroupLog::Find(int64_t number) const {
+  if (history_.empty()) return nullptr;
+  // As a rule the numbers have no gaps.
+  const auto place =
+      static_cast<uint64_t>(number) - static_cast<uint64_t>(history_.front()->event.number);
+  if (place < history_.size() && history_[place]->event.number == number) return history_[place];
   const auto found = std::ranges::lower_bound(
       history_, number, {}, [](const auto& record) { return record->event.number; });
   return found != history_.end() && (*found)->event.number == number ? *found : nullptr;

@@ -26,6 +26,7 @@ Drained RingReader::Drain() {
     lose();
     next_ = head - std::min<uint64_t>(head, slots_.size());
   }
+  drained.records.reserve(head - next_);
   for (; next_ != head; ++next_) {
     const probe::Slot& slot = slots_[next_ % slots_.size()];
     const uint64_t stamp = slot.stamp.load(std::memory_order_acquire);
@@ -33,16 +34,19 @@ Drained RingReader::Drain() {
     const absl::Time time = absl::FromUnixNanos(slot.time_ns);
     const bool first = slot.first != 0;
     const bool last = slot.last != 0;
-    const std::string payload(slot.payload.data(),
-                              std::min<size_t>(slot.size, slot.payload.size()));
+    std::string payload(slot.payload.data(), std::min<size_t>(slot.size, slot.payload.size()));
     std::atomic_thread_fence(std::memory_order_acquire);
     if (slot.stamp.load(std::memory_order_relaxed) != next_ + 1) {
       lose();
       continue;
     }
-    if (first) partial_.emplace();
-    if (!partial_) continue;
-    *partial_ += payload;
+    if (first) {
+      partial_ = std::move(payload);
+    } else if (partial_) {
+      *partial_ += payload;
+    } else {
+      continue;
+    }
     if (last) {
       drained.records.push_back({time, *std::move(partial_)});
       partial_.reset();

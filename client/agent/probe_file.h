@@ -36,6 +36,7 @@ class RingReader {
 
   // The whole records that were written since the last call.
   Drained Drain();
+  bool HasMore() const { return head_->load(std::memory_order_relaxed) != next_; }
 
  private:
   const std::atomic<uint64_t>* head_;
@@ -64,6 +65,8 @@ class ProbeFile {
   absl::Time opened() const { return absl::FromUnixNanos(header_->opened_ns); }
   Pulse pulse() const;
 
+  bool HasNewNotes() const { return notes_.HasMore(); }
+  bool HasNewEvents() const { return events_.HasMore(); }
   Drained DrainNotes() { return notes_.Drain(); }
   Drained DrainEvents() { return events_.Drain(); }
 

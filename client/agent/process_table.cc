@@ -68,6 +68,28 @@ std::vector<std::string> ProcessTable::Refresh(absl::Time now) {
   return notices;
 }
 
+bool ProcessTable::HasOnlyNewCalls() const {
+  bool has_ranks = false;
+  for (const auto& [id, process] : processes_) {
+    if (process.exited()) continue;
+    if (process.HasNewNotes() || (process.is_rank() && !process.HasNewEvents())) return false;
+    has_ranks = has_ranks || process.is_rank();
+  }
+  return has_ranks;
+}
+
+std::vector<std::string> ProcessTable::Skim(absl::Time now) {
+  std::vector<std::string> notices;
+  last_refresh_ = now;
+  for (auto& [id, process] : processes_) {
+    if (process.exited() || !process.is_rank()) continue;
+    for (const TimedNote& note : process.Skim(now)) Apply(process, note, notices);
+  }
+  NumberCommunicators();
+  CompareCalls();
+  return notices;
+}
+
 WatchedProcess* ProcessTable::Find(platform::Pid pid) {
   for (auto& [id, process] : std::views::reverse(processes_)) {
     if (process.pid() == pid || process.started_as() == pid) return &process;

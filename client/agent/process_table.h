@@ -31,6 +31,10 @@ class ProcessTable {
   // Finds new processes and looks at all. Returns what there is to tell the user.
   std::vector<std::string> Refresh(absl::Time now);
 
+  // Whether there are ranks, all have written events since the last look, and no process a note.
+  bool HasOnlyNewCalls() const;
+  // In place of Refresh, when that holds: reads the rings, and asks the system nothing.
+  std::vector<std::string> Skim(absl::Time now);
   std::vector<v1::Process> Summarize(absl::Time now) const;
   std::optional<StackTarget> AsStackTarget(int64_t id, absl::Time now) const;
 

@@ -21,8 +21,11 @@ namespace hangdog::agent {
 class Reporter {
  public:
   // `notice` tells the user when the watch is lost, and when it is back.
-  Reporter(std::shared_ptr<CoordinatorLink> link, std::function<void(const std::string&)> notice)
-      : link_(std::move(link)), notice_(std::move(notice)) {}
+  Reporter(std::shared_ptr<CoordinatorLink> link, std::function<void(const std::string&)> notice);
+  // An exchange that is under way is left to end by itself.
+  ~Reporter();
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
 
   // Not while a report is out, nor too soon after a failure.
   bool MaySend(absl::Time now) const { return !answer_.valid() && now >= retry_at_; }
@@ -37,6 +40,7 @@ class Reporter {
   void Conclude();
 
  private:
+  class Courier;
   struct Told {
     int number = 0;
     size_t digest = 0;
@@ -45,13 +49,14 @@ class Reporter {
   void DeclareOutage();
   void KeepNews(v1::WatchResponse& response);
 
-  std::shared_ptr<CoordinatorLink> link_;
+  std::shared_ptr<Courier> courier_;
   std::function<void(const std::string&)> notice_;
   std::future<absl::StatusOr<v1::WatchResponse>> answer_;
   absl::Time retry_at_ = absl::InfinitePast();
   absl::Status failure_;
-  // Counted, not timed, since this process may have been stopped meanwhile.
-  int looks_unanswered_ = 0;
+  // Less any time for which this process was stopped.
+  absl::Duration unanswered_for_;
+  std::optional<absl::Time> last_look_;
   bool in_outage_ = false;
   // By the coordinator's number and time. One that has lost its state uses numbers again.
   std::map<std::pair<int, std::string>, Told> told_;

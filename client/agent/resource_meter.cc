@@ -18,6 +18,8 @@ constexpr absl::Duration kFromKillToExit = absl::Seconds(10);
 // To measure a worker is dear, so the agent rests this many times as long before the next.
 constexpr int kRestWhileRoomy = 200;
 constexpr int kRestWhileTight = 20;
+// Memory is steady while its room would last for this many reports.
+constexpr uint64_t kLeastRoomInGrowths = 200;
 constexpr uint64_t kMostKillsAtOnce = 1024;
 
 bool IsTight(const v1::MemoryPool& pool) { return pool.used_bytes() > pool.limit_bytes() / 3 * 2; }
@@ -44,6 +46,18 @@ void ResourceMeter::AddTo(v1::WatchRequest& report, absl::Time now) {
   MarkKillsForMemory(report, now);
   AddGpus(report, now);
   AddGpuFaults(report, now);
+  JudgeSteadiness(report.memory());
+}
+
+void ResourceMeter::JudgeSteadiness(const v1::HostMemory& memory) {
+  const std::vector<uint64_t> before = std::exchange(used_bytes_, {});
+  is_steady_ = std::cmp_equal(before.size(), memory.pools_size());
+  for (const v1::MemoryPool& pool : memory.pools()) {
+    const uint64_t room = pool.limit_bytes() - std::min(pool.used_bytes(), pool.limit_bytes());
+    is_steady_ = is_steady_ &&
+                 pool.used_bytes() <= before[used_bytes_.size()] + (room / kLeastRoomInGrowths);
+    used_bytes_.push_back(pool.used_bytes());
+  }
 }
 
 void ResourceMeter::MeasureProcesses(v1::WatchRequest& report, absl::Time now) {

@@ -23,6 +23,10 @@ class ResourceMeter {
   // `report` has its processes, found just before.
   void AddTo(v1::WatchRequest& report, absl::Time now);
 
+  // Whether at the last report no kind of memory had grown by much of the room left to it, since
+  // the one before. A forecast needs frequent readings only when that is not so.
+  bool is_steady() const { return is_steady_; }
+
  private:
   struct Size {
     uint64_t bytes = 0;
@@ -33,11 +37,15 @@ class ResourceMeter {
   void MarkKillsForMemory(v1::WatchRequest& report, absl::Time now);
   void AddGpus(v1::WatchRequest& report, absl::Time now);
   void AddGpuFaults(v1::WatchRequest& report, absl::Time now);
+  void JudgeSteadiness(const v1::HostMemory& memory);
   void CountGpus(v1::DeviceContext& context);
 
   // By Process.id.
   std::map<int64_t, Size> sizes_;
   absl::Time next_worker_reading_ = absl::InfinitePast();
+  // Of each pool, in the order of the last report.
+  std::vector<uint64_t> used_bytes_;
+  bool is_steady_ = false;
   std::optional<uint64_t> kills_;
   // When the count of kills rose, once for each that no process of ours has explained yet.
   std::vector<absl::Time> unclaimed_kills_;

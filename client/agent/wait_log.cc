@@ -48,14 +48,11 @@ void WaitLog::BeginWait(const HangdogEvent& event, absl::Time time) {
   if (call == open_.end() || (inferred && present != waits_.end() && !present->second.inferred)) {
     return;
   }
-  WaitRecord& record = waits_[event.thread];
-  record = {.call = call->second, .since = time, .inferred = inferred};
-  record.wait.set_id(++last_wait_id_);
-  record.wait.set_kind(v1::WAIT_KIND_CALL);
-  record.wait.set_thread(event.thread);
-  record.wait.set_guessed(Has(event, HANGDOG_FLAG_GUESSED));
-  *record.wait.mutable_site() = definitions_->Site(event.site);
-  if (event.tag > 0) record.wait.set_timeout_seconds(event.tag / 1000.0);
+  waits_[event.thread] = {.id = ++last_wait_id_,
+                          .event = event,
+                          .call = call->second,
+                          .since = time,
+                          .inferred = inferred};
 }
 
 void WaitLog::EndWait(const HangdogEvent& event, absl::Time time) {
@@ -67,9 +64,9 @@ void WaitLog::EndWait(const HangdogEvent& event, absl::Time time) {
 }
 
 void WaitLog::BeginWait(v1::Wait wait, absl::Time time) {
-  wait.set_id(++last_wait_id_);
   const int32_t thread = wait.thread();
-  waits_[thread] = {.wait = std::move(wait), .since = time};
+  waits_[thread] = {
+      .id = ++last_wait_id_, .told = std::make_shared<v1::Wait>(std::move(wait)), .since = time};
 }
 
 void WaitLog::EndWait(int32_t thread, bool failed) {
@@ -112,9 +109,20 @@ std::vector<WaitingThread> WaitLog::Threads() const {
   return threads;
 }
 
+v1::Wait WaitLog::DescribeEvent(const HangdogEvent& event) const {
+  v1::Wait wait;
+  wait.set_kind(v1::WAIT_KIND_CALL);
+  wait.set_thread(event.thread);
+  wait.set_guessed(Has(event, HANGDOG_FLAG_GUESSED));
+  *wait.mutable_site() = definitions_->Site(event.site);
+  if (event.tag > 0) wait.set_timeout_seconds(event.tag / 1000.0);
+  return wait;
+}
+
 v1::Wait WaitLog::Describe(const WaitRecord& record, const Circumstances& circumstances,
-                           const v1::Membership& membership) {
-  v1::Wait wait = record.wait;
+                           const v1::Membership& membership) const {
+  v1::Wait wait = record.told != nullptr ? *record.told : DescribeEvent(record.event);
+  wait.set_id(record.id);
   const absl::Time since = std::max(record.since, circumstances.undisturbed_since);
   wait.set_seconds(std::max(0.0, absl::ToDoubleSeconds(circumstances.now - since)));
   const auto inherit_timeout = [&wait](const auto& from) {
@@ -129,7 +137,7 @@ v1::Wait WaitLog::Describe(const WaitRecord& record, const Circumstances& circum
   } else if (wait.kind() == v1::WAIT_KIND_JOIN) {
     inherit_timeout(membership);
   }
-  inherit_timeout(record.wait.request());
+  inherit_timeout(wait.request());
   return wait;
 }
 
@@ -138,12 +146,11 @@ std::optional<WaitLog::WaitRecord> WaitLog::BrokenWait(const Circumstances& circ
   if (!waits_.empty()) return waits_.begin()->second;
   if (last_call_.record == nullptr) return std::nullopt;
   // A wait in C++ that fails looks like one that has ended.
-  WaitRecord guess{.call = last_call_, .since = last_call_time_};
-  guess.wait.set_kind(v1::WAIT_KIND_CALL);
-  guess.wait.set_thread(last_call_.record->event.thread);
-  guess.wait.set_guessed(true);
-  *guess.wait.mutable_site() = definitions_->Site(last_call_.record->event.site);
-  return guess;
+  const HangdogEvent& call = last_call_.record->event;
+  return WaitRecord{
+      .event = {.flags = HANGDOG_FLAG_GUESSED, .thread = call.thread, .site = call.site},
+      .call = last_call_,
+      .since = last_call_time_};
 }
 
 void WaitLog::Summarize(const Circumstances& circumstances, v1::Membership& summary) const {

@@ -52,16 +52,20 @@ class WaitLog {
     std::shared_ptr<CallRecord> record;
   };
   struct WaitRecord {
-    v1::Wait wait;
-    // Only for WAIT_KIND_CALL.
+    int64_t id = 0;
+    // Null for a wait for a call, which has the next two. Hardly any of those is ever reported, so
+    // no message is made for one until then.
+    std::shared_ptr<const v1::Wait> told;
+    HangdogEvent event{};
     KnownCall call;
     absl::Time since;
     bool inferred = false;
   };
 
   static void TimeWait(const WaitRecord& wait, absl::Time ended);
-  static v1::Wait Describe(const WaitRecord& record, const Circumstances& circumstances,
-                           const v1::Membership& membership);
+  v1::Wait DescribeEvent(const HangdogEvent& event) const;
+  v1::Wait Describe(const WaitRecord& record, const Circumstances& circumstances,
+                    const v1::Membership& membership) const;
   std::optional<WaitRecord> BrokenWait(const Circumstances& circumstances) const;
 
   const Definitions* definitions_;

@@ -58,9 +58,7 @@ void WatchedProcess::Attach(std::shared_ptr<ProbeFile> file, std::filesystem::pa
   file_path_ = std::move(path);
 }
 
-std::vector<TimedNote> WatchedProcess::Refresh(absl::Time now) {
-  // In this order, a process that is found dead has had all its last words read.
-  const auto info = handle_ != nullptr ? handle_->Read() : std::nullopt;
+std::vector<TimedNote> WatchedProcess::ReadRings(absl::Time now) {
   std::vector<TimedNote> for_others;
   const uint64_t calls_before = log_->call_events();
   if (file_ != nullptr) {
@@ -73,6 +71,24 @@ std::vector<TimedNote> WatchedProcess::Refresh(absl::Time now) {
   }
   made_calls_ = log_->call_events() != calls_before;
   if (made_calls_ || new_stack_) last_moved_ = now;
+  return for_others;
+}
+
+void WatchedProcess::NoteCalls(absl::Time now) {
+  sampler_.Skip();
+  meter_.Add({.made_calls = true}, now);
+}
+
+std::vector<TimedNote> WatchedProcess::Skim(absl::Time now) {
+  std::vector<TimedNote> for_others = ReadRings(now);
+  if (made_calls_) NoteCalls(now);
+  return for_others;
+}
+
+std::vector<TimedNote> WatchedProcess::Refresh(absl::Time now) {
+  // In this order, a process that is found dead has had all its last words read.
+  const auto info = handle_ != nullptr ? handle_->Read() : std::nullopt;
+  std::vector<TimedNote> for_others = ReadRings(now);
   if (!info && known_.has_slot()) known_.mutable_slot()->set_collected(true);
   if (exited_ || !info || info->state == platform::RunState::kExited) {
     Bury(now);
@@ -123,8 +139,7 @@ void WatchedProcess::MeasureActivity(absl::Time now,
   if (exited_) return;
   if (is_rank()) cpu_.Look(info_, ranks, now);
   if (made_calls_) {
-    sampler_.Skip();
-    meter_.Add({.made_calls = true}, now);
+    NoteCalls(now);
     return;
   }
   EffortSampler::Threads threads;

@@ -51,6 +51,10 @@ class WatchedProcess {
   // Looks at the process and reads its rings. Returns the notes that concern others.
   std::vector<TimedNote> Refresh(absl::Time now);
 
+  // In place of Refresh and MeasureActivity, for a rank that makes calls: only reads its rings.
+  std::vector<TimedNote> Skim(absl::Time now);
+  bool HasNewNotes() const { return file_ != nullptr && file_->HasNewNotes(); }
+  bool HasNewEvents() const { return file_ != nullptr && file_->HasNewEvents(); }
   // Follows Refresh. `connections` is null if they were not listed at this look.
   void MeasureActivity(absl::Time now, const absl::flat_hash_set<platform::Pid>& ranks,
                        const std::vector<platform::Connection>* connections);
@@ -67,6 +71,8 @@ class WatchedProcess {
   StackTarget AsStackTarget(absl::Time now) const;
 
  private:
+  std::vector<TimedNote> ReadRings(absl::Time now);
+  void NoteCalls(absl::Time now);
   void Bury(absl::Time now);
   void ReadLastTrace();
   bool GilHeld(absl::Time now) const;

@@ -7,8 +7,6 @@
 #include <optional>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
-
 namespace hangdog::platform {
 
 // A file of lines such as "oom_kill 2" or "MemTotal:  64 kB". Sizes are given in bytes.
@@ -21,7 +19,8 @@ class Counters {
   uint64_t operator[](const std::string& name) const { return Find(name).value_or(0); }
 
  private:
-  absl::flat_hash_map<std::string, uint64_t> values_;
+  // Searched on demand, since only a few of the lines are ever wanted.
+  std::string text_;
 };
 
 // A file that holds one number. Nothing for any other, such as one that says "max".

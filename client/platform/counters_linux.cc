@@ -7,20 +7,19 @@
 
 namespace hangdog::platform {
 
-Counters::Counters(const std::filesystem::path& file) {
-  const std::string text = ReadFile(file).value_or("");
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
+Counters::Counters(const std::filesystem::path& file) : text_(ReadFile(file).value_or("")) {}
+
+std::optional<uint64_t> Counters::Find(const std::string& name) const {
+  for (size_t at = text_.find(name); at != std::string::npos; at = text_.find(name, at + 1)) {
+    if (at > 0 && text_[at - 1] != '\n') continue;
+    const absl::string_view line = absl::string_view(text_).substr(at, text_.find('\n', at) - at);
     const std::vector<absl::string_view> words =
         absl::StrSplit(line, absl::ByAnyChar(": \t"), absl::SkipEmpty());
     uint64_t value = 0;
-    if (words.size() < 2 || !absl::SimpleAtoi(words[1], &value)) continue;
-    values_[words[0]] = words.back() == "kB" ? value * 1024 : value;
+    if (words.size() < 2 || words[0] != name || !absl::SimpleAtoi(words[1], &value)) continue;
+    return words.back() == "kB" ? value * 1024 : value;
   }
-}
-
-std::optional<uint64_t> Counters::Find(const std::string& name) const {
-  const auto found = values_.find(name);
-  return found == values_.end() ? std::nullopt : std::optional(found->second);
+  return std::nullopt;
 }
 
 std::optional<uint64_t> ReadNumber(const std::filesystem::path& file) {
