@@ -6,12 +6,22 @@ method. A missed target shows in the table, and not in the exit status.
 
 import argparse
 import importlib
+import signal
 import sys
 import time
 
 import table
 
-PARTS = ("nccl_plugin", "explain_throughput")
+PARTS = (
+    "verdict",
+    "ddp_step",
+    "collective",
+    "start_and_exit",
+    "agent",
+    "meeting",
+    "nccl_plugin",
+    "explain_throughput",
+)
 
 
 def main():
@@ -28,6 +38,8 @@ def main():
     for name in set(names) - set(PARTS):
         parser.error(f"there is no part '{name}'; try: {' '.join(PARTS)}")
 
+    # So that the jobs, which have sessions of their own, are ended too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     hardware = table.hardware()
     rows = []
     for name in names:

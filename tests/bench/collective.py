@@ -1,0 +1,66 @@
+"""CPU added to a collective, through torch's hooks and through its dispatcher.
+
+A group of one rank makes blocking all_reduce calls of 16 floats on gloo, on one core, so the figure
+covers the call and its wait, and no peer's noise. One such process runs for each variant, and they
+take turns of 3,000 calls. A sample is the difference within a round, in the CPU time of the whole
+process since its last turn: so hangdog's threads in the rank count too, and for longer than their
+share. The agent is another process, and has its own rows. All start anew four times.
+
+The flight recorder is on by default where gloo has it, and is set against a process without it.
+Empty hooks show what torch itself spends on calling a pair, which is part of hangdog's figure.
+"""
+
+import contextlib
+import os
+
+import jobs
+from harness import PYTHON
+from table import Figure, Row, added, at_most, interleave
+
+_STARTS, _ROUNDS, _CALLS = 4, 12, 3000
+
+
+def _take_turns(python, has_hooks):
+    def command(*arguments):
+        return jobs.workload("all_reduces", *arguments, python=python)
+
+    variants = {
+        "plain": (command(_CALLS), {}),
+        "hangdog": (jobs.watched(command(_CALLS)), {}),
+        "detail": (command(_CALLS // 10), {"TORCH_DISTRIBUTED_DEBUG": "DETAIL"}),
+    }
+    if has_hooks:
+        variants["no_recorder"] = (command(_CALLS), {"TORCH_FR_BUFFER_SIZE": "0"})
+        variants["empty_hooks"] = (command(_CALLS, "empty_hooks"), {})
+    samples = {name: [] for name in variants}
+    for _ in range(_STARTS):
+        with contextlib.ExitStack() as stack:
+            turns = {
+                name: stack.enter_context(jobs.playing(argv, env=env)).take_turn
+                for name, (argv, env) in variants.items()
+            }
+            interleave(2, **turns)
+            for name, results in interleave(_ROUNDS, **turns).items():
+                samples[name] += results
+    return samples
+
+
+def _row(measure, python, limit, has_hooks):
+    samples = _take_turns(python, has_hooks)
+    plain = samples["plain"]
+    beside = {"the call itself": Figure(plain, "µs")}
+    if has_hooks:
+        beside["empty hooks"] = added(samples["empty_hooks"], plain, "µs")
+        beside["flight recorder"] = added(plain, samples["no_recorder"], "µs")
+    beside["DETAIL"] = added(samples["detail"], plain, "µs")
+    words = ", ".join(f"{name} {figure}" for name, figure in beside.items())
+    return at_most(measure, added(samples["hangdog"], plain, "µs"), limit, words)
+
+
+def rows():
+    yield _row("CPU added per collective, hooks (torch 2.14)", PYTHON, 5, has_hooks=True)
+    measure = "CPU added per collective, dispatcher (torch 2.4)"
+    if python := os.environ.get("HANGDOG_BENCH_DISPATCHER_PYTHON"):
+        yield _row(measure, python, 15, has_hooks=False)
+    else:
+        yield Row(measure, "not measured: torch 2.4 needs micromamba")

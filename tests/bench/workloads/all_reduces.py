@@ -1,0 +1,36 @@
+"""One rank. Each turn gives the process's CPU since the turn before, in microseconds a call."""
+
+import os
+import sys
+import time
+
+import torch
+import torch.distributed as dist
+
+import turns
+
+CALLS = int(sys.argv[1])
+
+os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+if "empty_hooks" in sys.argv:
+    # A built-in function costs the least that a hook can.
+    dist.group.WORLD.register_pre_hook(1, id)
+    dist.group.WORLD.register_post_hook(1, id)
+tensor = torch.ones(16)
+used = 0.0
+
+
+def turn():
+    global used
+    for _ in range(CALLS):
+        dist.all_reduce(tensor)
+    before, used = used, time.process_time()
+    return (used - before) / CALLS * 1e6
+
+
+turns.play(0, turn)
+if "empty_hooks" in sys.argv:
+    dist.group.WORLD.unregister_pre_hook(1)
+    dist.group.WORLD.unregister_post_hook(1)
+dist.destroy_process_group()
