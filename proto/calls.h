@@ -2,7 +2,10 @@
 #ifndef HANGDOG_PROTO_CALLS_H_
 #define HANGDOG_PROTO_CALLS_H_
 
+#include <cstddef>
+#include <deque>
 #include <string>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -21,6 +24,17 @@ v1::CallResponse FaultAnswer(const v1::CallRequest& call, const absl::Status& er
 
 // Never negative, and infinite if the call has none.
 absl::Duration TimeoutOf(const v1::CallRequest& call);
+
+// Moves calls or answers from the front of `queue` into one message of CallMany. It is never much
+// larger than its last.
+template <typename Message>
+void TakeBatch(std::deque<Message>& queue, google::protobuf::RepeatedPtrField<Message>& batch) {
+  constexpr size_t kFullBatch = 1 << 20;
+  for (size_t bytes = 0; !queue.empty() && bytes < kFullBatch; queue.pop_front()) {
+    bytes += queue.front().ByteSizeLong();
+    batch.Add(std::move(queue.front()));
+  }
+}
 
 }  // namespace hangdog
 

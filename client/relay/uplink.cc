@@ -78,13 +78,13 @@ void Uplink::Deliver(v1::CallResponse answer) {
   found->second->answered.Signal();
 }
 
-std::optional<v1::CallRequest> Uplink::NextToSend() {
+std::optional<v1::CallManyRequest> Uplink::NextToSend() {
   const auto has_work = [this] { return context_ == nullptr || !unsent_.empty(); };
   const absl::MutexLock lock(&mutex_, absl::Condition(&has_work));
   if (context_ == nullptr) return std::nullopt;
-  v1::CallRequest call = std::move(unsent_.front());
-  unsent_.pop_front();
-  return call;
+  v1::CallManyRequest message;
+  TakeBatch(unsent_, *message.mutable_calls());
+  return message;
 }
 
 absl::Status Uplink::RunStream() {
@@ -92,7 +92,7 @@ absl::Status Uplink::RunStream() {
   if (!connection.ok()) return connection.status();
   grpc::ClientContext context;
   connection->Authorize(context);
-  const auto stream = v1::RendezvousService::Stub(connection->channel()).Call(&context);
+  const auto stream = v1::RendezvousService::Stub(connection->channel()).CallMany(&context);
   {
     const absl::MutexLock lock(&mutex_);
     if (closing_) context.TryCancel();
@@ -101,14 +101,14 @@ absl::Status Uplink::RunStream() {
   }
   // A write blocks when the link is cut, so it is kept from the callers' threads.
   std::thread writer([&] {
-    while (const std::optional<v1::CallRequest> call = NextToSend()) {
-      if (!stream->Write(*call)) return;
+    while (const std::optional<v1::CallManyRequest> message = NextToSend()) {
+      if (!stream->Write(*message)) return;
     }
   });
-  for (v1::CallResponse answer; stream->Read(&answer);) {
+  for (v1::CallManyResponse message; stream->Read(&message);) {
     const absl::MutexLock lock(&mutex_);
     failure_ = absl::OkStatus();
-    Deliver(std::exchange(answer, {}));
+    for (v1::CallResponse& answer : *message.mutable_answers()) Deliver(std::move(answer));
   }
   {
     const absl::MutexLock lock(&mutex_);

@@ -47,8 +47,8 @@ class Uplink {
   // Returns why it has ended.
   absl::Status RunStream() ABSL_LOCKS_EXCLUDED(mutex_);
   void Enqueue(const OpenCall& open) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  // Waits for one. Nothing once the stream has ended.
-  std::optional<v1::CallRequest> NextToSend() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Waits for a call. Nothing once the stream has ended.
+  std::optional<v1::CallManyRequest> NextToSend() ABSL_LOCKS_EXCLUDED(mutex_);
   void Deliver(v1::CallResponse answer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const connect::Endpoint endpoint_;

@@ -1,7 +1,9 @@
 #include "server/rendezvous/meeting.h"
 
 #include <algorithm>
+#include <map>
 #include <tuple>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -34,7 +36,7 @@ std::string SizeText(const v1::Arrival& arrival) {
   return absl::StrCat("--nnodes=", arrival.min_size(), ":", arrival.max_size());
 }
 
-std::string HostsText(const std::map<std::string, Meeting::Guest>& guests) {
+std::string HostsText(const Meeting::Guests& guests) {
   std::map<std::string, std::vector<const v1::Arrival*>> by_host;
   for (const auto& [member, guest] : guests)
     by_host[guest.arrival.host()].push_back(&guest.arrival);
@@ -78,24 +80,25 @@ absl::Status Meeting::Admit(const std::string& client, const v1::Arrival& arriva
     return status;
   }
   if (arrival.has_rank()) {
-    const auto [claim, is_free] = claims_.try_emplace(arrival.rank(), arrival.member());
-    if (!is_free) {
-      const v1::Arrival& holder = guests_.at(claim->second).arrival;
+    if (const auto claim = claims_.find(arrival.rank()); claim != claims_.end()) {
+      const v1::Arrival& holder = claim->second->arrival;
       return absl::InvalidArgumentError(absl::StrCat(
           "pid ", arrival.pid(), " on ", arrival.host(), " claims rank ", arrival.rank(),
           ", which pid ", holder.pid(), " on ", holder.host(),
           " has taken; give each process its own rank, and each training a job name of its own"));
     }
   }
-  guests_[arrival.member()] = {client, arrival, ++last_turn_};
+  const Guest& guest = guests_[arrival.member()] = {client, arrival, ++last_turn_};
+  if (arrival.has_rank()) claims_[arrival.rank()] = &guest;
   if (size() >= arrival.min_size() && !enough_since_) enough_since_ = now;
   return absl::OkStatus();
 }
 
 void Meeting::Remove(const std::string& member) {
-  const auto guest = guests_.extract(member);
-  if (!guest) return;
-  const v1::Arrival& arrival = guest.mapped().arrival;
+  if (const auto guest = guests_.extract(member)) NoteDeparture(guest.mapped().arrival);
+}
+
+void Meeting::NoteDeparture(const v1::Arrival& arrival) {
   if (arrival.has_rank()) claims_.erase(arrival.rank());
   if (size() < arrival.min_size()) enough_since_.reset();
 }
@@ -111,7 +114,7 @@ bool Meeting::IsDue(absl::Time now) const {
           absl::ToDoubleSeconds(now - *enough_since_) >= terms().last_call_seconds());
 }
 
-std::vector<Meeting::Guest> Meeting::Seating(const std::set<std::string>& preferred) const {
+std::vector<Meeting::Guest> Meeting::Seat(const std::set<std::string>& preferred) {
   std::vector<const Guest*> chosen;
   chosen.reserve(guests_.size());
   for (const auto& [member, guest] : guests_) chosen.push_back(&guest);
@@ -123,19 +126,20 @@ std::vector<Meeting::Guest> Meeting::Seating(const std::set<std::string>& prefer
   }
 
   std::vector<Guest> seats(chosen.size());
-  std::map<std::tuple<std::string, std::string, int, int, int64_t>, const Guest*> unranked;
-  for (const Guest* guest : chosen) {
-    const v1::Arrival& arrival = guest->arrival;
-    if (arrival.has_rank() && arrival.rank() < std::ssize(seats)) {
-      seats[arrival.rank()] = *guest;
-    } else {
-      unranked[{SortKeyOf(arrival.host()), arrival.host(), arrival.local_index(), arrival.pid(),
-                guest->turn}] = guest;
-    }
+  std::map<std::tuple<std::string, std::string, int, int, int64_t>, Guest> unranked;
+  for (const Guest* one : chosen) {
+    Guest guest = std::move(guests_.extract(one->arrival.member()).mapped());
+    const v1::Arrival& arrival = guest.arrival;
+    NoteDeparture(arrival);
+    Guest& place = arrival.has_rank() && arrival.rank() < std::ssize(seats)
+                       ? seats[arrival.rank()]
+                       : unranked[{SortKeyOf(arrival.host()), arrival.host(), arrival.local_index(),
+                                   arrival.pid(), guest.turn}];
+    place = std::move(guest);
   }
   auto next = unranked.begin();
   for (int rank = 0; rank < std::ssize(seats); ++rank) {
-    if (seats[rank].turn == 0) seats[rank] = *next++->second;
+    if (seats[rank].turn == 0) seats[rank] = std::move(next++->second);
     seats[rank].arrival.set_rank(rank);
   }
   return seats;

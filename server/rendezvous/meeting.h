@@ -3,12 +3,13 @@
 #define HANGDOG_SERVER_RENDEZVOUS_MEETING_H_
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "hangdog/v1/rendezvous.pb.h"
@@ -25,6 +26,9 @@ class Meeting {
     int64_t turn = 0;
   };
 
+  // By member.
+  using Guests = std::unordered_map<std::string, Guest>;
+
   // Refuses a rank that is taken and a size that differs, and names both sides. The member must not
   // be there yet.
   absl::Status Admit(const std::string& client, const v1::Arrival& arrival, absl::Time now);
@@ -32,25 +36,25 @@ class Meeting {
 
   // Null if it has not arrived.
   const Guest* Find(const std::string& member) const;
-  // By member.
-  const std::map<std::string, Guest>& guests() const { return guests_; }
+  const Guests& guests() const { return guests_; }
   int size() const { return static_cast<int>(guests_.size()); }
 
   // Whether it is full, or has had enough members for the length of its last call.
   bool IsDue(absl::Time now) const;
-  // Those who would start now, by rank. If there are too many, the `preferred` members and then the
-  // earliest are chosen.
-  std::vector<Guest> Seating(const std::set<std::string>& preferred) const;
+  // Takes out those who start now, by rank. If there are too many, the `preferred` members and then
+  // the earliest are chosen.
+  std::vector<Guest> Seat(const std::set<std::string>& preferred);
   // Who has arrived and who is missing, for one whose wait has run out.
   std::string DescribeAbsence() const;
 
  private:
+  void NoteDeparture(const v1::Arrival& arrival);
   // All agree on the sizes.
   const v1::Arrival& terms() const { return guests_.begin()->second.arrival; }
 
-  std::map<std::string, Guest> guests_;
-  // The members that have chosen their ranks.
-  std::map<int, std::string> claims_;
+  Guests guests_;
+  // Those that have chosen their ranks.
+  absl::flat_hash_map<int, const Guest*> claims_;
   int64_t last_turn_ = 0;
   std::optional<absl::Time> enough_since_;
 };

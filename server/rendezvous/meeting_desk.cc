@@ -95,9 +95,11 @@ void MeetingDesk::Start(v1::Party party, absl::Time now) {
   v1::Attempt attempt;
   attempt.set_number(attempts_.empty() ? 1 : attempts_.rbegin()->first + 1);
   std::vector<OpenCall> joins;
-  for (Meeting::Guest& guest : MeetingOf(party).Seating(MembersOf(Latest(party)))) {
+  // Only nodes can be more than there are seats.
+  const std::set<std::string> preferred = MembersOf(Latest(v1::PARTY_NODES));
+  for (Meeting::Guest& guest : MeetingOf(party).Seat(preferred)) {
     *attempt.add_members() = std::move(guest.arrival);
-    joins.push_back(*Take(guest.client));
+    joins.push_back(*waiting_.Take(guest.client));
   }
   std::vector<int64_t> outdated;
   for (const auto& [number, earlier] : attempts_) {
@@ -105,21 +107,25 @@ void MeetingDesk::Start(v1::Party party, absl::Time now) {
   }
   outdated.resize(outdated.size() - std::min(outdated.size(), kAttemptsKept - 1));
 
+  std::vector<v1::CallResponse> seats;
+  seats.reserve(joins.size());
   const absl::Status status = archive_.Transact([&](state::JobRecords& records) {
     for (const int64_t number : outdated) records.RemoveAttempt(number);
     records.SetAttempt(attempt);
     for (int rank = 0; rank < std::ssize(joins); ++rank) {
-      records.SetAnswer(attempt.number(), SeatAnswer(joins[rank].call, attempt, rank));
+      records.SetAnswer(attempt.number(),
+                        seats.emplace_back(SeatAnswer(joins[rank].call, attempt, rank)));
     }
   });
+  std::map<Line*, std::vector<v1::CallResponse>> by_line;
   for (int rank = 0; rank < std::ssize(joins); ++rank) {
-    const v1::CallRequest& call = joins[rank].call;
-    joins[rank].line->Send(status.ok() ? SeatAnswer(call, attempt, rank)
-                                       : FaultAnswer(call, status));
+    by_line[joins[rank].line.get()].push_back(status.ok() ? std::move(seats[rank])
+                                                          : FaultAnswer(joins[rank].call, status));
   }
+  for (auto& [line, answers] : by_line) line->SendAll(std::move(answers));
   if (!status.ok()) return;
   for (const int64_t number : outdated) attempts_.erase(number);
-  attempts_[attempt.number()] = attempt;
+  attempts_[attempt.number()].Swap(&attempt);
   if (party == v1::PARTY_NODES) KeepSeatsFrom(now);
 }
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -23,6 +24,10 @@ class Line {
   virtual ~Line() = default;
   // Must not block, nor call the rendezvous.
   virtual void Send(v1::CallResponse answer) = 0;
+  // The same, for answers that had better travel together.
+  virtual void SendAll(std::vector<v1::CallResponse> answers) {
+    for (v1::CallResponse& answer : answers) Send(std::move(answer));
+  }
 };
 
 struct OpenCall {
@@ -36,6 +41,9 @@ struct OpenCall {
 // A client has one call at most.
 class WaitingRoom {
  public:
+  // By client.
+  using Calls = std::unordered_map<std::string, OpenCall>;
+
   void Add(OpenCall open);
   // Nothing if the client has no call here.
   std::optional<OpenCall> Take(const std::string& client);
@@ -44,14 +52,13 @@ class WaitingRoom {
   std::vector<std::string> Where(absl::FunctionRef<bool(const OpenCall&)> test) const;
   std::vector<std::string> Awaiting(int64_t attempt, const std::string& key) const;
 
-  // By client.
-  const std::map<std::string, OpenCall>& calls() const { return calls_; }
+  const Calls& calls() const { return calls_; }
 
  private:
   using Key = std::pair<int64_t, std::string>;
   static Key KeyOf(const OpenCall& open);
 
-  std::map<std::string, OpenCall> calls_;
+  Calls calls_;
   std::map<Key, std::set<std::string>> clients_by_key_;
 };
 

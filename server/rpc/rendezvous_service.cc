@@ -1,47 +1,68 @@
 #include <deque>
+#include <memory>
 #include <optional>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "hangdog/v1/rendezvous.grpc.pb.h"
+#include "proto/calls.h"
 #include "server/hub/switchboard.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
 namespace {
 
-using Reactor = grpc::ServerBidiReactor<v1::CallRequest, v1::CallResponse>;
-
 // A relay that reads none of its answers must not fill the coordinator's memory.
 constexpr size_t kMostUnreadBytes = size_t{512} << 20;
 
-// Writes answers one at a time, as gRPC demands, from whichever thread has one.
+// These move answers out of a queue that has some, into one message.
+void Pack(std::deque<v1::CallResponse>& queue, v1::CallResponse& message) {
+  message = std::move(queue.front());
+  queue.pop_front();
+}
+
+void Pack(std::deque<v1::CallResponse>& queue, v1::CallManyResponse& message) {
+  TakeBatch(queue, *message.mutable_answers());
+}
+
+// The answers' own share of a message.
+size_t BytesOf(const v1::CallResponse& answer) { return answer.ByteSizeLong(); }
+
+size_t BytesOf(const v1::CallManyResponse& message) {
+  size_t bytes = 0;
+  for (const v1::CallResponse& answer : message.answers()) bytes += BytesOf(answer);
+  return bytes;
+}
+
+void Deliver(v1::CallRequest call, hub::Switchboard& switchboard) {
+  switchboard.Call(std::move(call));
+}
+
+void Deliver(v1::CallManyRequest message, hub::Switchboard& switchboard) {
+  for (v1::CallRequest& call : *message.mutable_calls()) switchboard.Call(std::move(call));
+}
+
+// Writes one message at a time, as gRPC demands, from whichever thread has an answer.
+template <typename Request, typename Response>
 class Answers final : public rendezvous::Line {
  public:
+  using Reactor = grpc::ServerBidiReactor<Request, Response>;
+
   explicit Answers(Reactor& stream) : stream_(stream) {}
 
-  void Send(v1::CallResponse answer) override ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(&mutex_);
-    if (ending_) return;
-    bytes_ += answer.ByteSizeLong();
-    queue_.push_back(std::move(answer));
-    if (queue_.size() == 1) {
-      stream_.StartWrite(&queue_.front());
-    } else if (bytes_ > kMostUnreadBytes) {
-      ending_.emplace(grpc::StatusCode::RESOURCE_EXHAUSTED, "too many answers are unread");
-      queue_.resize(1);
-    }
-  }
+  void Send(v1::CallResponse answer) override { Queue({&answer, 1}); }
+  void SendAll(std::vector<v1::CallResponse> answers) override { Queue(answers); }
 
   void Written(bool ok) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(&mutex_);
-    bytes_ -= queue_.front().ByteSizeLong();
-    queue_.pop_front();
+    writing_.reset();
     if (!ok) {
       queue_.clear();
       if (!ending_) ending_ = grpc::Status::OK;
     }
     if (!queue_.empty()) {
-      stream_.StartWrite(&queue_.front());
+      WriteNext();
     } else if (ending_) {
       stream_.Finish(*ending_);
     }
@@ -52,7 +73,7 @@ class Answers final : public rendezvous::Line {
     const absl::MutexLock lock(&mutex_);
     if (ending_) return;
     ending_ = status;
-    if (queue_.empty()) stream_.Finish(status);
+    if (!writing_) stream_.Finish(status);
   }
 
   bool is_ending() ABSL_LOCKS_EXCLUDED(mutex_) {
@@ -61,20 +82,43 @@ class Answers final : public rendezvous::Line {
   }
 
  private:
+  void Queue(std::span<v1::CallResponse> answers) ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
+    if (ending_ || answers.empty()) return;
+    for (v1::CallResponse& answer : answers) {
+      bytes_ += BytesOf(answer);
+      queue_.push_back(std::move(answer));
+    }
+    if (!writing_) {
+      WriteNext();
+    } else if (bytes_ > kMostUnreadBytes) {
+      ending_.emplace(grpc::StatusCode::RESOURCE_EXHAUSTED, "too many answers are unread");
+      queue_.clear();
+    }
+  }
+
+  void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    Response& message = writing_.emplace();
+    Pack(queue_, message);
+    bytes_ -= BytesOf(message);
+    stream_.StartWrite(&message);
+  }
+
   // Gone once it has been finished.
   Reactor& stream_;
   absl::Mutex mutex_;
-  // The first is being written.
+  std::optional<Response> writing_ ABSL_GUARDED_BY(mutex_);
   std::deque<v1::CallResponse> queue_ ABSL_GUARDED_BY(mutex_);
   size_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<grpc::Status> ending_ ABSL_GUARDED_BY(mutex_);
 };
 
-class CallStream final : public Reactor {
+template <typename Request, typename Response>
+class CallStream final : public grpc::ServerBidiReactor<Request, Response> {
  public:
   CallStream(hub::Hub& hub, const grpc::Status& admission) : switchboard_(hub, answers_) {
     if (admission.ok()) {
-      StartRead(&call_);
+      this->StartRead(&request_);
     } else {
       answers_->End(admission);
     }
@@ -85,25 +129,33 @@ class CallStream final : public Reactor {
       answers_->End(grpc::Status::OK);
       return;
     }
-    switchboard_.Call(std::exchange(call_, {}));
-    StartRead(&call_);
+    Deliver(std::exchange(request_, {}), switchboard_);
+    this->StartRead(&request_);
   }
 
   void OnWriteDone(bool ok) override { answers_->Written(ok); }
   void OnDone() override { delete this; }
 
  private:
-  const std::shared_ptr<Answers> answers_ = std::make_shared<Answers>(*this);
+  using Line = Answers<Request, Response>;
+
+  const std::shared_ptr<Line> answers_ = std::make_shared<Line>(*this);
   hub::Switchboard switchboard_;
-  v1::CallRequest call_;
+  Request request_;
 };
 
 class RendezvousService final : public v1::RendezvousService::CallbackService {
  public:
   RendezvousService(hub::Hub& hub, const Gate& gate) : hub_(hub), gate_(gate) {}
 
-  Reactor* Call(grpc::CallbackServerContext* context) override {
-    return new CallStream(hub_, gate_.Check(*context));
+  grpc::ServerBidiReactor<v1::CallRequest, v1::CallResponse>* Call(
+      grpc::CallbackServerContext* context) override {
+    return new CallStream<v1::CallRequest, v1::CallResponse>(hub_, gate_.Check(*context));
+  }
+
+  grpc::ServerBidiReactor<v1::CallManyRequest, v1::CallManyResponse>* CallMany(
+      grpc::CallbackServerContext* context) override {
+    return new CallStream<v1::CallManyRequest, v1::CallManyResponse>(hub_, gate_.Check(*context));
   }
 
  private:
