@@ -2,25 +2,18 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "google/protobuf/util/field_mask_util.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"
 #include "server/report/stack_tree.h"
 #include "server/report/text.h"
+#include "server/report/without_stacks.h"
 #include "server/web/page/document.h"
 
 namespace hangdog::report {
 
 v1::IncidentPage ToPage(const v1::Incident& incident) {
-  // The processes can be megabytes, so they are never copied.
-  google::protobuf::FieldMask others;
-  for (int i = 0; i < v1::Incident::descriptor()->field_count(); ++i) {
-    const auto& field = *v1::Incident::descriptor()->field(i);
-    if (field.number() != v1::Incident::kProcessesFieldNumber) others.add_paths(field.name());
-  }
   v1::IncidentPage page;
-  google::protobuf::util::FieldMaskUtil::MergeMessageTo(incident, others, {},
-                                                        page.mutable_incident());
+  *page.mutable_incident() = WithoutStacks(incident);
   page.mutable_incident()->clear_sources();
   *page.mutable_stacks() = MergeStacks(incident);
   return page;

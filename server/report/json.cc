@@ -5,10 +5,12 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/vocabulary.h"
 #include "proto/words.h"
 #include "re2/re2.h"
+#include "server/report/without_stacks.h"
 
 namespace hangdog::report {
 namespace {
@@ -60,6 +62,23 @@ std::string Print(Message& message, bool indented = true) {
   return json;
 }
 
+// Protobuf takes ten times the memory of what it prints, so it is given one process at a time.
+// `json` is the incident's, printed with none.
+void InsertProcesses(const v1::Incident& incident, std::string& json) {
+  constexpr std::string_view kOpening = "\n \"processes\": [";
+  if (incident.processes().empty()) return;
+  const size_t place = json.find(kOpening) + kOpening.size();
+  const std::string rest = json.substr(place);
+  json.resize(place);
+  for (v1::ProcessStacks process : incident.processes()) {
+    std::string text = "\n" + Print(process);
+    text.back() = ',';
+    json += absl::StrReplaceAll(text, {{"\n", "\n  "}});
+  }
+  json.pop_back();
+  absl::StrAppend(&json, "\n ", rest);
+}
+
 absl::Status NewerFormat(int version) {
   return absl::UnimplementedError(absl::StrCat("it has format ", version,
                                                " and this hangdog reads ", kFormatVersion,
@@ -95,14 +114,16 @@ absl::Status Check(const v1::Incident& incident) {
 }  // namespace
 
 std::string ToJson(const v1::Incident& incident) {
-  v1::Incident copy = incident;
+  v1::Incident copy = WithoutStacks(incident);
   copy.set_format_version(kFormatVersion);
   copy.clear_picture();
   std::string json = Print(copy);
+  InsertProcesses(incident, json);
   if (!incident.has_picture()) return json;
   // It is for programs, and indented it would bury what people read.
   json.resize(json.rfind("\n}"));
-  return absl::StrCat(json, ",\n \"picture\": ", ToCompactJson(incident.picture()), "\n}\n");
+  absl::StrAppend(&json, ",\n \"picture\": ", ToCompactJson(incident.picture()), "\n}\n");
+  return json;
 }
 
 std::string ToJson(const v1::IncidentList& list) {
