@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/synchronization/mutex.h"
 #include "cli/commands.h"
 #include "cli/notice.h"
 #include "client/connect/connection.h"
@@ -73,6 +74,8 @@ int Main(std::vector<std::string> arguments) {
 }  // namespace hangdog::cli
 
 int main(int argc, char** argv) {
+  // Debian builds Abseil with this check on. It slows every lock, and it aborts on a suspicion.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   try {
     return hangdog::cli::Main(hangdog::platform::BeginProgram(argc, argv));
   } catch (const std::exception& error) {
