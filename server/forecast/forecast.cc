@@ -1,6 +1,7 @@
 #include "server/forecast/forecast.h"
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <utility>
 
@@ -9,6 +10,8 @@ namespace {
 
 // Below this share of the pool's growth, the cause lies outside the job's processes.
 constexpr double kLeastExplainedShare = 0.25;
+// A smaller change in a process's size is not kept, so a steady job of any size stores little.
+constexpr double kNoise = 0.005;
 
 // How long a warning stands with no new peak to renew it.
 double StandingSeconds(const Growth& growth) {
@@ -56,7 +59,12 @@ void PoolForecast::RecordProcesses(double seconds, std::span<const ProcessSample
   std::map<int64_t, History> living;
   for (const ProcessSample& process : processes) {
     living.insert(processes_.extract(process.id));
-    living[process.id].Add(seconds, static_cast<double>(process.private_bytes));
+    History& history = living[process.id];
+    const auto bytes = static_cast<double>(process.private_bytes);
+    if (history.points().empty() ||
+        std::abs(bytes - history.points().back().bytes) > kNoise * bytes) {
+      history.Add(seconds, bytes);
+    }
   }
   processes_ = std::move(living);
 }
