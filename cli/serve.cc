@@ -1,7 +1,9 @@
 #include <memory>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "cli/background_queue.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/incident_archive.h"
@@ -72,14 +74,23 @@ void Serve(const ServeFlags& flags) {
 
   IncidentArchive archive(state_folder / "reports");
   IncidentHooks hooks(flags.hooks);
+  // The files of a large job's incident take seconds to write, and its hosts must not wait for
+  // that.
+  BackgroundQueue large_incidents;
+  const auto announce = [&](const hub::Job& job, v1::IncidentUpdate update) {
+    auto task = [&, id = job.id(), name = job.name(), update = std::move(update)] {
+      hooks.Notify(name, update, archive.Announce(id, name, update));
+    };
+    if (job.is_large()) {
+      large_incidents.Add(std::move(task));
+    } else {
+      task();
+    }
+  };
   hub::Hub hub(*std::move(database),
                {.monotonic_clock = platform::MonotonicNow,
                 .keep_jobs = flags.keep_jobs,
-                .on_incident =
-                    [&](const hub::Job& job, const v1::IncidentUpdate& update) {
-                      hooks.Notify(job.name(), update,
-                                   archive.Announce(job.id(), job.name(), update));
-                    },
+                .on_incident = announce,
                 .on_expiry = [&](const state::JobEntry& job) { archive.Remove(job.id); },
                 .on_error = [](const absl::Status& error) { ShowNotice(error.message()); }});
   const auto server = rpc::Server::Start(hub, options);
@@ -99,6 +110,7 @@ void Serve(const ServeFlags& flags) {
     absl::SleepFor(kTick);
     hub.Tick();
   }
+  large_incidents.Add([] {}).wait();
   hooks.Finish();
 }
 

@@ -7,25 +7,13 @@
 namespace hangdog::coordinator {
 namespace {
 
-constexpr absl::Duration kLookWithoutReport = absl::Milliseconds(500);
-// A longer gap between two looks means that the coordinator was stopped, not that hosts are silent.
+// A longer gap between two calls means that the coordinator was stopped, not that hosts are silent.
 constexpr absl::Duration kLongestStep = absl::Seconds(1);
 
 bool HasEveryHostLeft(const job::Training& training) {
   const auto has_left = [](const job::Member& member) { return member.host->last(); };
   return std::ranges::all_of(training.members, has_left) &&
          std::ranges::all_of(training.outsiders, has_left);
-}
-
-// A diagnosis reads the whole job, so there are two for each round of reports, not one for each
-// host. A host with no rank left may be about to leave, and must learn if a verdict is on its way.
-bool IsWorthALook(const v1::WatchRequest& report, const job::JobState& state, int64_t look) {
-  const auto is_heard = [](const auto& entry) { return entry.second.heard(); };
-  const auto is_live_rank = [](const v1::Process& process) {
-    return !process.memberships().empty() && !process.has_exit();
-  };
-  return look % std::max<int64_t>(1, std::ranges::count_if(state.hosts(), is_heard) / 2) == 0 ||
-         std::ranges::none_of(report.processes(), is_live_rank);
 }
 
 // The most patient of its hosts' wishes, which a host's silence does not take back.
@@ -50,37 +38,61 @@ void AdoptOptions(const job::Training& training, diagnosis::Options& options) {
 
 v1::WatchResponse Coordinator::Handle(const v1::WatchRequest& report, absl::Time monotonic,
                                       absl::Time wall) {
-  const std::string& agent = job::AgentOf(report);
-  const auto known = state_.hosts().find(agent);
-  // From a stream that its agent has given up, where no answer would be read.
-  if (known != state_.hosts().end() && report.sequence() < known->second.report.sequence()) {
-    return {};
-  }
-  const Moment now = Advance(&report, monotonic, wall);
-  if (!report.last()) book_.outbox.Welcome(agent, now);
-  for (const v1::StackReply& reply : report.stacks()) {
-    for (auto& [id, watch] : watches_) watch.AddStacks(agent, reply);
-    if (const auto dump = dump_.lock()) dump->AddStacks(agent, reply);
-  }
-  const bool interrupted = IsInterrupted();
-  if (!interrupted) {
-    memory_[agent].Look(state_.hosts().at(agent).report, now, book_.outbox);
-    if (IsWorthALook(report, state_, now.look)) LookAtTrainings(now);
-  }
+  if (!Take(job::Report(report), monotonic, wall)) return {};
+  Look(monotonic, wall);
+  return Answer(job::AgentOf(report));
+}
 
-  v1::WatchResponse response = book_.outbox.Take(agent);
+bool Coordinator::Take(job::Report report, absl::Time monotonic, absl::Time wall) {
+  const std::string agent = job::AgentOf(*report);
+  const auto known = hosts().find(agent);
+  // From a stream that its agent has given up, where no answer would be read.
+  if (known != hosts().end() && report->sequence() < known->second.report->sequence()) return false;
+  Advance(monotonic);
+  const Moment now{.look = last_look_, .monotonic = monotonic, .wall = wall};
+  rounds_.NoteReport(agent, report->last());
+  if (!report->last()) book_.outbox.Welcome(agent, now);
+  for (const v1::StackReply& reply : report->stacks()) {
+    if (const auto dump = dump_.lock()) dump->AddStacks(agent, reply);
+    for (TrainingWatch* watch : pending_) watch->AddStacks(agent, reply);
+  }
+  const v1::WatchRequest& latest = *state_.Take(std::move(report)).report;
+  if (!interrupted_ && !latest.interrupted()) memory_[agent].Look(latest, now, book_.outbox);
+  return true;
+}
+
+void Coordinator::Look(absl::Time monotonic, absl::Time wall) {
+  Advance(monotonic);
+  for (const std::string& agent : state_.ForgetAbsentHosts()) {
+    book_.outbox.Forget(agent);
+    memory_.erase(agent);
+  }
+  const Moment now{.look = ++last_look_, .monotonic = monotonic, .wall = wall};
+  const bool holds_off = monotonic < hold_off_until_;
+  interrupted_ = IsInterrupted();
+  if (!interrupted_ && !holds_off) LookAtTrainings(now);
+  verdict_pending_ = !interrupted_ && (holds_off || !pending_.empty());
+  state_.NoteAnswers();
+  rounds_.NoteLook(monotonic);
+}
+
+v1::WatchResponse Coordinator::Answer(const std::string& agent) {
+  const auto host = hosts().find(agent);
+  if (host == hosts().end()) return {};
+  const v1::WatchRequest& report = *host->second.report;
+  v1::WatchResponse response = book_.outbox.Take(agent, report.host());
   if (report.last()) book_.outbox.Forget(agent);
-  response.set_look(now.look);
-  const auto is_pending = [](const auto& entry) { return entry.second.verdict_pending(); };
-  response.set_verdict_pending(
-      !interrupted && (monotonic < hold_off_until_ || std::ranges::any_of(watches_, is_pending)));
+  response.set_look(last_look_);
+  response.set_verdict_pending(verdict_pending_);
   return response;
 }
 
-void Coordinator::Tick(absl::Time monotonic, absl::Time wall) {
-  if (state_.hosts().empty() || monotonic - *last_looked_ < kLookWithoutReport) return;
-  const Moment now = Advance(nullptr, monotonic, wall);
-  if (!IsInterrupted()) LookAtTrainings(now);
+bool Coordinator::Tick(absl::Time monotonic, absl::Time wall) {
+  Advance(monotonic);
+  const bool urgent = verdict_pending_ || !dump_.expired();
+  if (!rounds_.IsLookDue(monotonic, hosts().size(), urgent)) return false;
+  Look(monotonic, wall);
+  return true;
 }
 
 std::shared_ptr<const StackDump> Coordinator::DumpStacks() {
@@ -91,34 +103,30 @@ std::shared_ptr<const StackDump> Coordinator::DumpStacks() {
   return dump;
 }
 
-Moment Coordinator::Advance(const v1::WatchRequest* report, absl::Time monotonic, absl::Time wall) {
-  for (const std::string& agent : state_.ForgetAbsentHosts()) {
-    book_.outbox.Forget(agent);
-    memory_.erase(agent);
-  }
-  const absl::Duration step =
-      monotonic - std::exchange(last_looked_, monotonic).value_or(monotonic);
-  state_.Update(absl::ToDoubleSeconds(std::clamp(step, absl::ZeroDuration(), kLongestStep)),
-                report);
-  return {.look = ++last_look_, .monotonic = monotonic, .wall = wall};
+void Coordinator::Advance(absl::Time monotonic) {
+  const absl::Duration step = monotonic - std::exchange(advanced_, monotonic).value_or(monotonic);
+  state_.Pass(absl::ToDoubleSeconds(std::clamp(step, absl::ZeroDuration(), kLongestStep)));
 }
 
 // If the user has stopped one host only, the fate of the others is news again after a while.
 bool Coordinator::IsInterrupted() const {
   return std::ranges::any_of(state_.hosts(), [](const auto& entry) {
     const job::Host& host = entry.second;
-    return host.report.interrupted() && host.silent_seconds < job::kLostAfterSeconds;
+    return host.report->interrupted() &&
+           host.answered_seconds_ago.value_or(0) < job::kLostAfterSeconds;
   });
 }
 
 void Coordinator::LookAtTrainings(const Moment& now) {
-  if (now.monotonic < hold_off_until_) return;
+  pending_.clear();
   std::map<std::string, TrainingWatch> watches;
-  for (const job::Training& training : state_.trainings()) {
+  for (const job::Training& training : state_.Trainings()) {
     if (HasEveryHostLeft(training)) continue;
     AdoptOptions(training, book_.options);
     watches.insert(watches_.extract(training.id));
-    watches.try_emplace(training.id, book_).first->second.Look(training, now);
+    TrainingWatch& watch = watches.try_emplace(training.id, book_).first->second;
+    watch.Look(training, now);
+    if (watch.verdict_pending()) pending_.push_back(&watch);
   }
   watches_ = std::move(watches);
 }

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "proto/process.h"
 #include "proto/resource_words.h"
+#include "proto/sort_unique.h"
 #include "proto/words.h"
 #include "server/view/picture.h"
 
@@ -46,8 +47,8 @@ v1::Incident DescribeTrend(const v1::WatchRequest& host, const v1::MemoryPool& p
     }
     if (RankOf(host, process) != kNoRank) ranks.push_back(RankOf(host, process));
   }
-  std::ranges::sort(ranks);
-  incident.mutable_culprit_ranks()->Add(ranks.begin(), std::ranges::unique(ranks).begin());
+  SortUnique(ranks);
+  incident.mutable_culprit_ranks()->Add(ranks.begin(), ranks.end());
   incident.add_evidence(absl::StrCat("Use rose by ", BytesText(trend.growth_bytes), " in ", period,
                                      ", to ", BytesText(pool.used_bytes()), " of ",
                                      BytesText(pool.limit_bytes()), "."));
@@ -115,12 +116,10 @@ void MemoryWatch::Look(const v1::WatchRequest& host, const Moment& now, Outbox& 
       watched.number =
           outbox.Publish(std::move(incident), now,
                          {.grounds = {absl::StrCat(job::AgentOf(host), " pool ",
-                                                   static_cast<int>(pool.kind()), pool.id())}});
+                                                   static_cast<int>(pool.kind()), pool.id())},
+                          .agents = {job::AgentOf(host)}});
     } else if (!trend && !burst && watched.number) {
-      v1::Incident incident = outbox.incident(*watched.number);
-      incident.set_recovered(true);
-      incident.set_outcome("the memory has sufficed");
-      outbox.Revise(*std::exchange(watched.number, std::nullopt), std::move(incident));
+      outbox.MarkRecovered(*std::exchange(watched.number, std::nullopt), "the memory has sufficed");
     }
   }
 }

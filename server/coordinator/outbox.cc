@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/coordinator/rounds.h"
+
 namespace hangdog::coordinator {
 
 int Outbox::Publish(v1::Incident incident, const Moment& now, const Subject& subject) {
+  const std::set<std::string> grounds(subject.grounds.begin(), subject.grounds.end());
+  const auto is_shared = [&](const std::string& ground) { return grounds.contains(ground); };
   for (auto& [number, entry] : incidents_) {
     const v1::IncidentRecord& old = entry.record;
     if (!entry.restored || old.incident().recovered() ||
-        std::ranges::find_first_of(old.grounds(), subject.grounds) == old.grounds().end()) {
+        std::ranges::none_of(old.grounds(), is_shared)) {
       continue;
     }
     entry.restored = false;
@@ -29,13 +33,14 @@ int Outbox::Publish(v1::Incident incident, const Moment& now, const Subject& sub
 }
 
 void Outbox::Revise(int number, v1::Incident incident, const Subject& subject) {
-  Entry& entry = incidents_.at(number);
-  v1::IncidentRecord& record = entry.record;
+  v1::IncidentRecord& record = incidents_.at(number).record;
   if (incident.severity() != record.incident().severity()) {
     std::set<std::string> agents(record.agents().begin(), record.agents().end());
     agents.insert(subject.agents.begin(), subject.agents.end());
-    for (const auto& [agent, pending] : pending_) {
-      if (pending.welcomed <= subject.time) agents.insert(agent);
+    if (pending_.size() <= kMostHostsOfSmallJob) {
+      for (const auto& [agent, pending] : pending_) {
+        if (pending.welcomed <= subject.time) agents.insert(agent);
+      }
     }
     record.mutable_agents()->Assign(agents.begin(), agents.end());
   }
@@ -44,7 +49,23 @@ void Outbox::Revise(int number, v1::Incident incident, const Subject& subject) {
   }
   incident.set_time(record.incident().time());
   *record.mutable_incident() = std::move(incident);
+  NoteRevision(number);
+}
+
+void Outbox::SetOutcome(int number, const std::string& outcome) {
+  incidents_.at(number).record.mutable_incident()->set_outcome(outcome);
+  NoteRevision(number);
+}
+
+void Outbox::MarkRecovered(int number, const std::string& outcome) {
+  incidents_.at(number).record.mutable_incident()->set_recovered(true);
+  SetOutcome(number, outcome);
+}
+
+void Outbox::NoteRevision(int number) {
+  Entry& entry = incidents_.at(number);
   entry.revision = ++last_revision_;
+  entry.excerpts.reset();
   changed_.insert(number);
 }
 
@@ -58,14 +79,6 @@ std::vector<int> Outbox::IncidentNumbers() const {
   numbers.reserve(incidents_.size());
   for (const auto& [number, entry] : incidents_) numbers.push_back(number);
   return numbers;
-}
-
-std::vector<v1::IncidentRecord> Outbox::TakeChanges() {
-  std::vector<v1::IncidentRecord> records;
-  for (const int number : std::exchange(changed_, {})) {
-    records.push_back(incidents_.at(number).record);
-  }
-  return records;
 }
 
 int64_t Outbox::RequestStacks(const std::string& agent, v1::StackRequest request) {
@@ -96,18 +109,25 @@ void Outbox::Repeat(const std::string& agent) {
 
 void Outbox::Forget(const std::string& agent) { pending_.erase(agent); }
 
-v1::WatchResponse Outbox::Take(const std::string& agent) {
+v1::Incident Outbox::CopyFor(const std::string& host, Entry& entry) {
+  const v1::IncidentRecord& record = entry.record;
+  if (std::cmp_less_equal(record.agents_size(), kMostHostsOfSmallJob)) return record.incident();
+  if (!entry.excerpts) entry.excerpts.emplace(record.incident());
+  return entry.excerpts->For(host);
+}
+
+v1::WatchResponse Outbox::Take(const std::string& agent, const std::string& host) {
   Pending& pending = pending_[agent];
   v1::WatchResponse response = std::exchange(pending.orders, {});
   const int64_t told = std::exchange(pending.revision_told, last_revision_);
   if (told == last_revision_) return response;
-  for (const auto& [number, entry] : incidents_) {
+  for (auto& [number, entry] : incidents_) {
     if (entry.revision <= told || !std::ranges::binary_search(entry.record.agents(), agent)) {
       continue;
     }
     v1::IncidentUpdate& update = *response.add_incidents();
     update.set_number(number);
-    *update.mutable_incident() = entry.record.incident();
+    *update.mutable_incident() = CopyFor(host, entry);
   }
   return response;
 }

@@ -4,12 +4,15 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/time/time.h"
 #include "hangdog/v1/coordinator.pb.h"
+#include "server/coordinator/excerpt.h"
 #include "server/job/training.h"
 
 namespace hangdog::coordinator {
@@ -26,7 +29,8 @@ struct Subject {
   // As IncidentRecord.grounds.
   std::vector<std::string> grounds;
   // These are told of it, and so is any other agent that was in the job by `time`. A later one may
-  // belong to the job's next run.
+  // belong to the job's next run. In a large job only these are, since each of its hosts may have
+  // an incident of its own.
   std::set<std::string> agents;
   absl::Time time = absl::InfiniteFuture();
 };
@@ -37,13 +41,16 @@ class Outbox {
   int Publish(v1::Incident incident, const Moment& now, const Subject& subject = {});
   // Replaces an incident, which keeps the time of its first report.
   void Revise(int number, v1::Incident incident, const Subject& subject = {});
+  void SetOutcome(int number, const std::string& outcome);
+  void MarkRecovered(int number, const std::string& outcome);
   // Takes back an incident from before a restart.
   void Restore(v1::IncidentRecord record);
-  const v1::Incident& incident(int number) const { return incidents_.at(number).record.incident(); }
+  const v1::IncidentRecord& record(int number) const { return incidents_.at(number).record; }
+  const v1::Incident& incident(int number) const { return record(number).incident(); }
   // In order. The oldest of a job with a long past are not among them.
   std::vector<int> IncidentNumbers() const;
-  // Those that are new or revised since the last call.
-  std::vector<v1::IncidentRecord> TakeChanges();
+  // The numbers of those that are new or revised since the last call.
+  std::set<int> TakeChanges() { return std::exchange(changed_, {}); }
 
   // Returns the id that the reply will have.
   int64_t RequestStacks(const std::string& agent, v1::StackRequest request);
@@ -56,8 +63,8 @@ class Outbox {
   void Repeat(const std::string& agent);
   void Forget(const std::string& agent);
   size_t agent_count() const { return pending_.size(); }
-  // All that `agent` has not been told yet.
-  v1::WatchResponse Take(const std::string& agent);
+  // All that `agent`, which is on `host`, has not been told yet.
+  v1::WatchResponse Take(const std::string& agent, const std::string& host);
 
  private:
   struct Entry {
@@ -65,6 +72,8 @@ class Outbox {
     int64_t revision = 0;
     // No watch has claimed it since the restart.
     bool restored = false;
+    // Of this revision, once a host of a large job has asked.
+    std::optional<Excerpts> excerpts;
   };
   struct Pending {
     absl::Time welcomed;
@@ -72,6 +81,9 @@ class Outbox {
     int64_t revision_told = 0;
     std::set<int64_t> ended;
   };
+
+  void NoteRevision(int number);
+  static v1::Incident CopyFor(const std::string& host, Entry& entry);
 
   std::map<int, Entry> incidents_;
   std::set<int> changed_;

@@ -2,14 +2,19 @@
 
 #include <algorithm>
 #include <map>
+#include <string_view>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/coordinator/wait_finder.h"
 
 namespace hangdog::coordinator {
 namespace {
 
 // A verdict without stacks is better than none.
 constexpr absl::Duration kLongestWaitForStacks = absl::Seconds(12);
+// NCCL's report on a job is much the same from each of its hosts.
+constexpr size_t kMostAttachments = 64;
 
 }  // namespace
 
@@ -19,11 +24,9 @@ std::optional<v1::Incident> Sighting::Confirm(const job::Training& training,
   const std::string claim =
       absl::StrCat(finding.incident.kind(), finding.incident.severity(), finding.fault);
   // Waits come and go around a suspicion, but a proof rests on each of them.
-  const bool same_grounds =
-      finding.fatal() && !finding.overdue
-          ? finding.waits == waits_
-          : waits_.empty() ||
-                std::ranges::find_first_of(finding.waits, waits_) != finding.waits.end();
+  const bool same_grounds = finding.fatal() && !finding.overdue
+                                ? finding.waits == waits_
+                                : waits_.empty() || ShareAWait(waits_, finding.waits);
   if (claim != claim_ || !same_grounds) {
     claim_ = claim;
     waits_ = finding.waits;
@@ -37,18 +40,18 @@ std::optional<v1::Incident> Sighting::Confirm(const job::Training& training,
   const auto looked_again = [&](const job::Member* member) {
     return !member->heard || member->host->look() >= first_look_;
   };
+  absl::flat_hash_set<std::string_view> silent;
   for (const job::Member* member : training.Everyone()) {
-    if (member->heard) continue;
-    std::erase_if(awaited_replies_,
-                  [&](const auto& reply) { return reply.second == member->key().host; });
+    if (!member->heard) silent.insert(job::AgentOf(*member->host));
   }
+  std::erase_if(awaited_replies_, [&](const auto& reply) { return silent.contains(reply.second); });
   const bool has_stacks =
       awaited_replies_.empty() || now.monotonic - last_request_ > kLongestWaitForStacks;
   if (finding.settling || !has_stacks || first_look_ == now.look ||
       !std::ranges::all_of(training.Everyone(), looked_again)) {
     return std::nullopt;
   }
-  v1::Incident incident = CompleteIncident(training, finding, stacks_);
+  v1::Incident incident = CompleteIncident(training, finding, std::exchange(stacks_, {}));
   incident.mutable_attachments()->Add(attachments_.begin(), attachments_.end());
   illustrator_.Illustrate(training, incident);
   return incident;
@@ -70,7 +73,9 @@ void Sighting::RequestStacks(const job::Training& training, const diagnosis::Fin
 void Sighting::AddStacks(const std::string& host, const v1::StackReply& reply) {
   if (awaited_replies_.erase(reply.request_id()) == 0) return;
   for (const auto& [id, stacks] : reply.processes()) stacks_[{host, id}] = stacks;
-  std::ranges::copy(reply.attachments(), std::back_inserter(attachments_));
+  for (const v1::Attachment& attachment : reply.attachments()) {
+    if (attachments_.size() < kMostAttachments) attachments_.push_back(attachment);
+  }
   illustrator_.Add(host, reply);
 }
 

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "server/coordinator/outbox.h"
 #include "server/diagnosis/diagnose.h"
 #include "server/diagnosis/stack_evidence.h"
@@ -20,7 +20,8 @@ namespace hangdog::coordinator {
 // once. If each host, asked after that look, still has the same waits, then it did exist.
 class Sighting {
  public:
-  // To be called at each look that has the finding. Returns the whole incident once it is ready.
+  // To be called at each look that has the finding. Returns the whole incident once it is ready,
+  // which ends the sighting.
   std::optional<v1::Incident> Confirm(const job::Training& training,
                                       const diagnosis::Finding& finding, const Moment& now,
                                       Outbox& outbox);
@@ -34,7 +35,7 @@ class Sighting {
   std::vector<diagnosis::WaitKey> waits_;
   int64_t first_look_ = 0;
 
-  std::set<job::ProcessKey> asked_;
+  absl::flat_hash_set<job::ProcessKey> asked_;
   absl::Time last_request_;
   // From the request's id to the agent.
   std::map<int64_t, std::string> awaited_replies_;

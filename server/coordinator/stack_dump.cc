@@ -8,10 +8,10 @@
 
 namespace hangdog::coordinator {
 
-StackDump::StackDump(const job::JobState& state, Outbox& outbox) {
+StackDump::StackDump(job::JobState& state, Outbox& outbox) {
   for (const bool solo : {false, true}) {
     if (!empty()) break;
-    for (const job::Training& training : state.trainings()) {
+    for (const job::Training& training : state.Trainings()) {
       if (training.solo != solo) continue;
       for (const job::Member* member : training.Everyone()) {
         Want(*member, solo ? role::kOther : role::kRank);

@@ -17,7 +17,7 @@ namespace hangdog::coordinator {
 class StackDump {
  public:
   // Asks for those of the live ranks and their workers; of any live process if there is no rank.
-  StackDump(const job::JobState& state, Outbox& outbox);
+  StackDump(job::JobState& state, Outbox& outbox);
 
   bool empty() const { return processes_.empty(); }
   void AddStacks(const std::string& agent, const v1::StackReply& reply);

@@ -5,9 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
+#include "server/coordinator/wait_finder.h"
 #include "server/diagnosis/ending.h"
-#include "server/diagnosis/failures.h"
-#include "server/diagnosis/streams.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -25,36 +24,6 @@ constexpr double kLongestAllowanceSeconds = 3600;
 // For the peers of a rank that has exited to notice.
 constexpr double kEchoSeconds = 2;
 
-const Member* MemberOf(const Training& training, const WaitKey& key) {
-  for (const auto* members : {&training.members, &training.outsiders}) {
-    const auto found = std::ranges::find(*members, key.process, &Member::key);
-    if (found != members->end()) return &*found;
-  }
-  return nullptr;
-}
-
-const v1::Wait* WaitOf(const Training& training, const WaitKey& key) {
-  const Member* member = MemberOf(training, key);
-  if (member == nullptr) return nullptr;
-  const auto& waits = member->membership->waits();
-  const auto found = std::ranges::find(waits, key.id, &v1::Wait::id);
-  if (found != waits.end()) return &*found;
-  for (const diagnosis::Waiter& waiter : diagnosis::StreamWaiters(training, *member)) {
-    if (waiter.wait->id() == key.id) return waiter.wait;
-  }
-  return nullptr;
-}
-
-// Whether the wait goes on, or has ended in anything but success.
-bool HasNotCleared(const Training& training, const WaitKey& key) {
-  const Member* member = MemberOf(training, key);
-  if (member == nullptr) return false;
-  const v1::Process& process = *member->process;
-  const v1::Wait& broken = member->membership->broken_wait();
-  return WaitOf(training, key) != nullptr || diagnosis::WasDismissed(process) ||
-         (key.id == 0 ? member->alive() && process.has_ending() : broken.id() == key.id);
-}
-
 // The host of such a rank must stay to hear the verdict, though its own part of the job is over.
 bool MayExitMatterElsewhere(const Training& training) {
   const auto just_exited = [](const Member& member) {
@@ -66,6 +35,13 @@ bool MayExitMatterElsewhere(const Training& training) {
   };
   return training.SpansHosts() && std::ranges::any_of(training.members, just_exited) &&
          std::ranges::any_of(training.members, is_held_up);
+}
+
+bool StillStands(const std::vector<WaitKey>& waits, const Training& training,
+                 const std::optional<Finding>& trouble) {
+  if (trouble && ShareAWait(waits, trouble->waits)) return true;
+  WaitFinder finder(training);
+  return std::ranges::any_of(waits, [&](const WaitKey& key) { return finder.HasNotCleared(key); });
 }
 
 // Agents' names are never used again, so neither are these.
@@ -87,7 +63,7 @@ std::vector<std::string> GroundsOf(const Training& training, const Finding& find
 Subject SubjectOf(const Training& training, const Finding& finding, const Moment& now) {
   Subject subject{.grounds = GroundsOf(training, finding)};
   for (const Member* member : training.Everyone()) {
-    subject.agents.insert(member->key().host);
+    subject.agents.insert(job::AgentOf(*member->host));
     if (member->heard) continue;
     subject.time = std::min(subject.time, now.monotonic - absl::Seconds(member->silent_seconds));
   }
@@ -125,16 +101,13 @@ void TrainingWatch::AddStacks(const std::string& host, const v1::StackReply& rep
 
 void TrainingWatch::CheckRecovery(const Training& training, const std::optional<Finding>& trouble,
                                   const Moment& now) {
-  const auto stands = [&](const WaitKey& key) {
-    return HasNotCleared(training, key) || (trouble && std::ranges::count(trouble->waits, key) > 0);
-  };
   if (warning_ && warning_->lasting) {
     if (!trouble || !trouble->lasting) warning_.reset();
     return;
   }
   if (!warning_ || (trouble && trouble->fatal() && trouble->hopeless) ||
       std::ranges::any_of(training.Everyone(), &Member::lost) ||
-      std::ranges::any_of(warning_->waits, stands)) {
+      StillStands(warning_->waits, training, trouble)) {
     return;
   }
   const double seconds = absl::ToDoubleSeconds(now.monotonic - warning_->began);
@@ -142,12 +115,10 @@ void TrainingWatch::CheckRecovery(const Training& training, const std::optional<
     double& allowance = book_->options.allowances[site];
     allowance = std::max(allowance, std::min(kAllowanceFactor * seconds, kLongestAllowanceSeconds));
   }
-  v1::Incident incident = book_->outbox.incident(warning_->number);
-  incident.set_recovered(true);
-  const bool was_lost = incident.kind() == kind::kHostLost;
-  incident.set_outcome((was_lost ? "the host reported again after " : "the job moved on after ") +
-                       SecondsText(seconds));
-  book_->outbox.Revise(warning_->number, std::move(incident));
+  const bool was_lost = book_->outbox.incident(warning_->number).kind() == kind::kHostLost;
+  book_->outbox.MarkRecovered(
+      warning_->number, (was_lost ? "the host reported again after " : "the job moved on after ") +
+                            SecondsText(seconds));
   warning_ = std::exchange(set_aside_, std::nullopt);
 }
 
@@ -213,9 +184,10 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
               .lasting = finding.lasting};
   // A wait for a lost host says nothing of how long that line may take.
   if (finding.incident.kind() == kind::kHostLost) return;
+  WaitFinder finder(training);
   for (const WaitKey& key : finding.waits) {
-    const v1::Wait* wait = WaitOf(training, key);
-    if (wait != nullptr) warning_->sites.push_back(diagnosis::SiteKey(wait->site()));
+    const v1::Wait* wait = finder.Find(key);
+    if (wait != nullptr) warning_->sites.insert(diagnosis::SiteKey(wait->site()));
   }
 }
 
@@ -238,16 +210,14 @@ void TrainingWatch::EndWhatRemains(const Training& training, const Moment& now) 
        diagnosis::ChooseProcessesToEnd(training, seconds_ago, verdict_->overdue)) {
     ended = book_->outbox.End(process) || ended;
   }
-  if (!ended) return;
-  v1::Incident incident = book_->outbox.incident(verdict_->number);
-  if (!incident.outcome().empty()) return;
-  incident.set_outcome(
+  if (!ended || !book_->outbox.incident(verdict_->number).outcome().empty()) return;
+  book_->outbox.SetOutcome(
+      verdict_->number,
       verdict_->hung
           ? absl::StrCat("stopped the job ",
                          SecondsText(absl::ToDoubleSeconds(now.monotonic - *verdict_->hung)),
                          " after it hung")
           : "stopped what was left of the job");
-  book_->outbox.Revise(verdict_->number, std::move(incident));
 }
 
 }  // namespace hangdog::coordinator

@@ -2,8 +2,8 @@
 #ifndef HANGDOG_SERVER_COORDINATOR_TRAINING_WATCH_H_
 #define HANGDOG_SERVER_COORDINATOR_TRAINING_WATCH_H_
 
-#include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,7 +33,7 @@ class TrainingWatch {
     int number = 0;
     std::vector<diagnosis::WaitKey> waits;
     // By SiteKey.
-    std::vector<std::string> sites;
+    std::set<std::string> sites;
     absl::Time began;
     absl::Time revised;
     bool lasting = false;

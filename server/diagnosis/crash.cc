@@ -36,15 +36,25 @@ bool IsNewsOfSolo(const Failure& failure, const Finding& finding) {
          std::ranges::none_of(failure.member->children, failed);
 }
 
-bool AwaitsTheLost(const Waiter& waiter, const job::Training& training) {
-  if (waiter.wait->kind() == v1::WAIT_KIND_JOIN && training.launch_size == training.world_size &&
-      std::ranges::any_of(training.outsiders, &Member::over)) {
-    return true;
-  }
-  return std::ranges::any_of(waiter.party, [&](int rank) {
+std::vector<const Waiter*> WaitersForTheLost(const Look& look) {
+  const job::Training& training = look.training;
+  if (training.ambiguous) return {};
+  const bool lost_before_joining = training.launch_size == training.world_size &&
+                                   std::ranges::any_of(training.outsiders, &Member::over);
+  const auto is_over = [&](int rank) {
     const Member* peer = training.Find(rank);
     return peer != nullptr && peer->over();
-  });
+  };
+  Memo<Party, bool> has_lost;
+  std::vector<const Waiter*> waiters;
+  for (const Waiter& waiter : look.waits.waiters()) {
+    const Party& party = waiter.hold->party();
+    if ((lost_before_joining && waiter.wait->kind() == v1::WAIT_KIND_JOIN) ||
+        has_lost.Of(party, [&] { return std::ranges::any_of(party, is_over); })) {
+      waiters.push_back(&waiter);
+    }
+  }
+  return waiters;
 }
 
 }  // namespace
@@ -68,11 +78,7 @@ std::optional<Finding> FindCrash(const Look& look) {
                           " cannot exit, so this error may not have been printed: a thread, a "
                           "child process or an exit handler holds it.");
   }
-  std::vector<const Waiter*> waiters;
-  for (const Waiter& waiter : look.waits.waiters()) {
-    if (!look.training.ambiguous && AwaitsTheLost(waiter, look.training))
-      waiters.push_back(&waiter);
-  }
+  const std::vector<const Waiter*> waiters = WaitersForTheLost(look);
   AddWaiterRows(waiters, incident);
   if (!victims.empty()) {
     incident.add_evidence(

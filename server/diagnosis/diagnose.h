@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "hangdog/v1/incident.pb.h"
@@ -38,6 +39,11 @@ struct WaitKey {
   int64_t id = 0;
 
   std::strong_ordering operator<=>(const WaitKey&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const WaitKey& key) {
+    return Hash::combine(std::move(hash), key.process, key.membership, key.id);
+  }
 };
 
 // A process whose stack should show the cause.

@@ -2,10 +2,18 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <string_view>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "server/diagnosis/parties.h"
 
 namespace hangdog::diagnosis {
 namespace {
+
+// Where each rank has a size of its own, the calls beyond these count as unknown.
+constexpr size_t kMostSides = 64;
 
 bool Differ(const std::string& a, const std::string& b) {
   return !a.empty() && !b.empty() && a != b;
@@ -43,36 +51,62 @@ std::vector<Side> TakeSides(std::vector<Caller> callers) {
       return !Conflict(*side.front().call, *caller.call);
     };
     const auto matches = std::ranges::count_if(sides, agrees);
-    if (matches == 0) sides.push_back({caller});
+    if (matches == 0 && sides.size() < kMostSides) sides.push_back({caller});
     if (matches == 1) std::ranges::find_if(sides, agrees)->push_back(caller);
   }
   std::ranges::stable_sort(sides, {}, &Side::size);
   return sides;
 }
 
-std::vector<Divergence> DivergencesOf(const job::Training& training, const v1::Group& like) {
-  const std::vector<int> ranks = RanksOf(training, like);
-  std::vector<const job::Member*> members;
-  std::vector<int64_t> issued;
+// In all that Conflict reads.
+bool AreIdentical(const v1::Call& a, const v1::Call& b) {
+  return a.operation() == b.operation() && a.inferred() == b.inferred() &&
+         a.origin() == b.origin() && a.has_elements() == b.has_elements() &&
+         a.elements() == b.elements() && a.has_peer() == b.has_peer() && a.peer() == b.peer() &&
+         a.dtype() == b.dtype() && a.reduce_op() == b.reduce_op();
+}
+
+// The callers at each number where the calls are not all identical, which is seldom any. `sides`
+// have no call yet.
+std::map<int64_t, std::vector<Caller>> CallersThatDiffer(const std::vector<Caller>& sides) {
   std::map<int64_t, std::vector<Caller>> by_number;
+  absl::flat_hash_map<int64_t, const v1::Call*> first_calls;
+  for (const Caller& side : sides) {
+    for (const v1::Call& call : side.group->calls()) {
+      const v1::Call* first = first_calls.try_emplace(call.number(), &call).first->second;
+      if (!AreIdentical(*first, call)) by_number[call.number()];
+    }
+  }
+  if (by_number.empty()) return {};
+  for (const Caller& side : sides) {
+    for (const v1::Call& call : side.group->calls()) {
+      const auto callers = by_number.find(call.number());
+      if (callers != by_number.end()) callers->second.push_back({side.member, side.group, &call});
+    }
+  }
+  return by_number;
+}
+
+std::vector<Divergence> DivergencesOf(const job::Training& training, const v1::Group& like,
+                                      const Party& ranks) {
+  const auto members = std::make_shared<std::vector<const job::Member*>>();
+  std::vector<int64_t> issued;
+  std::vector<Caller> sides;
   for (const int rank : ranks) {
     const job::Member* member = training.Find(rank);
     if (member == nullptr) continue;
-    members.push_back(member);
+    members->push_back(member);
     const v1::Group* group = FindGroup(*member, like);
     issued.push_back(group == nullptr ? 0 : group->issued());
-    if (group == nullptr) continue;
-    for (const v1::Call& call : group->calls()) {
-      by_number[call.number()].push_back({member, group, &call});
-    }
+    if (group != nullptr) sides.push_back({member, group});
   }
-
+  std::ranges::sort(issued);
   std::vector<Divergence> divergences;
-  for (const auto& [number, callers] : by_number) {
+  for (const auto& [number, callers] : CallersThatDiffer(sides)) {
     Divergence divergence{.number = number, .sides = TakeSides(callers)};
     if (divergence.sides.size() < 2) continue;
     divergence.members = members;
-    for (const int64_t count : issued) divergence.late += count < number ? 1 : 0;
+    divergence.late = static_cast<int>(std::ranges::lower_bound(issued, number) - issued.begin());
     divergence.unknown = static_cast<int>(ranks.size()) - divergence.late;
     for (const Side& side : divergence.sides) divergence.unknown -= static_cast<int>(side.size());
     for (const Caller& caller : callers) {
@@ -89,12 +123,13 @@ std::vector<Divergence> DivergencesOf(const job::Training& training, const v1::G
 
 std::vector<std::vector<Divergence>> FindDivergences(const job::Training& training) {
   std::vector<std::vector<Divergence>> found;
-  std::set<std::pair<std::string, std::vector<int>>> compared;
+  Parties parties(training.world_size);
+  absl::flat_hash_set<std::pair<std::string_view, const Party*>> compared;
   for (const job::Member& member : training.members) {
     for (const v1::Group& group : member.membership->groups()) {
-      const std::vector<int> ranks(group.ranks().begin(), group.ranks().end());
-      if (!compared.emplace(group.name(), ranks).second) continue;
-      std::vector<Divergence> divergences = DivergencesOf(training, group);
+      const Party& ranks = parties.OfGroup(group.ranks());
+      if (!compared.emplace(group.name(), &ranks).second) continue;
+      std::vector<Divergence> divergences = DivergencesOf(training, group, ranks);
       if (!divergences.empty()) found.push_back(std::move(divergences));
     }
   }

@@ -3,6 +3,7 @@
 #define HANGDOG_SERVER_DIAGNOSIS_DIVERGENCE_H_
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "server/job/training.h"
@@ -23,7 +24,7 @@ struct Divergence {
   // Two or more, smallest first.
   std::vector<Side> sides;
   // The group's members that are watched.
-  std::vector<const job::Member*> members;
+  std::shared_ptr<const std::vector<const job::Member*>> members;
   // How many of those have yet to make the call.
   int late = 0;
   // How many calls cannot be put on a side, the late ones apart.

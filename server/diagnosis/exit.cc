@@ -1,7 +1,9 @@
 // A rank exited, or left its group, with no error of its own while others needed it.
 #include <algorithm>
+#include <limits>
 #include <set>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
 #include "server/diagnosis/rules.h"
@@ -18,72 +20,127 @@ bool WasLeaving(const Member& member) {
   return member.membership->broken_wait().kind() == v1::WAIT_KIND_DESTROY;
 }
 
-bool LeftByChoice(const Member& member, const Look& look) {
-  const v1::Process& process = *member.process;
-  // Its peers can fail, and its launcher end it for that, before it is out of the call to leave.
-  const bool left_first = process.has_dismissed_seconds_ago() &&
-                          (WasLeaving(member) ||
-                           member.membership->left_seconds_ago() > process.dismissed_seconds_ago());
-  if (!member.gone() || (member.current() && WasDismissed(process) && !left_first)) return false;
-  return std::ranges::find(look.failures, &member, &Failure::member) == look.failures.end() &&
-         member.membership->broken_wait().call().state() != v1::CALL_STATE_FAILED;
-}
-
-// Those of `ranks` that have left by choice.
-std::vector<const Member*> Leavers(const std::vector<int>& ranks, const Look& look) {
-  std::vector<const Member*> leavers;
-  for (const int rank : ranks) {
-    const Member* peer = look.training.Find(rank);
-    if (peer != nullptr && LeftByChoice(*peer, look)) leavers.push_back(peer);
-  }
-  return leavers;
-}
-
 // Whether `peer` made the call that `waiter` is in, and exited before its part was done.
 bool Abandoned(const Member& peer, const Waiter& waiter) {
   const v1::Call& call = waiter.wait->call();
   const v1::Group* group = waiter.group == nullptr ? nullptr : FindGroup(peer, *waiter.group);
-  // What it sent last may still be on its way.
-  if (peer.alive() || group == nullptr || waiter.on_stream ||
-      std::min(waiter.seconds(), waiter.member->activity().network_idle_seconds()) <
-          kDrainSeconds) {
-    return false;
-  }
+  if (peer.alive() || group == nullptr) return false;
   if (IsMessage(call)) return call.has_peer();
   const auto theirs = std::ranges::find(group->calls(), call.number(), &v1::Call::number);
   return theirs != group->calls().end() && theirs->state() == v1::CALL_STATE_PENDING;
 }
 
-std::vector<const Member*> LeaversNeededBy(const Waiter& waiter, const Look& look) {
-  if (waiter.needs.empty() && waiter.unseen.empty()) {
-    std::vector<const Member*> leavers = Leavers(waiter.party, look);
-    std::erase_if(leavers, [&](const Member* peer) { return !Abandoned(*peer, waiter); });
-    return leavers;
+bool MayBeVictim(const Waiter& waiter) {
+  // A stream's wait counts too, since this rests only on what the leaver never queued.
+  const bool on_device = waiter.group != nullptr && waiter.group->on_device();
+  const bool settled = on_device ? waiter.seconds() >= kDrainSeconds
+                                 : waiter.seconds() >= kSettledSeconds && !waiter.guessed;
+  if (!settled || HasShortTimeout(*waiter.wait)) return false;
+  if (!waiter.hold->needs().empty() || !waiter.hold->unseen().empty()) return true;
+  // All have made the call, and what a leaver sent last may still be on its way.
+  return !waiter.on_stream &&
+         std::min(waiter.seconds(), waiter.member->activity().network_idle_seconds()) >=
+             kDrainSeconds;
+}
+
+// Who has left by choice, and who has missed them.
+class Inquiry {
+ public:
+  explicit Inquiry(const Look& look) : look_(look) {
+    for (const Failure& failure : look.failures) failures_[failure.member] = &failure;
+    AskThoseWhoWait();
+    AskThoseCutShort();
+    if (victims_.empty()) AskTheLauncher();
   }
-  const auto is_gone = [&](int rank) { return look.training.Find(rank)->gone(); };
-  const bool another_may_send =
-      IsMessage(waiter.wait->call()) &&
-      (!waiter.unseen.empty() || !std::ranges::all_of(waiter.needs, is_gone));
-  return another_may_send ? std::vector<const Member*>() : Leavers(waiter.needs, look);
-}
 
-// The wait that the member's end cut short, if the loss of a peer can have been the reason.
-const v1::Wait* CutShort(const Member& member, const Look& look) {
-  if (!member.membership->has_broken_wait() || !member.current()) return nullptr;
-  const v1::Wait& wait = member.membership->broken_wait();
-  const auto failure = std::ranges::find(look.failures, &member, &Failure::member);
-  return failure != look.failures.end() && failure->victim ? &wait : nullptr;
-}
+  const std::set<const Member*>& leavers() const { return leavers_; }
+  const std::vector<Waiter>& victims() const { return victims_; }
 
-// torch's launchers end the other ranks at once, before any can come to miss this one.
-bool FailedAlone(const Member& member, const Look& look) {
-  const auto dismissed_since = [&](const Member* other) {
-    return WasDismissed(*other->process) && other->process->has_dismissed_seconds_ago() &&
-           other->process->dismissed_seconds_ago() <= SecondsSinceEnd(*member.process);
-  };
-  return member.process->exit().code() != 0 && LeftByChoice(member, look) &&
-         std::ranges::any_of(look.training.Everyone(), dismissed_since);
-}
+ private:
+  bool LeftByChoice(const Member& member) const {
+    const v1::Process& process = *member.process;
+    // Its peers can fail, and its launcher end it for that, before it is out of the call to leave.
+    const bool left_first = process.has_dismissed_seconds_ago() &&
+                            (WasLeaving(member) || member.membership->left_seconds_ago() >
+                                                       process.dismissed_seconds_ago());
+    if (!member.gone() || (member.current() && WasDismissed(process) && !left_first)) return false;
+    return !failures_.contains(&member) &&
+           member.membership->broken_wait().call().state() != v1::CALL_STATE_FAILED;
+  }
+
+  // Notes those of `ranks` that have left by choice, and returns whether there are any. With
+  // `abandoned`, only those that did so in the middle of its call.
+  bool NoteLeavers(const std::vector<int>& ranks, const Waiter* abandoned = nullptr) {
+    bool any = false;
+    for (const int rank : ranks) {
+      const Member* peer = look_.training.Find(rank);
+      if (peer == nullptr || !LeftByChoice(*peer)) continue;
+      if (abandoned != nullptr && !Abandoned(*peer, *abandoned)) continue;
+      leavers_.insert(peer);
+      any = true;
+    }
+    return any;
+  }
+
+  bool NoteLeaversNeededBy(const Waiter& waiter) {
+    const Hold& hold = *waiter.hold;
+    if (hold.needs().empty() && hold.unseen().empty()) return NoteLeavers(hold.party(), &waiter);
+    const auto is_gone = [&](int rank) { return look_.training.Find(rank)->gone(); };
+    const bool another_may_send =
+        IsMessage(waiter.wait->call()) &&
+        (!hold.unseen().empty() || !std::ranges::all_of(hold.needs(), is_gone));
+    return !another_may_send && NoteLeavers(hold.needs());
+  }
+
+  void AskThoseWhoWait() {
+    Memo<Hold, bool> misses_some;
+    for (const Waiter& waiter : look_.waits.waiters()) {
+      if (MayBeVictim(waiter) &&
+          misses_some.Of(*waiter.hold, [&] { return NoteLeaversNeededBy(waiter); })) {
+        victims_.push_back(waiter);
+      }
+    }
+  }
+
+  // Those that died in a wait, if the loss of a peer can have been the reason.
+  void AskThoseCutShort() {
+    Memo<Hold, bool> misses_some;
+    for (const Member& member : look_.training.members) {
+      const auto failure = failures_.find(&member);
+      if (failure == failures_.end() || !failure->second->victim ||
+          !member.membership->has_broken_wait()) {
+        continue;
+      }
+      const Waiter victim = look_.waits.Analyze(member, member.membership->broken_wait());
+      const Hold& hold = *victim.hold;
+      // A peer may have made its call and left before that was done.
+      const std::vector<int>& peers = hold.needs().empty() ? hold.party() : hold.needs();
+      if (misses_some.Of(hold, [&] { return NoteLeavers(peers); })) victims_.push_back(victim);
+    }
+  }
+
+  // torch's launchers end the other ranks at once, before any can come to miss one that has failed.
+  void AskTheLauncher() {
+    const std::vector<const Member*> everyone = look_.training.Everyone();
+    double last_dismissal = std::numeric_limits<double>::infinity();
+    for (const Member* member : everyone) {
+      const v1::Process& process = *member->process;
+      if (!process.has_dismissed_seconds_ago() || !WasDismissed(process)) continue;
+      last_dismissal = std::min(last_dismissal, process.dismissed_seconds_ago());
+    }
+    for (const Member* member : everyone) {
+      if (member->process->exit().code() != 0 && LeftByChoice(*member) &&
+          last_dismissal <= SecondsSinceEnd(*member->process)) {
+        leavers_.insert(member);
+      }
+    }
+  }
+
+  const Look& look_;
+  absl::flat_hash_map<const Member*, const Failure*> failures_;
+  std::set<const Member*> leavers_;
+  std::vector<Waiter> victims_;
+};
 
 RankRow LeaverRow(const Member& member) {
   const v1::Process& process = *member.process;
@@ -138,31 +195,9 @@ Finding Describe(const std::vector<const Member*>& leavers, const std::vector<Wa
 }  // namespace
 
 std::optional<Finding> FindExit(const Look& look) {
-  std::set<const Member*> leavers;
-  std::vector<Waiter> victims;
-  const auto add = [&](const Waiter& victim, const std::vector<const Member*>& needed) {
-    leavers.insert(needed.begin(), needed.end());
-    if (!needed.empty()) victims.push_back(victim);
-  };
-  for (const Waiter& waiter : look.waits.waiters()) {
-    // A stream's wait counts too, since this rests only on what the leaver never queued.
-    const bool on_device = waiter.group != nullptr && waiter.group->on_device();
-    const bool settled = on_device ? waiter.seconds() >= kDrainSeconds
-                                   : waiter.seconds() >= kSettledSeconds && !waiter.guessed;
-    if (settled && !HasShortTimeout(*waiter.wait)) {
-      add(waiter, LeaversNeededBy(waiter, look));
-    }
-  }
-  for (const Member& member : look.training.members) {
-    const v1::Wait* wait = CutShort(member, look);
-    if (wait == nullptr) continue;
-    const Waiter victim = Analyze(look.training, member, *wait);
-    // It may have made its call and left before that was done.
-    add(victim, Leavers(victim.needs.empty() ? victim.party : victim.needs, look));
-  }
-  for (const Member* member : look.training.Everyone()) {
-    if (victims.empty() && FailedAlone(*member, look)) leavers.insert(member);
-  }
+  const Inquiry inquiry(look);
+  const std::set<const Member*>& leavers = inquiry.leavers();
+  const std::vector<Waiter>& victims = inquiry.victims();
   if (leavers.empty()) return std::nullopt;
 
   Finding finding = Describe({leavers.begin(), leavers.end()}, victims);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
 #include "server/diagnosis/divergence.h"
@@ -23,16 +24,19 @@ using Sides = std::map<std::vector<int>, std::vector<Requester>>;
 
 // Ranks may each ask for a group of their own, so long as those do not overlap.
 bool Conflict(const Sides& sides) {
+  if (sides.size() < 2) return false;
+  absl::flat_hash_map<int, const std::vector<int>*> wish_of;
   for (const auto& [wanted, requesters] : sides) {
-    for (const auto& [other, others] : sides) {
-      const auto is_wanted = [&ranks = wanted](const Requester& requester) {
-        return std::ranges::binary_search(ranks, requester.member->rank);
-      };
-      if (other != wanted && std::ranges::any_of(requesters, is_wanted) &&
-          std::ranges::any_of(others, is_wanted)) {
-        return true;
-      }
+    for (const Requester& requester : requesters) wish_of[requester.member->rank] = &wanted;
+  }
+  for (const auto& [wanted, requesters] : sides) {
+    bool agreed = false;
+    bool disputed = false;
+    for (const int rank : wanted) {
+      const auto wish = wish_of.find(rank);
+      if (wish != wish_of.end()) (wish->second == &wanted ? agreed : disputed) = true;
     }
+    if (agreed && disputed) return true;
   }
   return false;
 }
@@ -90,7 +94,10 @@ std::optional<Finding> FindGroupMismatch(const Look& look) {
   }
   const auto failure = std::ranges::find_if(look.failures, FailedInNewGroup);
   const bool failed = failure != look.failures.end();
-  if (waiters.empty() && !failed) return std::nullopt;
+  const bool stalled = AnyHasStalled(waiters, look.options);
+  const bool at_rest = !waiters.empty() && std::ranges::any_of(look.training.members, IsBlocked);
+  // A large job spends minutes in new_group, and to compare all its requests is slow.
+  if (!failed && !stalled && !at_rest) return std::nullopt;
 
   std::map<int, Sides> by_number;
   for (const Member& member : look.training.members) {
@@ -103,7 +110,7 @@ std::optional<Finding> FindGroupMismatch(const Look& look) {
   auto first = std::ranges::find_if(by_number, [](const auto& e) { return Conflict(e.second); });
   const bool overlap = first != by_number.end();
   // Lists that do not overlap work on some versions of torch, and hang on others.
-  if (!overlap && !waiters.empty() && waiters.front()->needs.empty()) {
+  if (!overlap && !waiters.empty() && waiters.front()->hold->needs().empty()) {
     first = by_number.find(waiters.front()->wait->request().number());
     if (first != by_number.end() && first->second.size() < 2) return std::nullopt;
   }
@@ -117,13 +124,8 @@ std::optional<Finding> FindGroupMismatch(const Look& look) {
       all_blocked = all_blocked && (requester.member->gone() || IsBlocked(*requester.member));
     }
   }
-  const auto times_out = [](const Waiter* waiter) { return HasShortTimeout(*waiter->wait); };
-  const auto overlong = [&](const Waiter* waiter) {
-    return IsOverlong(*waiter, look.options.stall_after, nullptr, look.options);
-  };
-  const bool proof = failed || (overlap && all_blocked && std::ranges::none_of(waiters, times_out));
-  if (!proof && std::ranges::none_of(waiters, overlong)) return std::nullopt;
-
+  const bool proof = failed || (overlap && all_blocked && !AnyTimesOut(waiters));
+  if (!proof && !stalled) return std::nullopt;
   Finding finding = Describe(first->first, first->second,
                              proof ? severity::kFatal : severity::kWarning, std::max(0, undecided));
   finding.hopeless = proof;

@@ -25,7 +25,7 @@ std::optional<Finding> FindHangAtEnd(const Look& look) {
     const auto waiters = look.waits.WaitersOf(member->rank);
     if (!waiters.empty()) {
       const Waiter* waiter = &waiters.front();
-      if (waiter->wait->kind() != v1::WAIT_KIND_DESTROY || !waiter->party.empty() ||
+      if (waiter->wait->kind() != v1::WAIT_KIND_DESTROY || !waiter->hold->solitary() ||
           !IsOverlong(*waiter, patience, nullptr, look.options)) {
         continue;
       }

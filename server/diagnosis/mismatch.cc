@@ -72,7 +72,7 @@ const Failure* FailureFrom(const Divergence& divergence, const Look& look) {
 
 std::vector<const Waiter*> WaitersIn(const Divergence& divergence, const Look& look) {
   std::vector<const Waiter*> waiters;
-  for (const Member* member : divergence.members) {
+  for (const Member* member : *divergence.members) {
     for (const Waiter& waiter : look.waits.WaitersOf(member->rank)) waiters.push_back(&waiter);
   }
   return waiters;
@@ -82,7 +82,7 @@ std::vector<const Waiter*> WaitersIn(const Divergence& divergence, const Look& l
 std::optional<Finding> Judge(const Divergence& shown, const Divergence& stuck, const Look& look) {
   const std::vector<const Waiter*> waiters = WaitersIn(stuck, look);
   const bool all_blocked = std::ranges::all_of(
-      stuck.members, [](const Member* member) { return member->gone() || IsBlocked(*member); });
+      *stuck.members, [](const Member* member) { return member->gone() || IsBlocked(*member); });
 
   if (const Failure* failure = FailureFrom(stuck, look)) {
     Finding finding = Describe(shown, severity::kFatal, shown.unknown + shown.late);
@@ -103,13 +103,8 @@ std::optional<Finding> Judge(const Divergence& shown, const Divergence& stuck, c
   const bool on_device = stuck.group().on_device();
   const bool certain =
       on_device ? stuck.late == 0 : all_blocked && (stuck.late == 0 || OperationsDiffer(stuck));
-  const bool times_out =
-      std::ranges::any_of(waiters, [](const Waiter* w) { return HasShortTimeout(*w->wait); });
-  const auto overlong = [&](const Waiter* waiter) {
-    return IsOverlong(*waiter, look.options.stall_after, nullptr, look.options);
-  };
-  if (!certain && std::ranges::none_of(waiters, overlong)) return std::nullopt;
-
+  const bool times_out = AnyTimesOut(waiters);
+  if (!certain && !AnyHasStalled(waiters, look.options)) return std::nullopt;
   // What a GPU has left unfinished is no proof.
   const bool proof = certain && !times_out && !on_device;
   Finding finding = Describe(shown, proof ? severity::kFatal : severity::kWarning,

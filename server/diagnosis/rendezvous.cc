@@ -250,7 +250,6 @@ std::optional<Finding> FindRendezvousFault(const Look& look) {
   for (const Waiter& waiter : look.waits.waiters()) {
     if (waiter.wait->kind() == v1::WAIT_KIND_JOIN) waiters.push_back(&waiter);
   }
-  const auto times_out = [](const Waiter* waiter) { return HasShortTimeout(*waiter->wait); };
   const bool crashed = std::ranges::count(look.failures, false, &Failure::victim) > 0;
   if (!finding && !crashed && (!look.failures.empty() || !waiters.empty())) {
     finding = FindLostChild(training);
@@ -259,7 +258,7 @@ std::optional<Finding> FindRendezvousFault(const Look& look) {
 
   if (finding) {
     finding->incident.set_severity(severity::kFatal);
-    finding->hopeless = std::ranges::none_of(waiters, times_out);
+    finding->hopeless = !AnyTimesOut(waiters);
     if (finding->fault.empty()) finding->fault = "duplicates in " + training.id;
     for (const Waiter* waiter : waiters)
       finding->seconds = std::max(finding->seconds, waiter->seconds());

@@ -1,7 +1,10 @@
 #include "server/diagnosis/stack_evidence.h"
 
 #include <algorithm>
+#include <map>
+#include <utility>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "proto/words.h"
@@ -16,11 +19,32 @@ using job::Training;
 constexpr size_t kMostSuspectsExplained = 3;
 constexpr size_t kMostRanksInHistory = 4;
 constexpr int kCallsInHistory = 6;
+constexpr int kMostLimits = 100;
 
-bool IsBlamed(const Member& member, const Finding& finding) {
-  return std::ranges::count(finding.incident.culprit_ranks(), member.rank) > 0 ||
-         std::ranges::count(finding.suspects, member.key(), &Suspect::process) > 0;
-}
+// Whom a finding points at.
+class Blame {
+ public:
+  explicit Blame(const Finding& finding)
+      : culprits_(finding.incident.culprit_ranks().begin(),
+                  finding.incident.culprit_ranks().end()) {
+    for (const Suspect& suspect : finding.suspects)
+      suspects_.try_emplace(suspect.process, &suspect);
+  }
+
+  // Null if it is none.
+  const Suspect* AsSuspect(const Member& member) const {
+    const auto found = suspects_.empty() ? suspects_.end() : suspects_.find(member.key());
+    return found == suspects_.end() ? nullptr : found->second;
+  }
+
+  bool Covers(const Member& member) const {
+    return culprits_.contains(member.rank) || AsSuspect(member) != nullptr;
+  }
+
+ private:
+  absl::flat_hash_set<int> culprits_;
+  absl::flat_hash_map<job::ProcessKey, const Suspect*> suspects_;
+};
 
 job::ProcessKey KeyOf(const Member& owner, const v1::Process& worker) {
   return {owner.key().host, worker.id()};
@@ -97,11 +121,11 @@ RankRow Explain(const Suspect& suspect, const Member& member, const Training& tr
   return row;
 }
 
-void AddStacks(const Training& training, const Stacks& stacks, v1::Incident& incident) {
+void AddStacks(const Training& training, Stacks stacks, v1::Incident& incident) {
   const auto add = [&](const job::ProcessKey& key, const char* role, const Member& member) {
     const auto found = stacks.find(key);
     if (found == stacks.end()) return;
-    v1::ProcessStacks& process = *incident.add_processes() = found->second;
+    v1::ProcessStacks& process = *incident.add_processes() = std::move(found->second);
     process.set_role(role);
     process.set_host(member.host->host());
     process.set_rank(member.rank);
@@ -112,16 +136,17 @@ void AddStacks(const Training& training, const Stacks& stacks, v1::Incident& inc
       add(KeyOf(*member, *worker), role::kWorker, *member);
     }
     for (const std::string& limit : member->process->limits()) {
-      if (std::ranges::count(incident.limits(), limit) == 0) incident.add_limits(limit);
+      if (incident.limits_size() < kMostLimits && std::ranges::count(incident.limits(), limit) == 0)
+        incident.add_limits(limit);
     }
   }
 }
 
-void AddHostsOfCulprits(const Training& training, const Finding& finding, v1::Incident& incident) {
-  if (!training.SpansHosts() || finding.incident.kind() == kind::kHostLost) return;
+void AddHostsOfCulprits(const Training& training, const Blame& blame, v1::Incident& incident) {
+  if (!training.SpansHosts()) return;
   std::map<std::string, std::vector<int>> by_host;
   for (const Member* member : training.Everyone()) {
-    if (IsBlamed(*member, finding)) by_host[member->host->host()].push_back(member->rank);
+    if (blame.Covers(*member)) by_host[member->host->host()].push_back(member->rank);
   }
   std::vector<std::string> parts;
   for (const auto& [host, ranks] : by_host) {
@@ -134,10 +159,10 @@ void AddHostsOfCulprits(const Training& training, const Finding& finding, v1::In
   if (!parts.empty()) incident.add_evidence(Capitalized(absl::StrJoin(parts, "; ")) + ".");
 }
 
-void AddHistory(const Training& training, const Finding& finding, v1::Incident& incident) {
+void AddHistory(const Training& training, const Blame& blame, v1::Incident& incident) {
   std::vector<const Member*> members = training.Everyone();
-  const auto others = std::ranges::stable_partition(
-      members, [&](const Member* m) { return IsBlamed(*m, finding); });
+  const auto others =
+      std::ranges::stable_partition(members, [&](const Member* m) { return blame.Covers(*m); });
   // One that is not blamed stays in, for comparison.
   if (!others.empty() && others.begin() - members.begin() >= std::ptrdiff_t{kMostRanksInHistory}) {
     members[kMostRanksInHistory - 1] = others.front();
@@ -163,12 +188,13 @@ void AddHistory(const Training& training, const Finding& finding, v1::Incident& 
 }  // namespace
 
 std::vector<StackWish> WantedStacks(const Training& training, const Finding& finding) {
+  const Blame blame(finding);
   std::vector<StackWish> wishes;
   for (const Member* member : training.Everyone()) {
     if (!member->heard) continue;
-    const auto suspect = std::ranges::find(finding.suspects, member->key(), &Suspect::process);
-    wishes.push_back({member->key(), suspect != finding.suspects.end() && suspect->native});
-    if (!training.solo && !IsBlamed(*member, finding)) continue;
+    const Suspect* suspect = blame.AsSuspect(*member);
+    wishes.push_back({member->key(), suspect != nullptr && suspect->native});
+    if (!training.solo && !blame.Covers(*member)) continue;
     for (const v1::Process* worker : member->workers) {
       const bool finished = worker->has_exit() && worker->exit().signal().empty() &&
                             !worker->ending().has_exception();
@@ -178,15 +204,15 @@ std::vector<StackWish> WantedStacks(const Training& training, const Finding& fin
   return wishes;
 }
 
-v1::Incident CompleteIncident(const Training& training, const Finding& finding,
-                              const Stacks& stacks) {
+v1::Incident CompleteIncident(const Training& training, const Finding& finding, Stacks stacks) {
+  const Blame blame(finding);
   // What the suspects' stacks show is the most telling, so it goes first.
   v1::Incident incident;
-  AddHostsOfCulprits(training, finding, incident);
+  if (finding.incident.kind() != kind::kHostLost) AddHostsOfCulprits(training, blame, incident);
   std::vector<RankRow> rows;
   for (const Member* member : training.Everyone()) {
-    const auto suspect = std::ranges::find(finding.suspects, member->key(), &Suspect::process);
-    if (suspect == finding.suspects.end()) continue;
+    const Suspect* suspect = blame.AsSuspect(*member);
+    if (suspect == nullptr) continue;
     const bool in_detail = rows.size() < kMostSuspectsExplained;
     rows.push_back(Explain(*suspect, *member, training, stacks, in_detail, incident));
   }
@@ -197,8 +223,8 @@ v1::Incident CompleteIncident(const Training& training, const Finding& finding,
   if (incident.advice_size() > 1)
     incident.mutable_advice()->DeleteSubrange(1, incident.advice_size() - 1);
   incident.MergeFrom(rest);
-  AddStacks(training, stacks, incident);
-  AddHistory(training, finding, incident);
+  AddStacks(training, std::move(stacks), incident);
+  AddHistory(training, blame, incident);
   return incident;
 }
 

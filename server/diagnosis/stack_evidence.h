@@ -2,14 +2,14 @@
 #ifndef HANGDOG_SERVER_DIAGNOSIS_STACK_EVIDENCE_H_
 #define HANGDOG_SERVER_DIAGNOSIS_STACK_EVIDENCE_H_
 
-#include <map>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "server/diagnosis/diagnose.h"
 
 namespace hangdog::diagnosis {
 
-using Stacks = std::map<job::ProcessKey, v1::ProcessStacks>;
+using Stacks = absl::flat_hash_map<job::ProcessKey, v1::ProcessStacks>;
 
 struct StackWish {
   job::ProcessKey process;
@@ -21,8 +21,7 @@ std::vector<StackWish> WantedStacks(const job::Training& training, const Finding
 
 // The finding's incident with the stacks, what they show of its suspects, the last calls, and the
 // limits of what was seen.
-v1::Incident CompleteIncident(const job::Training& training, const Finding& finding,
-                              const Stacks& stacks);
+v1::Incident CompleteIncident(const job::Training& training, const Finding& finding, Stacks stacks);
 
 }  // namespace hangdog::diagnosis
 

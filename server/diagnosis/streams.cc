@@ -7,7 +7,6 @@ namespace hangdog::diagnosis {
 namespace {
 
 using job::Member;
-using job::Training;
 
 bool IsUnfinished(const v1::Wait& wait) { return wait.call().state() == v1::CALL_STATE_PENDING; }
 
@@ -17,35 +16,39 @@ bool HasUnfinishedCall(const Member& peer, const std::string& group) {
   });
 }
 
+}  // namespace
+
 // A call that all have queued is only held up once the GPU has begun it, where that can be seen.
 // NCCL can lose the end of a call, so the word of one rank is not enough.
-bool IsHeldUpOnAll(const Waiter& waiter, const Training& training) {
+bool StreamReader::IsHeldUpOnAll(const Waiter& waiter) {
   const v1::Wait& wait = *waiter.wait;
   const bool begun =
       wait.started() || !waiter.group->has_started() || wait.kind() == v1::WAIT_KIND_CONNECT;
-  return IsUnfinished(wait) && begun && std::ranges::all_of(waiter.party, [&](int rank) {
-           const Member* peer = training.Find(rank);
-           return peer == nullptr || peer->gone() || peer->frozen() ||
-                  HasUnfinishedCall(*peer, wait.group());
-         });
+  const auto is_held_up = [&](int rank) {
+    const Member* peer = training_.Find(rank);
+    return peer == nullptr || peer->gone() || peer->frozen() ||
+           HasUnfinishedCall(*peer, wait.group());
+  };
+  return IsUnfinished(wait) && begun && unfinished_on_all_.Of(*waiter.hold, [&] {
+    return std::ranges::all_of(waiter.hold->party(), is_held_up);
+  });
 }
 
-bool IsHeldUp(const Waiter& waiter, const Training& training) {
-  if (waiter.group == nullptr || waiter.seconds() < kSettledSeconds) return false;
-  if (waiter.needs.empty()) return IsHeldUpOnAll(waiter, training);
+bool StreamReader::IsHeldUp(const Waiter& waiter) {
+  if (waiter.group == nullptr) return false;
+  if (waiter.hold->needs().empty()) return IsHeldUpOnAll(waiter);
   // A small broadcast or send can complete before its peer has come.
   const v1::Call& call = waiter.wait->call();
   return call.state() != v1::CALL_STATE_DONE || !call.has_peer();
 }
 
-}  // namespace
-
-std::vector<Waiter> StreamWaiters(const Training& training, const Member& member) {
+std::vector<Waiter> StreamReader::WaitersOf(const Member& member) {
   std::vector<Waiter> waiters;
   for (const v1::Wait& wait : member.membership->stream_waits()) {
-    Waiter waiter = Analyze(training, member, wait);
+    if (wait.seconds() < kSettledSeconds) continue;
+    Waiter waiter = waits_.Analyze(member, wait);
     waiter.guessed = waiter.on_stream = true;
-    if (IsHeldUp(waiter, training)) waiters.push_back(std::move(waiter));
+    if (IsHeldUp(waiter)) waiters.push_back(waiter);
   }
   // The others only queue behind it, or are the same call as torch sees it.
   const auto is_running = [](const Waiter& waiter) { return waiter.wait->started(); };

@@ -9,8 +9,22 @@
 
 namespace hangdog::diagnosis {
 
-// They are all marked as guessed.
-std::vector<Waiter> StreamWaiters(const job::Training& training, const job::Member& member);
+class StreamReader {
+ public:
+  StreamReader(const job::Training& training, const WaitGraph& waits)
+      : training_(training), waits_(waits) {}
+
+  // They are all marked as guessed.
+  std::vector<Waiter> WaitersOf(const job::Member& member);
+
+ private:
+  bool IsHeldUp(const Waiter& waiter);
+  bool IsHeldUpOnAll(const Waiter& waiter);
+
+  const job::Training& training_;
+  const WaitGraph& waits_;
+  Memo<Hold, bool> unfinished_on_all_;
+};
 
 // Whether `peer` has queued the call that `waiter` is in, though its GPU may not have reached it.
 bool HasQueued(const job::Member& peer, const Waiter& waiter);

@@ -1,10 +1,11 @@
 // Ranks have waited long for one that waits for nobody: it is idle, working or frozen.
 #include <algorithm>
+#include <functional>
 #include <map>
-#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
+#include "server/diagnosis/chains.h"
 #include "server/diagnosis/rules.h"
 #include "server/diagnosis/streams.h"
 #include "server/diagnosis/wording.h"
@@ -13,41 +14,6 @@ namespace hangdog::diagnosis {
 namespace {
 
 using job::Member;
-
-// A rank at the end of a chain of waits, and the threads of it that are awaited.
-using Roots = std::map<const Member*, std::vector<int32_t>>;
-
-Roots FollowToRoots(const Waiter& start, const Look& look) {
-  Roots roots;
-  std::set<const Waiter*> seen = {&start};
-  std::vector<const Waiter*> to_visit = {&start};
-  while (!to_visit.empty()) {
-    const Waiter& waiter = *to_visit.back();
-    to_visit.pop_back();
-    // A rank can freeze after it has entered the call.
-    for (const int rank : waiter.party) {
-      const Member* peer = look.training.Find(rank);
-      if (peer != nullptr && peer->frozen()) roots[peer];
-    }
-    for (const int rank : waiter.needs) {
-      const Member& peer = *look.training.Find(rank);
-      if (peer.gone()) continue;
-      const std::vector<int32_t> threads = ThreadsFor(waiter, peer);
-      bool waits = false;
-      for (const Waiter& next : look.waits.WaitersOf(rank)) {
-        // A rank that passes through short waits is at work.
-        if (next.seconds() < kSettledSeconds || next.party.empty()) continue;
-        if (!next.on_stream && !threads.empty() &&
-            std::ranges::count(threads, next.wait->thread()) == 0)
-          continue;
-        waits = true;
-        if (seen.insert(&next).second) to_visit.push_back(&next);
-      }
-      if (!waits) roots[&peer] = threads;
-    }
-  }
-  return roots;
-}
 
 bool IsIdle(const Member& member, const Options& options) {
   // Its last sign of work is noticed a look or two after the others have begun to wait.
@@ -151,24 +117,24 @@ Finding Describe(const Roots& roots, const std::vector<const Waiter*>& waiters, 
 std::optional<Finding> FindStuckRank(const Look& look) {
   const Options& options = look.options;
   const double soonest = std::min({options.stall_after, options.busy_after, options.abort_after});
-  Roots blamed;
-  std::vector<const Waiter*> waiters;
+  std::multimap<double, const Waiter*, std::greater<>> longest_first;
   for (const Waiter& waiter : look.waits.waiters()) {
-    if (waiter.seconds() < soonest) continue;
-    for (const auto& [root, threads] : FollowToRoots(waiter, look)) {
-      const bool idle = IsIdle(*root, options) && (root->frozen() || !HasQueued(*root, waiter));
-      const double threshold = idle ? options.stall_after : options.busy_after;
-      if (IsOverlong(waiter, threshold, root, options)) blamed[root] = threads;
-    }
+    if (!(waiter.seconds() >= soonest)) continue;
+    const double seconds = UnexpectedSeconds(waiter, options);
+    if (seconds >= 0) longest_first.emplace(seconds, &waiter);
   }
-  if (blamed.empty()) return std::nullopt;
+  if (longest_first.empty()) return std::nullopt;
+  std::vector<const Waiter*> starts;
+  for (const auto& [seconds, waiter] : longest_first) starts.push_back(waiter);
+
   // Those that began to wait a moment later belong in the picture too.
-  for (const Waiter& waiter : look.waits.waiters()) {
-    if (waiter.seconds() < std::min(soonest, kSettledSeconds)) continue;
-    const auto is_blamed = [&](const auto& root) { return blamed.contains(root.first); };
-    if (std::ranges::any_of(FollowToRoots(waiter, look), is_blamed)) waiters.push_back(&waiter);
-  }
-  return Describe(blamed, waiters, look);
+  const Chains chains(look, std::min(soonest, kSettledSeconds));
+  const Roots blamed = chains.RootsOf(starts, [&](const Waiter& waiter, const Member& root) {
+    const bool idle = IsIdle(root, options) && (root.frozen() || !HasQueued(root, waiter));
+    return IsOverlong(waiter, idle ? options.stall_after : options.busy_after, &root, options);
+  });
+  if (blamed.empty()) return std::nullopt;
+  return Describe(blamed, chains.WaitersFor(blamed), look);
 }
 
 }  // namespace hangdog::diagnosis

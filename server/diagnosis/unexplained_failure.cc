@@ -20,18 +20,24 @@ constexpr double kWaitForCauseSeconds = 2;
 std::vector<const Member*> Absentees(const Member& victim, const Look& look) {
   std::set<const Member*> absentees;
   std::set<const Member*> seen = {&victim};
-  std::vector<Waiter> to_visit = {Analyze(look.training, victim, victim.membership->broken_wait())};
+  std::set<const Hold*> followed;
+  std::vector<const Hold*> to_visit;
+  const auto follow = [&](const Member& member, const v1::Wait& wait) {
+    const Hold* hold = look.waits.Analyze(member, wait).hold;
+    if (followed.insert(hold).second) to_visit.push_back(hold);
+  };
+  follow(victim, victim.membership->broken_wait());
   while (!to_visit.empty()) {
-    const Waiter waiter = to_visit.back();
+    const Hold& hold = *to_visit.back();
     to_visit.pop_back();
-    for (const int rank : waiter.needs) {
+    for (const int rank : hold.needs()) {
       const Member& peer = *look.training.Find(rank);
       if (!seen.insert(&peer).second) continue;
       const v1::Membership& theirs = *peer.membership;
       if (!theirs.waits().empty()) {
-        to_visit.push_back(Analyze(look.training, peer, theirs.waits(0)));
+        follow(peer, theirs.waits(0));
       } else if (theirs.has_broken_wait() && !theirs.broken_wait().guessed()) {
-        to_visit.push_back(Analyze(look.training, peer, theirs.broken_wait()));
+        follow(peer, theirs.broken_wait());
       } else {
         absentees.insert(&peer);
       }

@@ -2,10 +2,15 @@
 #ifndef HANGDOG_SERVER_DIAGNOSIS_WAITS_H_
 #define HANGDOG_SERVER_DIAGNOSIS_WAITS_H_
 
+#include <deque>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "server/diagnosis/diagnose.h"
+#include "server/diagnosis/hold.h"
+#include "server/diagnosis/memo.h"
 #include "server/job/training.h"
 
 namespace hangdog::diagnosis {
@@ -21,14 +26,7 @@ struct Waiter {
   const v1::Wait* wait = nullptr;
   // The member's side of the group that it waits in; null outside a call.
   const v1::Group* group = nullptr;
-  // The other ranks that take part.
-  std::vector<int> party;
-  // Those of them that have not made the matching call.
-  std::vector<int> needs;
-  // Those of which that cannot be told.
-  std::vector<int> unseen;
-  // The wait may end before all of `needs` have made their calls.
-  bool needs_only_some = false;
+  const Hold* hold = nullptr;
   // The wait may be for something else.
   bool guessed = false;
   // It is a GPU's stream that waits, and the thread probably for that.
@@ -38,26 +36,38 @@ struct Waiter {
   WaitKey key() const { return KeyOf(*member, *wait); }
 };
 
-Waiter Analyze(const job::Training& training, const job::Member& member, const v1::Wait& wait);
-
 // The waits of the members that run. A frozen rank waits for nobody.
 class WaitGraph {
  public:
   explicit WaitGraph(const job::Training& training);
+  // The waiters point into it.
+  WaitGraph(const WaitGraph&) = delete;
+  WaitGraph& operator=(const WaitGraph&) = delete;
 
   // By rank.
   const std::vector<Waiter>& waiters() const { return waiters_; }
   std::span<const Waiter> WaitersOf(int rank) const;
+  // A waiter's place in waiters().
+  size_t PlaceOf(const Waiter& waiter) const { return &waiter - waiters_.data(); }
+
+  // For any wait of the training's, such as one that has been cut short.
+  Waiter Analyze(const job::Member& member, const v1::Wait& wait) const;
 
  private:
+  const Party& PartyOf(const v1::Wait& wait, const v1::Group* group, const v1::Call* call) const;
+
+  const job::Training& training_;
+  mutable Parties parties_;
+  mutable std::deque<Hold> holds_;
+  mutable absl::flat_hash_map<Hold::Key, const Hold*> shared_holds_;
   std::vector<Waiter> waiters_;
 };
 
+// The member's latest group of that name; null if it has none.
+const v1::Group* GroupNamed(const job::Member& member, const std::string& name);
+
 // The threads of `peer` that might make the call that `waiter` needs. Empty if that is unknown.
 std::vector<int32_t> ThreadsFor(const Waiter& waiter, const job::Member& peer);
-
-// A send or a recv.
-bool IsMessage(const v1::Call& call);
 
 // Whether the user gave the wait a timeout so short that it is left to fire.
 bool HasShortTimeout(const v1::Wait& wait);
@@ -68,10 +78,19 @@ double ProvenIdleSeconds(const job::Member& member);
 // Whether a thread of the member has come to rest in a wait.
 bool IsBlocked(const job::Member& member);
 
+// How much of the wait is more than the user or its site has led us to expect. Negative if none is,
+// and infinite once --abort-after has run out.
+double UnexpectedSeconds(const Waiter& waiter, const Options& options);
+
 // Whether `waiter` has waited for longer than `threshold`, and than the user or its site has led
 // us to expect. `awaited` may be null.
 bool IsOverlong(const Waiter& waiter, double threshold, const job::Member* awaited,
                 const Options& options);
+
+// Whether any of them has been given a timeout that is left to fire.
+bool AnyTimesOut(std::span<const Waiter* const> waiters);
+// Whether any of them is overlong by --stall-after.
+bool AnyHasStalled(std::span<const Waiter* const> waiters, const Options& options);
 
 // Sets the finding's waits and its seconds.
 void RestOn(std::span<const Waiter* const> waiters, Finding& finding);

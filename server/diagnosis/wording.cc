@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "proto/resource_words.h"
+#include "proto/sort_unique.h"
 #include "proto/words.h"
 
 namespace hangdog::diagnosis {
@@ -50,8 +51,7 @@ std::string OriginText(v1::Origin origin) {
 Finding NewFinding(std::string_view kind, std::string_view severity, std::string summary,
                    std::vector<int> culprits) {
   Finding finding{.incident = NewIncident(kind, severity, std::move(summary))};
-  std::ranges::sort(culprits);
-  culprits.erase(std::ranges::unique(culprits).begin(), culprits.end());
+  SortUnique(culprits);
   finding.incident.mutable_culprit_ranks()->Add(culprits.begin(), culprits.end());
   return finding;
 }
@@ -71,8 +71,7 @@ std::vector<int> RankList(std::span<const job::Member* const> members) {
   for (const job::Member* member : members) {
     if (member->rank != kNoRank) ranks.push_back(member->rank);
   }
-  std::ranges::sort(ranks);
-  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  SortUnique(ranks);
   return ranks;
 }
 
@@ -186,11 +185,13 @@ void AddRows(const std::vector<RankRow>& rows, v1::Incident& incident) {
 
 void AddWaiterRows(std::span<const Waiter* const> waiters, v1::Incident& incident) {
   std::vector<RankRow> rows;
+  Memo<Hold, std::string> group_texts;
   for (const Waiter* waiter : waiters) {
     const v1::Wait& wait = *waiter->wait;
     std::string remark = RemarkText(wait.call());
     if (waiter->group != nullptr && !waiter->group->ranks().empty()) {
-      absl::StrAppend(&remark, remark.empty() ? "" : ", ", GroupText(*waiter->group));
+      absl::StrAppend(&remark, remark.empty() ? "" : ", ",
+                      group_texts.Of(*waiter->hold, [&] { return GroupText(*waiter->group); }));
     }
     const std::string what =
         wait.kind() == v1::WAIT_KIND_CALL ? CallText(wait.call()) : WaitText(wait);

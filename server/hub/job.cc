@@ -37,23 +37,59 @@ Job::Job(std::string name, rendezvous::Archive archive, const HubOptions& option
       coordinator_(diagnosis::Options()),
       rendezvous_(archive, attempts, options.monotonic_clock()) {}
 
-absl::StatusOr<v1::WatchResponse> Job::Report(v1::WatchRequest report, bool opens_stream) {
-  if (absl::Status status = CheckReport(report); !status.ok()) return status;
+absl::Status Job::CheckRoom(const v1::WatchRequest& report) const {
+  const auto& hosts = coordinator_.hosts();
+  if (hosts.size() < kMostHosts || hosts.contains(job::AgentOf(report))) return absl::OkStatus();
+  return absl::ResourceExhaustedError(
+      absl::StrCat("a job may have ", kMostHosts, " hosts at most"));
+}
+
+void Job::Report(job::Report report, bool opens_stream, Reply reply) {
+  absl::Status status = CheckReport(*report);
+  const std::string agent = job::AgentOf(*report);
+  // A look from before a restart would pass for one that is yet to come.
+  if (opens_stream) report->clear_look();
+  Replies due;
+  {
+    const absl::MutexLock lock(&watch_mutex_);
+    status.Update(CheckRoom(*report));
+    const absl::Time monotonic = options_.monotonic_clock();
+    const absl::Time wall = options_.wall_clock();
+    if (status.ok() && coordinator_.Take(std::move(report), monotonic, wall)) {
+      if (opens_stream) coordinator_.outbox().Repeat(agent);
+      std::swap(reply, replies_[agent]);
+      if (coordinator_.is_large()) {
+        is_large_ = true;
+      } else {
+        coordinator_.Look(monotonic, wall);
+        due.swap(replies_);
+      }
+      SaveIncidents();
+    }
+  }
+  // What is left here was refused, or came by a stream that its agent has given up.
+  if (reply) reply(status.ok() ? absl::StatusOr<v1::WatchResponse>(absl::in_place) : status);
+  Answer(due);
+}
+
+// One at a time, so that the hosts that report again meanwhile need not wait.
+void Job::Answer(const Replies& replies) {
+  for (const auto& [agent, reply] : replies) {
+    v1::WatchResponse response;
+    {
+      const absl::MutexLock lock(&watch_mutex_);
+      // It has reported again, so by a new stream.
+      if (!replies_.contains(agent)) response = coordinator_.Answer(agent);
+    }
+    reply(std::move(response));
+  }
+}
+
+v1::JobView Job::View(absl::FunctionRef<v1::JobView(coordinator::Coordinator&)> draw) {
   const absl::MutexLock lock(&watch_mutex_);
-  const auto& hosts = coordinator_.state().hosts();
-  if (hosts.size() >= kMostHosts && !hosts.contains(job::AgentOf(report))) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("a job may have ", kMostHosts, " hosts at most"));
-  }
-  if (opens_stream) {
-    coordinator_.outbox().Repeat(job::AgentOf(report));
-    // A look from before a restart would pass for one that is yet to come.
-    report.clear_look();
-  }
-  v1::WatchResponse response =
-      coordinator_.Handle(report, options_.monotonic_clock(), options_.wall_clock());
-  SaveIncidents();
-  return response;
+  const int64_t look = coordinator_.last_look();
+  if (std::exchange(look_of_view_, look) != look) view_ = draw(coordinator_);
+  return view_;
 }
 
 void Job::WithCoordinator(absl::FunctionRef<void(coordinator::Coordinator&)> use) {
@@ -62,15 +98,22 @@ void Job::WithCoordinator(absl::FunctionRef<void(coordinator::Coordinator&)> use
 }
 
 void Job::SaveIncidents() {
-  for (v1::IncidentRecord& record : coordinator_.outbox().TakeChanges()) {
+  for (const int number : coordinator_.outbox().TakeChanges()) {
+    const v1::IncidentRecord& record = coordinator_.outbox().record(number);
     const absl::Status status =
         archive_.Transact([&](state::JobRecords& records) { records.SetIncident(record); });
     if (!status.ok() && options_.on_error) options_.on_error(status);
-    if (!options_.on_incident) continue;
+    if (options_.on_incident) unannounced_.insert(number);
+  }
+  if (!is_large_) AnnounceIncidents();
+}
+
+void Job::AnnounceIncidents() {
+  for (const int number : std::exchange(unannounced_, {})) {
     v1::IncidentUpdate update;
-    update.set_number(record.number());
-    update.mutable_incident()->Swap(record.mutable_incident());
-    options_.on_incident(*this, update);
+    update.set_number(number);
+    *update.mutable_incident() = coordinator_.outbox().incident(number);
+    options_.on_incident(*this, std::move(update));
   }
 }
 
@@ -89,9 +132,15 @@ void Job::Tick() {
     const absl::MutexLock lock(&rendezvous_mutex_);
     rendezvous_.Tick(options_.monotonic_clock());
   }
+  Replies due;
+  {
+    const absl::MutexLock lock(&watch_mutex_);
+    if (coordinator_.Tick(options_.monotonic_clock(), options_.wall_clock())) due.swap(replies_);
+    SaveIncidents();
+  }
+  Answer(due);
   const absl::MutexLock lock(&watch_mutex_);
-  coordinator_.Tick(options_.monotonic_clock(), options_.wall_clock());
-  SaveIncidents();
+  AnnounceIncidents();
 }
 
 }  // namespace hangdog::hub

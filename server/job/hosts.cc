@@ -1,5 +1,7 @@
 #include "server/job/hosts.h"
 
+#include <utility>
+
 namespace hangdog::job {
 namespace {
 
@@ -28,9 +30,12 @@ void AgeProcess(v1::Process& process, double seconds) {
 
 }  // namespace
 
-void Host::Age(double seconds) {
+void Host::AgeUntil(double time) {
+  const double seconds = time - std::exchange(aged_until, time);
+  if (seconds <= 0) return;
   silent_seconds += seconds;
-  for (v1::Process& process : *report.mutable_processes()) AgeProcess(process, seconds);
+  if (answered_seconds_ago) *answered_seconds_ago += seconds;
+  for (v1::Process& process : *report->mutable_processes()) AgeProcess(process, seconds);
 }
 
 }  // namespace hangdog::job

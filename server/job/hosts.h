@@ -2,13 +2,15 @@
 #ifndef HANGDOG_SERVER_JOB_HOSTS_H_
 #define HANGDOG_SERVER_JOB_HOSTS_H_
 
+#include <optional>
 #include <string>
 
 #include "hangdog/v1/coordinator.pb.h"
+#include "server/job/report.h"
 
 namespace hangdog::job {
 
-// An agent reports five times a second. After this long, its last report proves nothing.
+// An agent reports again within a second. After this long, its last report proves nothing.
 inline constexpr double kLostAfterSeconds = 5;
 
 // What tells a host's agent from all others. Two may share a machine.
@@ -18,13 +20,18 @@ inline const std::string& AgentOf(const v1::WatchRequest& report) {
 
 struct Host {
   // Its times of past events are counted back from the present.
-  v1::WatchRequest report;
+  Report report;
   double silent_seconds = 0;
+  // Since its report was answered, before which it cannot send the next. Absent until then.
+  std::optional<double> answered_seconds_ago;
+  // The job's own time, up to which it has aged.
+  double aged_until = 0;
 
   // It is expected to answer soon.
-  bool heard() const { return !report.last() && silent_seconds < kLostAfterSeconds; }
-  // Lets `seconds` go by with no report.
-  void Age(double seconds);
+  bool heard() const {
+    return !report->last() && answered_seconds_ago.value_or(0) < kLostAfterSeconds;
+  }
+  void AgeUntil(double time);
 };
 
 }  // namespace hangdog::job

@@ -1,9 +1,10 @@
 #include "server/job/job_state.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
+#include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "server/job/launches.h"
 
 namespace hangdog::job {
@@ -15,29 +16,37 @@ constexpr double kKeepTheLostSeconds = 3600;
 
 }  // namespace
 
-void JobState::Update(double seconds, const v1::WatchRequest* report) {
-  if (seconds > 0) {
-    for (auto& [agent, host] : hosts_) host.Age(seconds);
-    seating_.Age(seconds);
+void JobState::Pass(double seconds) {
+  time_ += seconds;
+  trainings_.reset();
+}
+
+const Host& JobState::Take(Report report) {
+  const auto [entry, is_new] = hosts_.try_emplace(AgentOf(*report));
+  Host& host = entry->second;
+  if (is_new || report->sequence() > host.report->sequence()) {
+    trainings_.reset();
+    host = {.report = std::move(report), .aged_until = time_};
   }
-  if (report != nullptr) {
-    const auto [entry, is_new] = hosts_.try_emplace(AgentOf(*report));
-    if (is_new || report->sequence() > entry->second.report.sequence()) {
-      entry->second = {.report = *report};
-      entry->second.report.clear_stacks();
-    }
+  return host;
+}
+
+void JobState::NoteAnswers() {
+  for (auto& [agent, host] : hosts_) {
+    host.AgeUntil(time_);
+    if (!host.answered_seconds_ago) host.answered_seconds_ago = 0;
   }
-  SortIntoTrainings();
 }
 
 std::vector<std::string> JobState::ForgetAbsentHosts() {
+  const std::vector<Training>& trainings = Trainings();
   std::set<std::string> absent;
   for (const auto& [agent, host] : hosts_) {
-    if (host.silent_seconds > kKeepTheAbsentSeconds) absent.insert(agent);
+    if (host.answered_seconds_ago > kKeepTheAbsentSeconds) absent.insert(agent);
   }
   if (absent.empty()) return {};
   const auto runs = [](const Member* member) { return member->heard && !member->gone(); };
-  for (const Training& training : trainings_) {
+  for (const Training& training : trainings) {
     const bool goes_on = std::ranges::any_of(training.Everyone(), runs);
     for (const Member& member : training.members) {
       const bool may_return =
@@ -46,25 +55,29 @@ std::vector<std::string> JobState::ForgetAbsentHosts() {
     }
   }
   for (const std::string& agent : absent) hosts_.erase(agent);
-  if (!absent.empty()) SortIntoTrainings();
+  if (!absent.empty()) trainings_.reset();
   return {absent.begin(), absent.end()};
 }
 
-void JobState::SortIntoTrainings() {
+const std::vector<Training>& JobState::Trainings() {
+  if (trainings_) return *trainings_;
+  for (auto& [agent, host] : hosts_) host.AgeUntil(time_);
   const std::vector<Member> processes = ListProcesses();
-  trainings_ = seating_.Seat(processes);
-  MergeStrays(trainings_);
-  for (Training& training : trainings_) AddLaunch(processes, training);
-  std::ranges::move(TrainingsOfTheRest(processes, trainings_), std::back_inserter(trainings_));
+  std::vector<Training> trainings = seating_.Seat(processes, time_);
+  MergeStrays(trainings);
+  AddLaunches(processes, trainings);
+  return trainings_.emplace(std::move(trainings));
 }
 
 std::vector<Member> JobState::ListProcesses() const {
   std::vector<Member> processes;
+  absl::flat_hash_map<int64_t, size_t> by_id;
+  absl::flat_hash_map<int32_t, size_t> by_pid;
   for (const auto& [agent, host] : hosts_) {
-    std::map<int64_t, size_t> by_id;
-    std::map<int32_t, size_t> by_pid;
+    by_id.clear();
+    by_pid.clear();
     // Parents come before their children.
-    for (const v1::Process& process : host.report.processes()) {
+    for (const v1::Process& process : host.report->processes()) {
       if (process.worker()) {
         const auto owner = by_id.find(process.owner_id());
         if (owner != by_id.end()) processes[owner->second].workers.push_back(&process);
@@ -73,7 +86,7 @@ std::vector<Member> JobState::ListProcesses() const {
       const auto launcher = by_pid.find(process.slot().launcher_pid());
       if (launcher != by_pid.end()) processes[launcher->second].children.push_back(&process);
       by_id[process.id()] = by_pid[process.pid()] = processes.size();
-      processes.push_back({.host = &host.report,
+      processes.push_back({.host = &*host.report,
                            .process = &process,
                            .silent_seconds = host.silent_seconds,
                            .heard = host.heard()});

@@ -17,13 +17,10 @@ std::string LaunchOf(const Member& member);
 // ranks that would fit together.
 void MergeStrays(std::vector<Training>& trainings);
 
-// Fills in the outsiders, the launchers and the size of the launch. `processes` are all the job's,
-// less the workers.
-void AddLaunch(const std::vector<Member>& processes, Training& training);
-
-// A training for each of torch's launches, and for each other process, that `trainings` leave out.
-std::vector<Training> TrainingsOfTheRest(const std::vector<Member>& processes,
-                                         const std::vector<Training>& trainings);
+// Fills in each training's outsiders, its launchers and the size of its launch. Then adds a
+// training for each of torch's launches, and for each other process, that is left out. `processes`
+// are all the job's, less the workers, host by host.
+void AddLaunches(const std::vector<Member>& processes, std::vector<Training>& trainings);
 
 }  // namespace hangdog::job
 

@@ -1,56 +1,16 @@
 #include "server/job/seating.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "absl/strings/str_cat.h"
 #include "proto/store.h"
-#include "server/job/launches.h"
+#include "server/job/room.h"
 #include "server/job/stores.h"
 
 namespace hangdog::job {
 namespace {
 
-struct Room {
-  std::vector<Member> members;
-  // Since one of them was first seen to have met all its peers.
-  double met_seconds_ago = 0;
-};
 using Rooms = std::map<int64_t, Room>;
-
-// A report may have been this long on its way.
-constexpr double kDelaySeconds = 2;
-
-bool WasThereFor(const Member& member, const Member& newcomer) {
-  const double gone_for =
-      std::max({member.membership->left_seconds_ago(), member.process->exit().seconds_ago(),
-                member.heard ? 0 : member.silent_seconds});
-  return gone_for <= newcomer.membership->began_seconds_ago();
-}
-
-// A failed attempt to join gives its place to the next.
-bool IsAbandoned(const Member& member) {
-  return member.membership->phase() == v1::PHASE_JOIN_FAILED && !member.current();
-}
-
-// Its host may be started again while the others still wait, and a new process take its rank.
-bool IsStranded(const Member& member) {
-  return !HasJoined(member) && (!member.alive() || !member.heard);
-}
-
-// `members` are sorted by rank.
-void DropTheReplaced(std::vector<Member>& members) {
-  if (std::ranges::none_of(members, IsStranded)) return;
-  const std::vector<Member> all = members;
-  std::erase_if(members, [&](const Member& member) {
-    const auto came_later = [&](const Member& other) {
-      return other.membership->began_seconds_ago() < member.membership->began_seconds_ago();
-    };
-    return IsStranded(member) &&
-           std::ranges::any_of(std::ranges::equal_range(all, member.rank, {}, &Member::rank),
-                               came_later);
-  });
-}
 
 // With NCCL, init_process_group can return before the others have come.
 bool HasMetAllPeers(const Member& member) {
@@ -61,48 +21,11 @@ bool HasMetAllPeers(const Member& member) {
          std::ranges::count(world.calls(), v1::CALL_STATE_DONE, &v1::Call::state) > 0;
 }
 
-enum class Fit : uint8_t { kNone, kDuplicate, kFree };
-
-Fit FitOf(const Member& newcomer, const Room& candidate) {
-  const std::vector<Member>& room = candidate.members;
-  const bool across_hosts = room.front().host != newcomer.host || SpanHosts(room);
-  // It belongs to a later run, though this one may lack a host that has left.
-  if (across_hosts &&
-      newcomer.membership->began_seconds_ago() + kDelaySeconds < candidate.met_seconds_ago) {
-    return Fit::kNone;
-  }
-  const auto is_sibling = [&](const Member& member) {
-    return member.process->has_slot() && LaunchOf(member) == LaunchOf(newcomer) &&
-           member.membership->number() == newcomer.membership->number();
-  };
-  const auto awaits = [&](const Member& member) {
-    return CompareStores(member, newcomer) != SameStore::kNo &&
-           (WasThereFor(member, newcomer) || is_sibling(member));
-  };
-  if (std::ranges::none_of(room, awaits)) return Fit::kNone;
-
-  const Member* holder = nullptr;
-  int joined = 0;
-  for (const Member& member : room) {
-    if (IsAbandoned(member) || (across_hosts && IsStranded(member))) continue;
-    if (member.process == newcomer.process) return Fit::kNone;
-    if (member.rank == newcomer.rank) holder = &member;
-    if (HasJoined(member)) ++joined;
-  }
-  const bool complete = joined >= room.front().membership->world_size();
-  if (complete && std::ranges::none_of(room, is_sibling)) return Fit::kNone;
-  if (holder == nullptr) return Fit::kFree;
-  const bool clash =
-      WasThereFor(*holder, newcomer) && !newcomer.membership->store().empty() &&
-      (holder->host == newcomer.host || CompareStores(*holder, newcomer) == SameStore::kYes);
-  return clash ? Fit::kDuplicate : Fit::kNone;
-}
-
 // 0 if it fits none.
-int64_t ChooseRoom(const Member& newcomer, const Rooms& rooms) {
+int64_t ChooseRoom(const Member& newcomer, Rooms& rooms) {
   int64_t chosen = 0;
-  for (const auto& [number, room] : rooms) {
-    const Fit fit = FitOf(newcomer, room);
+  for (auto& [number, room] : rooms) {
+    const Fit fit = room.FitOf(newcomer);
     if (fit == Fit::kFree) return number;
     if (fit == Fit::kDuplicate) chosen = number;
   }
@@ -131,47 +54,45 @@ void MarkAmbiguous(std::vector<Training>& trainings) {
 
 }  // namespace
 
-void Seating::Age(double seconds) {
-  for (auto& [number, since] : met_seconds_ago_) since += seconds;
-}
-
-std::vector<Training> Seating::Seat(const std::vector<Member>& processes) {
+std::vector<Training> Seating::Seat(const std::vector<Member>& processes, double time) {
   Rooms rooms;
+  Seats seats;
+  const auto ticket_of = [](const Member& member) {
+    return Ticket(member.process->id(), member.membership->number());
+  };
+  const auto seat = [&](Member member, int64_t number) {
+    seats[AgentOf(*member.host)][ticket_of(member)] = number;
+    const auto met = met_.find(number);
+    rooms.try_emplace(number, met == met_.end() ? 0 : time - met->second)
+        .first->second.Add(std::move(member));
+  };
   std::vector<Member> newcomers;
-  std::map<Ticket, int64_t> seats;
-  for (Member member : processes) {
-    for (const v1::Membership& membership : member.process->memberships()) {
+  for (const Member& process : processes) {
+    for (const v1::Membership& membership : process.process->memberships()) {
+      Member member = process;
       member.membership = &membership;
       member.rank = membership.rank();
-      if (auto seat = seats_.extract({member.key(), membership.number()})) {
-        rooms[seat.mapped()].members.push_back(member);
-        seats.insert(std::move(seat));
+      if (const auto old = seats_[AgentOf(*member.host)].extract(ticket_of(member))) {
+        seat(std::move(member), old.mapped());
       } else {
-        newcomers.push_back(member);
+        newcomers.push_back(std::move(member));
       }
     }
   }
-  std::erase_if(met_seconds_ago_, [&](const auto& met) { return !rooms.contains(met.first); });
-  for (const auto& [number, since] : met_seconds_ago_) rooms[number].met_seconds_ago = since;
-
+  std::erase_if(met_, [&](const auto& met) { return !rooms.contains(met.first); });
   std::ranges::stable_sort(newcomers, std::greater(),
                            [](const Member& m) { return m.membership->began_seconds_ago(); });
-  for (const Member& newcomer : newcomers) {
-    int64_t number = ChooseRoom(newcomer, rooms);
-    if (number == 0) number = ++last_training_;
-    rooms[number].members.push_back(newcomer);
-    seats[{newcomer.key(), newcomer.membership->number()}] = number;
+  for (Member& newcomer : newcomers) {
+    const int64_t number = ChooseRoom(newcomer, rooms);
+    seat(std::move(newcomer), number == 0 ? ++last_training_ : number);
   }
   seats_ = std::move(seats);
 
   std::vector<Training> trainings;
   for (auto& [number, room] : rooms) {
-    std::vector<Member>& members = room.members;
-    std::erase_if(members, IsAbandoned);
+    std::vector<Member> members = std::move(room).TakeMembers();
     if (members.empty()) continue;
-    if (std::ranges::any_of(members, HasMetAllPeers)) met_seconds_ago_.try_emplace(number, 0);
-    std::ranges::stable_sort(members, {}, &Member::rank);
-    if (SpanHosts(members)) DropTheReplaced(members);
+    if (std::ranges::any_of(members, HasMetAllPeers)) met_.try_emplace(number, time);
     trainings.push_back({.id = absl::StrCat("training ", number),
                          .world_size = CommonWorldSize(members),
                          .members = std::move(members)});

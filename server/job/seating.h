@@ -5,27 +5,30 @@
 
 #include <cstdint>
 #include <map>
+#include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "server/job/training.h"
 
 namespace hangdog::job {
 
 class Seating {
  public:
-  // Lets `seconds` go by.
-  void Age(double seconds);
-  // `processes` are all the job's, less the workers. Gives trainings of members only, oldest first.
-  std::vector<Training> Seat(const std::vector<Member>& processes);
+  // `processes` are all the job's, less the workers, and `time` is its own, in seconds. Gives
+  // trainings of members only, oldest first.
+  std::vector<Training> Seat(const std::vector<Member>& processes, double time);
 
  private:
-  // A process, and the number of one of its memberships.
-  using Ticket = std::pair<ProcessKey, int>;
+  // A process's id, and the number of one of its memberships.
+  using Ticket = std::pair<int64_t, int>;
+  // The trainings' numbers, by agent.
+  using Seats = absl::flat_hash_map<std::string, absl::flat_hash_map<Ticket, int64_t>>;
 
-  std::map<Ticket, int64_t> seats_;
-  // By the training's number.
-  std::map<int64_t, double> met_seconds_ago_;
+  Seats seats_;
+  // By the training's number: when a member was first seen to have met all its peers.
+  std::map<int64_t, double> met_;
   int64_t last_training_ = 0;
 };
 

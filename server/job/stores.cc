@@ -15,10 +15,6 @@ bool AreRelated(const Member& a, const Member& b) {
          std::ranges::count(b.children, a.process) > 0;
 }
 
-bool IsWholeOnItsHost(const Member& member) {
-  return member.process->slot().size() >= member.membership->world_size();
-}
-
 SameStore CompareAcrossAgents(const Member& a, const Member& b) {
   const std::string& mine = a.membership->store();
   const std::string& theirs = b.membership->store();
@@ -37,6 +33,10 @@ SameStore CompareAcrossAgents(const Member& a, const Member& b) {
 }
 
 }  // namespace
+
+bool IsWholeOnItsHost(const Member& member) {
+  return member.process->slot().size() >= member.membership->world_size();
+}
 
 SameStore CompareStores(const Member& a, const Member& b) {
   const std::string& mine = a.membership->store();

@@ -14,6 +14,9 @@ enum class SameStore : uint8_t { kNo, kPerhaps, kYes };
 
 SameStore CompareStores(const Member& a, const Member& b);
 
+// Its launch has all the ranks that it wants to meet.
+bool IsWholeOnItsHost(const Member& member);
+
 }  // namespace hangdog::job
 
 #endif  // HANGDOG_SERVER_JOB_STORES_H_

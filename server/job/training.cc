@@ -1,7 +1,6 @@
 #include "server/job/training.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 
 #include "proto/process.h"
@@ -15,6 +14,11 @@ bool Member::current() const {
 bool Member::gone() const { return over() || !current() || membership->phase() == v1::PHASE_LEFT; }
 
 const Member* Training::Find(int rank) const {
+  // Unless some are missing or doubled, each is at the place of its rank.
+  if (rank > 0 && rank < std::ssize(members) && members[rank].rank == rank &&
+      members[rank - 1].rank != rank) {
+    return &members[rank];
+  }
   const auto found = std::ranges::lower_bound(members, rank, {}, &Member::rank);
   return found != members.end() && found->rank == rank ? &*found : nullptr;
 }
@@ -29,6 +33,7 @@ std::vector<int> Training::MissingRanks() const {
 
 std::vector<const Member*> Training::Everyone() const {
   std::vector<const Member*> everyone;
+  everyone.reserve(members.size() + outsiders.size());
   for (const Member& member : members) {
     if (member.current()) everyone.push_back(&member);
   }
@@ -55,13 +60,6 @@ const v1::Group* FindGroup(const Member& member, const v1::Group& like) {
     return group.name() == like.name() && std::ranges::equal(group.ranks(), like.ranks());
   });
   return found == groups.end() ? nullptr : &*found;
-}
-
-std::vector<int> RanksOf(const Training& training, const v1::Group& group) {
-  if (!group.ranks().empty()) return {group.ranks().begin(), group.ranks().end()};
-  std::vector<int> world(training.world_size);
-  std::iota(world.begin(), world.end(), 0);
-  return world;
 }
 
 }  // namespace hangdog::job

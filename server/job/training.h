@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "hangdog/v1/coordinator.pb.h"
@@ -20,6 +21,11 @@ struct ProcessKey {
   int64_t id = 0;
 
   std::strong_ordering operator<=>(const ProcessKey&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const ProcessKey& key) {
+    return Hash::combine(std::move(hash), key.host, key.id);
+  }
 };
 
 // A process in its part in one training.
@@ -86,9 +92,6 @@ int LastMembershipNumber(const v1::Process& process);
 
 // The latest of the member's groups that is `like`, which may be another member's; null if none.
 const v1::Group* FindGroup(const Member& member, const v1::Group& like);
-
-// Global ranks.
-std::vector<int> RanksOf(const Training& training, const v1::Group& group);
 
 }  // namespace hangdog::job
 

@@ -1,3 +1,5 @@
+#include <atomic>
+#include <memory>
 #include <utility>
 
 #include "hangdog/v1/coordinator.grpc.pb.h"
@@ -12,15 +14,65 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
  public:
   WatchStream(hub::Hub& hub, const grpc::Status& admission) : hub_(hub) {
     if (admission.ok()) {
-      StartRead(&report_);
+      StartRead(&*report_);
     } else {
       Finish(admission);
     }
   }
 
   void OnReadDone(bool ok) override {
-    absl::StatusOr<v1::WatchResponse> response = ok ? Answer() : v1::WatchResponse();
-    if (!ok || !response.ok()) {
+    const bool opens_stream = job_ == nullptr;
+    const absl::Status status = ok ? FindJob() : absl::OkStatus();
+    Stage busy = Stage::kBusy;
+    if (!ok || !status.ok() || !stage_->compare_exchange_strong(busy, Stage::kAwaitsAnswer)) {
+      Finish(ToGrpc(status));
+      return;
+    }
+    job_->Report(std::exchange(report_, {}), opens_stream,
+                 [this, stage = stage_](absl::StatusOr<v1::WatchResponse> response) {
+                   // Otherwise the stream is finished, and may be gone.
+                   Stage awaiting = Stage::kAwaitsAnswer;
+                   if (stage->compare_exchange_strong(awaiting, Stage::kBusy)) {
+                     Send(std::move(response));
+                   }
+                 });
+  }
+
+  void OnWriteDone(bool ok) override {
+    response_ = {};
+    if (ok) {
+      StartRead(&*report_);
+    } else {
+      Finish(grpc::Status::OK);
+    }
+  }
+
+  // No read or write is there to fail while an answer is awaited, and at shutdown none would come.
+  void OnCancel() override {
+    if (stage_->exchange(Stage::kCancelled) == Stage::kAwaitsAnswer)
+      Finish(grpc::Status::CANCELLED);
+  }
+
+  void OnDone() override { delete this; }
+
+ private:
+  enum class Stage : uint8_t { kBusy, kAwaitsAnswer, kCancelled };
+
+  absl::Status FindJob() {
+    const std::string name = report_->job().empty() ? hub::kDefaultJob : report_->job();
+    if (job_ != nullptr) {
+      if (name == job_->name() && report_->agent() == agent_) return absl::OkStatus();
+      return absl::InvalidArgumentError("a stream is for one agent of one job");
+    }
+    absl::StatusOr<std::shared_ptr<hub::Job>> job = hub_.Open(name);
+    if (!job.ok()) return job.status();
+    job_ = *std::move(job);
+    agent_ = report_->agent();
+    return absl::OkStatus();
+  }
+
+  void Send(absl::StatusOr<v1::WatchResponse> response) {
+    if (!response.ok()) {
       Finish(ToGrpc(response.status()));
       return;
     }
@@ -28,35 +80,12 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
     StartWrite(&response_);
   }
 
-  void OnWriteDone(bool ok) override {
-    if (ok) {
-      StartRead(&report_);
-    } else {
-      Finish(grpc::Status::OK);
-    }
-  }
-
-  void OnDone() override { delete this; }
-
- private:
-  absl::StatusOr<v1::WatchResponse> Answer() {
-    const std::string name = report_.job().empty() ? hub::kDefaultJob : report_.job();
-    const bool opens_stream = job_ == nullptr;
-    if (opens_stream) {
-      absl::StatusOr<std::shared_ptr<hub::Job>> job = hub_.Open(name);
-      if (!job.ok()) return job.status();
-      job_ = *std::move(job);
-      agent_ = report_.agent();
-    } else if (name != job_->name() || report_.agent() != agent_) {
-      return absl::InvalidArgumentError("a stream is for one agent of one job");
-    }
-    return job_->Report(std::exchange(report_, {}), opens_stream);
-  }
-
+  const std::shared_ptr<std::atomic<Stage>> stage_ =
+      std::make_shared<std::atomic<Stage>>(Stage::kBusy);
   hub::Hub& hub_;
   std::shared_ptr<hub::Job> job_;
   std::string agent_;
-  v1::WatchRequest report_;
+  job::Report report_;
   v1::WatchResponse response_;
 };
 

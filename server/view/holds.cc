@@ -1,111 +1,67 @@
 #include "server/view/holds.h"
 
 #include <algorithm>
-#include <optional>
-#include <ranges>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/diagnosis/streams.h"
 #include "server/diagnosis/waits.h"
 
 namespace hangdog::view {
 namespace {
 
-using job::Member;
+using diagnosis::Waiter;
 
-// The same for waits that the same ranks would end.
-std::string WaitKey(const Member& member, const v1::Wait& wait) {
-  const v1::Call& call = wait.call();
-  const v1::Group* group = GroupNamed(member, wait.group());
-  const bool own = diagnosis::IsMessage(call) || wait.kind() == v1::WAIT_KIND_DESTROY ||
-                   (wait.has_request() && wait.request().number() == 0);
-  return absl::StrCat(own ? member.rank : kNoRank, " ", wait.kind(), " ", wait.request().number(),
-                      " ", call.number(), " ", call.operation(), " ",
-                      call.has_peer() ? call.peer() : kNoRank, " ", call.tag(), " ", call.state(),
-                      wait.started() ? " started " : " ", group == nullptr ? "" : GroupKey(*group));
+// The one that says most about their member; null if none has settled.
+const Waiter* Telling(std::span<const Waiter> waiters) {
+  if (waiters.empty()) return nullptr;
+  if (waiters.front().on_stream) return &waiters.front();
+  // A thread may listen for good while the others make calls.
+  const auto is_recv = [](const Waiter& waiter) {
+    return waiter.wait->call().operation() == v1::OPERATION_RECV;
+  };
+  const Waiter& waiter = *std::ranges::max_element(
+      waiters, {}, [&](const Waiter& one) { return std::pair(!is_recv(one), one.seconds()); });
+  const bool listens =
+      is_recv(waiter) && waiter.member->activity().idle_seconds() < diagnosis::kQuietSeconds;
+  return waiter.seconds() < diagnosis::kSettledSeconds || listens ? nullptr : &waiter;
 }
 
-class Finder {
- public:
-  explicit Finder(const job::Training& training) : training_(training) {}
-
-  Holds Find() && {
-    for (const Member& member : training_.members) {
-      if (member.gone() || member.frozen() || member.lost()) continue;
-      const std::optional<SettledWait> wait =
-          member.membership->waits().empty() ? OfStreams(member) : OfThreads(member);
-      if (wait) holds_.waits[&member] = *wait;
-    }
-    return std::move(holds_);
+Hold ToHold(const diagnosis::Hold& hold, const job::Training& training) {
+  std::vector<int> awaited = hold.needs();
+  for (const int rank : hold.unseen()) {
+    if (training.Find(rank) == nullptr) awaited.push_back(rank);
   }
-
- private:
-  struct HeldStream {
-    int position = 0;
-    size_t hold = 0;
-  };
-
-  size_t Add(diagnosis::Waiter waiter) {
-    for (const int rank : waiter.unseen) {
-      if (training_.Find(rank) == nullptr) waiter.needs.push_back(rank);
-    }
-    const bool only_some = waiter.needs_only_some && waiter.needs.size() > 1;
-    holds_.all.push_back({std::move(waiter.needs), only_some});
-    return holds_.all.size() - 1;
-  }
-
-  std::optional<SettledWait> OfThreads(const Member& member) {
-    // A thread may listen for good while the others make calls.
-    const auto telling = [](const v1::Wait& wait) {
-      return std::pair(wait.call().operation() != v1::OPERATION_RECV, wait.seconds());
-    };
-    const v1::Wait& wait = *std::ranges::max_element(member.membership->waits(), {}, telling);
-    const bool listens = wait.call().operation() == v1::OPERATION_RECV &&
-                         member.activity().idle_seconds() < diagnosis::kQuietSeconds;
-    if (wait.seconds() < diagnosis::kSettledSeconds || listens) return std::nullopt;
-    const auto [known, is_new] = by_wait_.try_emplace(WaitKey(member, wait));
-    if (is_new) known->second = Add(diagnosis::Analyze(training_, member, wait));
-    return SettledWait{&wait, known->second};
-  }
-
-  std::optional<SettledWait> OfStreams(const Member& member) {
-    const auto& waits = member.membership->stream_waits();
-    if (waits.empty() || waits[0].seconds() < diagnosis::kSettledSeconds) return std::nullopt;
-    std::string key;
-    for (const v1::Wait& wait : waits) absl::StrAppend(&key, WaitKey(member, wait), "\n");
-    const auto [known, is_new] = by_streams_.try_emplace(key);
-    if (is_new) {
-      std::vector<diagnosis::Waiter> waiters = diagnosis::StreamWaiters(training_, member);
-      if (!waiters.empty()) {
-        const auto found = std::ranges::find(waits, waiters[0].wait->id(), &v1::Wait::id);
-        known->second = {static_cast<int>(found - waits.begin()), Add(std::move(waiters[0]))};
-      }
-    }
-    if (!known->second) return std::nullopt;
-    return SettledWait{&waits[known->second->position], known->second->hold};
-  }
-
-  const job::Training& training_;
-  Holds holds_;
-  std::map<std::string, size_t> by_wait_;
-  std::map<std::string, std::optional<HeldStream>> by_streams_;
-};
+  const bool only_some = hold.needs_only_some() && awaited.size() > 1;
+  return {std::move(awaited), only_some};
+}
 
 }  // namespace
 
-Holds FindHolds(const job::Training& training) { return Finder(training).Find(); }
+Holds FindHolds(const job::Training& training) {
+  const diagnosis::WaitGraph graph(training);
+  diagnosis::Memo<diagnosis::Hold, size_t> places;
+  Holds holds;
+  for (std::span<const Waiter> rest = graph.waiters(); !rest.empty();) {
+    const job::Member* member = rest.front().member;
+    const auto others =
+        std::ranges::find_if(rest, [&](const Waiter& waiter) { return waiter.member != member; });
+    const Waiter* waiter = Telling({rest.begin(), others});
+    rest = {others, rest.end()};
+    if (waiter == nullptr) continue;
+    const size_t place = places.Of(*waiter->hold, [&] {
+      holds.all.push_back(ToHold(*waiter->hold, training));
+      return holds.all.size() - 1;
+    });
+    holds.waits[member] = {waiter->wait, place};
+  }
+  return holds;
+}
 
 std::string GroupKey(const v1::Group& group) {
   const auto& ranks = group.ranks();
   if (ranks.empty()) return group.name();
   return absl::StrCat(group.name(), " ", ranks.size(), " ", ranks[0], " ", *ranks.rbegin());
-}
-
-const v1::Group* GroupNamed(const Member& member, const std::string& name) {
-  const auto groups = std::views::reverse(member.membership->groups());
-  const auto found = std::ranges::find(groups, name, &v1::Group::name);
-  return found == groups.end() ? nullptr : &*found;
 }
 
 }  // namespace hangdog::view

@@ -1,5 +1,4 @@
-// What holds each rank up. The ranks that wait in one collective share one Hold, so that the work
-// does not grow with the square of their number, as that of diagnosis::WaitGraph does.
+// What holds each rank up, as a picture shows it. The ranks in one collective share one Hold.
 #ifndef HANGDOG_SERVER_VIEW_HOLDS_H_
 #define HANGDOG_SERVER_VIEW_HOLDS_H_
 
@@ -36,9 +35,6 @@ Holds FindHolds(const job::Training& training);
 
 // The same on all members of a group, and cheap however many there are.
 std::string GroupKey(const v1::Group& group);
-
-// The member's latest group of that name; null if it has none.
-const v1::Group* GroupNamed(const job::Member& member, const std::string& name);
 
 }  // namespace hangdog::view
 

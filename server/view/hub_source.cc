@@ -22,12 +22,12 @@ constexpr int kPollsForStacks = 230;
 
 // Valid while the job's lock is held.
 JobFacts FactsOf(const hub::Job& job, Coordinator& coordinator) {
-  JobFacts facts{.name = job.name(), .trainings = &coordinator.state().trainings()};
+  JobFacts facts{.name = job.name(), .trainings = &coordinator.Trainings()};
   for (const int number : coordinator.outbox().IncidentNumbers()) {
     facts.incidents[number] = &coordinator.outbox().incident(number);
   }
-  facts.watched = std::ranges::any_of(coordinator.state().hosts(),
-                                      [](const auto& host) { return !host.second.report.last(); });
+  facts.watched = std::ranges::any_of(coordinator.hosts(),
+                                      [](const auto& host) { return !host.second.report->last(); });
   return facts;
 }
 
@@ -61,9 +61,7 @@ absl::StatusOr<v1::ListJobsResponse> HubSource::ListJobs() {
 absl::StatusOr<v1::JobView> HubSource::GetJob(const std::string& job) {
   const auto found = Find(hub_, job);
   if (!found.ok()) return found.status();
-  v1::JobView view;
-  (*found)->WithCoordinator([&](Coordinator& of_job) { view = ViewOf(FactsOf(**found, of_job)); });
-  return view;
+  return (*found)->View([&](Coordinator& of_job) { return ViewOf(FactsOf(**found, of_job)); });
 }
 
 absl::StatusOr<v1::Incident> HubSource::GetIncident(const std::string& job, int number) {

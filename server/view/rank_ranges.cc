@@ -1,18 +1,17 @@
 #include "server/view/rank_ranges.h"
 
-#include <algorithm>
 #include <cstdint>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "proto/sort_unique.h"
 
 namespace hangdog::view {
 
 std::string ToRanges(std::vector<int> ranks) {
   constexpr size_t kShortestStride = 4;
-  std::ranges::sort(ranks);
-  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  SortUnique(ranks);
   std::string text;
   for (size_t first = 0; first < ranks.size();) {
     const int step = first + 1 < ranks.size() ? ranks[first + 1] - ranks[first] : 1;

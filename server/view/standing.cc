@@ -114,7 +114,7 @@ class Reader {
     standing.wait = settled;
     PreferPlace(wait.site(), standing);
     if (wait.kind() == v1::WAIT_KIND_CALL) {
-      SetCall(GroupNamed(member, wait.group()), wait.call(), standing);
+      SetCall(diagnosis::GroupNamed(member, wait.group()), wait.call(), standing);
       return;
     }
     standing.call = diagnosis::WaitText(wait);

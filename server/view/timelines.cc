@@ -37,7 +37,7 @@ std::map<std::string, int64_t> FirstAbsences(const Holds& holds) {
   std::map<std::string, int64_t> absences;
   for (const auto& [member, settled] : holds.waits) {
     const v1::Wait& wait = *settled.wait;
-    const v1::Group* group = GroupNamed(*member, wait.group());
+    const v1::Group* group = diagnosis::GroupNamed(*member, wait.group());
     if (group == nullptr || !wait.has_call() || diagnosis::IsMessage(wait.call()) ||
         holds.all[settled.hold].awaited.empty()) {
       continue;

@@ -2,10 +2,10 @@
 // folding can make one where there is none.
 #include <algorithm>
 #include <map>
-#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "server/diagnosis/graph.h"
 #include "server/diagnosis/wording.h"
 #include "server/view/parts.h"
 
@@ -14,50 +14,7 @@ namespace {
 
 constexpr size_t kMostEdges = 64;
 
-using Graph = std::vector<std::vector<size_t>>;
-
-// Each node comes after all that it leads to, cycles apart.
-std::vector<size_t> FinishingOrder(const Graph& graph) {
-  std::vector<size_t> order;
-  std::vector<bool> seen(graph.size());
-  std::vector<size_t> followed(graph.size());
-  for (size_t root = 0; root < graph.size(); ++root) {
-    if (seen[root]) continue;
-    seen[root] = true;
-    for (std::vector<size_t> path = {root}; !path.empty();) {
-      const size_t node = path.back();
-      if (followed[node] == graph[node].size()) {
-        order.push_back(node);
-        path.pop_back();
-      } else if (const size_t next = graph[node][followed[node]++]; !seen[next]) {
-        seen[next] = true;
-        path.push_back(next);
-      }
-    }
-  }
-  return order;
-}
-
-// Kosaraju's algorithm: two nodes get the same number if each leads to the other.
-std::vector<size_t> Components(const Graph& graph) {
-  Graph reversed(graph.size());
-  for (size_t node = 0; node < graph.size(); ++node) {
-    for (const size_t next : graph[node]) reversed[next].push_back(node);
-  }
-  const size_t none = graph.size();
-  std::vector<size_t> components(graph.size(), none);
-  const std::vector<size_t> order = FinishingOrder(graph);
-  for (const size_t root : std::views::reverse(order)) {
-    for (std::vector<size_t> open = {root}; !open.empty();) {
-      const size_t node = open.back();
-      open.pop_back();
-      if (components[node] != none) continue;
-      components[node] = root;
-      open.insert(open.end(), reversed[node].begin(), reversed[node].end());
-    }
-  }
-  return components;
-}
+using diagnosis::Graph;
 
 std::string CallLabel(const v1::Wait& wait) {
   const std::string name = diagnosis::WaitText(wait);
@@ -91,7 +48,7 @@ void AddWaitEdges(const std::vector<Standing>& standings, const std::vector<int>
     const auto& wait = standings[i].wait;
     if (wait && !holds.all[wait->hold].needs_only_some) graph[i] = {standings.size() + wait->hold};
   }
-  const std::vector<size_t> components = Components(graph);
+  const std::vector<size_t> components = diagnosis::Components(graph);
 
   // For each hold, the sets that it awaits, and whether it is in a cycle with one of their ranks.
   std::vector<std::map<int, bool>> awaited_sets(awaited.size());

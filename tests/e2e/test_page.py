@@ -170,8 +170,8 @@ def test_signing_in_and_a_deadlock_by_keyboard_alone(serve, train, browser, tmp_
 
 
 def test_one_culprit_is_found_among_16384_ranks(browser, tmp_path):
-    simulator = HANGDOG.parents[3] / "tests/server/view/simulated_job"
-    saved = subprocess.check_output([simulator, "stuck", "16384", "--incident"])
+    simulator = HANGDOG.parents[3] / "tests/big_job/simulated_incident"
+    saved = subprocess.check_output([simulator, "stuck", "16384"])
     (tmp_path / "incident.json").write_bytes(saved)
     file = tmp_path / "report.html"
     subprocess.run(

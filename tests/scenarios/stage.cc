@@ -46,7 +46,8 @@ class Stage {
       std::vector<int64_t> ended;
       for (int host = 0; host < production_.hosts; ++host) Look(host, ended);
       coordinator_->Tick(Now(), Now());
-      for (const v1::IncidentRecord& record : coordinator_->outbox().TakeChanges()) {
+      for (const int number : coordinator_->outbox().TakeChanges()) {
+        const v1::IncidentRecord& record = coordinator_->outbox().record(number);
         Say(Describe(record, std::exchange(saved_[record.number()], record).incident()));
       }
       if (std::ranges::all_of(agents_, &Agent::done)) return Conclude(Time() + "over\n");

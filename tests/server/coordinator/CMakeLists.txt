@@ -1,1 +1,2 @@
-hangdog_test(coordinator SOURCES hosts_test.cc memory_watch_test.cc DEPS coordinator)
+hangdog_test(coordinator SOURCES hosts_test.cc large_job_test.cc memory_watch_test.cc
+             DEPS big_job coordinator)

@@ -68,9 +68,9 @@ class HostsTest : public testing::Test {
     agent.silent = report.last();
   }
 
-  std::vector<size_t> TrainingSizes() const {
+  std::vector<size_t> TrainingSizes() {
     std::vector<size_t> sizes;
-    for (const auto& training : coordinator.state().trainings()) {
+    for (const auto& training : coordinator.Trainings()) {
       sizes.push_back(training.members.size());
     }
     return sizes;
@@ -144,7 +144,19 @@ TEST_F(HostsTest, OneObserveOnlyHoldsForAllEvenWhenItsHostFallsSilent) {
   Pass(60);
   EXPECT_THAT(a.told, ElementsAre(kind::kMismatch));
   EXPECT_FALSE(a.ended);
-  EXPECT_EQ(coordinator.options().stall_after, 60);
+}
+
+TEST_F(HostsTest, TheLongestStallAfterHoldsEvenWhenItsHostFallsSilent) {
+  Agent& a = Set("a", 0, kJoined);
+  Agent& b = Set("b", 1, kJoined);
+  a.report.mutable_options()->set_stall_after_seconds(2);
+  b.report.mutable_options()->set_stall_after_seconds(60);
+  Pass(2);
+  b.silent = true;
+  Pass(55);
+  EXPECT_THAT(a.told, IsEmpty());
+  Pass(10);
+  EXPECT_THAT(a.told, ElementsAre(kind::kHostLost));
 }
 
 TEST_F(HostsTest, TheLossOfAnEarlierRunIsNotToldToTheNext) {

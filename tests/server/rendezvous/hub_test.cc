@@ -26,7 +26,9 @@ class HubTest : public HubFixture {
     const std::shared_ptr<Job> job = *hub->Open("job");
     for (int look = 0; look < 10; ++look, Pass(absl::Milliseconds(500))) {
       report.set_sequence(++sequence);
-      const v1::WatchResponse response = *job->Report(report, look == 0);
+      v1::WatchResponse response;
+      job->Report(job::Report(report), look == 0,
+                  [&](auto answer) { response = *std::move(answer); });
       report.set_look(response.look());
       for (const auto& request : response.stack_requests()) {
         report.add_stacks()->set_request_id(request.id());
@@ -39,7 +41,7 @@ class HubTest : public HubFixture {
   size_t CountTrainings() {
     size_t count = 0;
     (*hub->Find("job"))->WithCoordinator([&](coordinator::Coordinator& coordinator) {
-      count = coordinator.state().trainings().size();
+      count = coordinator.Trainings().size();
     });
     return count;
   }
@@ -54,7 +56,9 @@ class HubTest : public HubFixture {
                        "memberships { number: 1 world_size: 2 phase: PHASE_JOINING rank: ", rank,
                        " store: '", store, "' } }"),
           &report);
-      EXPECT_TRUE((*hub->Open("job"))->Report(report, true).ok());
+      (*hub->Open("job"))->Report(job::Report(report), true, [](const auto& answer) {
+        EXPECT_TRUE(answer.ok());
+      });
     }
     return CountTrainings();
   }

@@ -10,7 +10,7 @@
 #include "server/report/json.h"
 #include "server/view/job_view.h"
 #include "server/view/rank_ranges.h"
-#include "tests/server/view/big_job.h"
+#include "tests/big_job/big_job.h"
 
 namespace hangdog::view {
 namespace {

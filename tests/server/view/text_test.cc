@@ -8,7 +8,7 @@
 #include "server/view/metrics.h"
 #include "server/view/notification.h"
 #include "server/view/status_text.h"
-#include "tests/server/view/big_job.h"
+#include "tests/big_job/big_job.h"
 
 namespace hangdog::view {
 namespace {

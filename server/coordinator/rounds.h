@@ -1,0 +1,39 @@
+// When to look at a large job. A look reads the whole job, so it is made once for each round of
+// reports. The hosts get their answers only then, and none reports before it has its answer, so
+// they can never get ahead of the coordinator.
+#ifndef HANGDOG_SERVER_COORDINATOR_ROUNDS_H_
+#define HANGDOG_SERVER_COORDINATOR_ROUNDS_H_
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/time.h"
+
+namespace hangdog::coordinator {
+
+// Up to this size, a job is looked at after each report, and every host is told everything.
+inline constexpr size_t kMostHostsOfSmallJob = 16;
+
+class Rounds {
+ public:
+  // An agent that has sent its `last` report is not waited for again.
+  void NoteReport(const std::string& agent, bool last);
+  void NoteLook(absl::Time now);
+  // To be asked about ten times a second. With a verdict on its way, the job is `urgent`.
+  bool IsLookDue(absl::Time now, size_t hosts, bool urgent);
+
+ private:
+  absl::Time looked_ = absl::InfinitePast();
+  bool has_news_ = false;
+  absl::flat_hash_set<std::string> reported_;
+  // Those that the last look answered, and that have not reported since.
+  absl::flat_hash_set<std::string> due_back_;
+  // Since when none of them has come back.
+  std::optional<absl::Time> quiet_since_;
+};
+
+}  // namespace hangdog::coordinator
+
+#endif  // HANGDOG_SERVER_COORDINATOR_ROUNDS_H_

@@ -1,0 +1,56 @@
+#include "server/coordinator/wait_finder.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+#include "server/diagnosis/failures.h"
+
+namespace hangdog::coordinator {
+
+using diagnosis::WaitKey;
+using job::Member;
+
+WaitFinder::WaitFinder(const job::Training& training) : training_(training) {
+  for (const auto* members : {&training.members, &training.outsiders}) {
+    for (const Member& member : *members) members_.try_emplace(member.key(), &member);
+  }
+}
+
+const Member* WaitFinder::MemberOf(const WaitKey& key) const {
+  const auto found = members_.find(key.process);
+  return found == members_.end() ? nullptr : found->second;
+}
+
+const v1::Wait* WaitFinder::Find(const WaitKey& key) {
+  const Member* member = MemberOf(key);
+  if (member == nullptr) return nullptr;
+  const auto find_in = [&](const auto& waits) -> const v1::Wait* {
+    const auto found = std::ranges::find(waits, key.id, &v1::Wait::id);
+    return found == waits.end() ? nullptr : &*found;
+  };
+  if (const v1::Wait* wait = find_in(member->membership->waits())) return wait;
+  const v1::Wait* of_stream = find_in(member->membership->stream_waits());
+  if (of_stream == nullptr) return nullptr;
+  if (!streams_) streams_.emplace(training_, graph_.emplace(training_));
+  const bool holds_up =
+      std::ranges::count(streams_->WaitersOf(*member), of_stream, &diagnosis::Waiter::wait) > 0;
+  return holds_up ? of_stream : nullptr;
+}
+
+bool WaitFinder::HasNotCleared(const WaitKey& key) {
+  const Member* member = MemberOf(key);
+  if (member == nullptr) return false;
+  const v1::Process& process = *member->process;
+  const v1::Wait& broken = member->membership->broken_wait();
+  return Find(key) != nullptr || diagnosis::WasDismissed(process) ||
+         (key.id == 0 ? member->alive() && process.has_ending() : broken.id() == key.id);
+}
+
+bool ShareAWait(const std::vector<WaitKey>& some, const std::vector<WaitKey>& others) {
+  if (some.empty() || others.empty()) return false;
+  if (some.front() == others.front()) return true;
+  const absl::flat_hash_set<WaitKey> known(some.begin(), some.end());
+  return std::ranges::any_of(others, [&](const WaitKey& key) { return known.contains(key); });
+}
+
+}  // namespace hangdog::coordinator

@@ -1,0 +1,37 @@
+// Finds the waits of an earlier look again in a later one.
+#ifndef HANGDOG_SERVER_COORDINATOR_WAIT_FINDER_H_
+#define HANGDOG_SERVER_COORDINATOR_WAIT_FINDER_H_
+
+#include <optional>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "server/diagnosis/streams.h"
+
+namespace hangdog::coordinator {
+
+class WaitFinder {
+ public:
+  explicit WaitFinder(const job::Training& training);
+
+  // Null if it has ended.
+  const v1::Wait* Find(const diagnosis::WaitKey& key);
+  // Whether the wait goes on, or has ended in anything but success.
+  bool HasNotCleared(const diagnosis::WaitKey& key);
+
+ private:
+  const job::Member* MemberOf(const diagnosis::WaitKey& key) const;
+
+  const job::Training& training_;
+  absl::flat_hash_map<job::ProcessKey, const job::Member*> members_;
+  // Only a stream's wait needs these.
+  std::optional<diagnosis::WaitGraph> graph_;
+  std::optional<diagnosis::StreamReader> streams_;
+};
+
+bool ShareAWait(const std::vector<diagnosis::WaitKey>& some,
+                const std::vector<diagnosis::WaitKey>& others);
+
+}  // namespace hangdog::coordinator
+
+#endif  // HANGDOG_SERVER_COORDINATOR_WAIT_FINDER_H_

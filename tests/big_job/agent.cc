@@ -1,0 +1,72 @@
+#include "tests/big_job/agent.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "tests/big_job/big_job.h"
+
+namespace hangdog::sim {
+namespace {
+
+// So many that hardly two hosts report the same calls.
+constexpr double kStepsASecond = 500;
+
+void Renumber(int64_t shift, v1::Membership& membership) {
+  for (v1::Group& group : *membership.mutable_groups()) {
+    group.set_issued(group.issued() + shift);
+    for (v1::Call& call : *group.mutable_calls()) call.set_number(call.number() + shift);
+    if (!group.has_arrivals()) continue;
+    for (int64_t& number : *group.mutable_arrivals()->mutable_numbers()) number += shift;
+  }
+  for (auto* waits : {membership.mutable_waits(), membership.mutable_stream_waits()}) {
+    for (v1::Wait& wait : *waits) {
+      if (!wait.has_call() || wait.call().operation() == v1::OPERATION_RECV) continue;
+      wait.mutable_call()->set_number(wait.call().number() + shift);
+    }
+  }
+}
+
+void SetHungSeconds(double seconds, v1::Process& process) {
+  process.mutable_activity()->set_idle_seconds(seconds);
+  process.mutable_activity()->set_network_idle_seconds(seconds);
+  if (process.has_exit()) process.mutable_exit()->set_seconds_ago(seconds);
+  for (v1::Membership& membership : *process.mutable_memberships()) {
+    for (v1::Wait& wait : *membership.mutable_waits()) wait.set_seconds(seconds);
+    for (v1::Wait& wait : *membership.mutable_stream_waits()) wait.set_seconds(seconds);
+  }
+}
+
+}  // namespace
+
+double SecondsToReport(const v1::WatchResponse& answer) {
+  // An agent's tick, and the slow end of what py-spy takes.
+  return answer.stack_requests().empty() ? 0.2 : 0.4;
+}
+
+const v1::WatchRequest& SimulatedAgent::Report(double now, double hangs_at) {
+  const bool hangs = now >= hangs_at;
+  v1::WatchRequest& report = hangs ? *hung_ : *healthy_;
+  const int64_t shift = 2 * static_cast<int64_t>(kStepsASecond * std::min(now, hangs_at));
+  const int64_t more = shift - std::exchange(hangs ? hung_shift_ : healthy_shift_, shift);
+  for (v1::Process& process : *report.mutable_processes()) {
+    for (v1::Membership& membership : *process.mutable_memberships()) Renumber(more, membership);
+    if (hangs) SetHungSeconds(now - hangs_at, process);
+  }
+  report.set_sequence(++sequence_);
+  report.set_look(look_);
+  report.clear_stacks();
+  for (const int64_t id : std::exchange(stack_requests_, {})) {
+    v1::StackReply& reply = *report.add_stacks() = StacksOf(report);
+    reply.set_request_id(id);
+  }
+  return report;
+}
+
+void SimulatedAgent::Obey(const v1::WatchResponse& response) {
+  look_ = response.look();
+  for (const v1::StackRequest& request : response.stack_requests()) {
+    stack_requests_.push_back(request.id());
+  }
+}
+
+}  // namespace hangdog::sim

@@ -1,0 +1,215 @@
+#include "tests/big_job/shapes.h"
+
+#include <algorithm>
+#include <array>
+#include <stdexcept>
+
+#include "proto/vocabulary.h"
+
+namespace hangdog::sim {
+namespace {
+
+v1::Membership& MembershipOf(v1::Process& process) { return *process.mutable_memberships(0); }
+v1::Group& WorldOf(v1::Process& process) { return *MembershipOf(process).mutable_groups(0); }
+v1::Call NextCall() { return Reduction(kLastCall, v1::CALL_STATE_PENDING); }
+
+void Describe(const v1::Call& call, const v1::Group& group, v1::Wait& wait) {
+  wait.set_kind(v1::WAIT_KIND_CALL);
+  wait.set_id(1);
+  wait.set_thread(1);
+  wait.set_seconds(kHungSeconds);
+  wait.set_group(group.name());
+  *wait.mutable_call() = call;
+  *wait.mutable_site() = call.site();
+}
+
+void WaitIn(const v1::Call& call, v1::Group& group, v1::Process& process) {
+  group.set_issued(call.number());
+  *group.add_calls() = call;
+  Describe(call, group, *MembershipOf(process).add_waits());
+  *process.mutable_last_seen() = call.site();
+}
+
+void WaitInNextCall(v1::Process& process) { WaitIn(NextCall(), WorldOf(process), process); }
+
+void WaitInRecv(int peer, v1::Process& process) {
+  v1::Call call = NextCall();
+  call.set_operation(v1::OPERATION_RECV);
+  call.set_number(1);
+  call.set_peer(peer);
+  *call.mutable_site() = *process.mutable_last_seen() = At(73, "exchange_stats");
+  v1::Channel& channel = *WorldOf(process).add_channels();
+  channel.set_peer(peer);
+  channel.set_recvs(1);
+  Describe(call, WorldOf(process), *MembershipOf(process).add_waits());
+}
+
+void AddArrivals(double lateness, v1::Arrivals& arrivals) {
+  constexpr int kSteps = 40;
+  for (int step = kSteps; step > 0; --step) {
+    arrivals.add_numbers(kLastCall - (2 * step));
+    arrivals.add_seconds_ago(static_cast<float>((0.2 * step) - lateness));
+    arrivals.add_lasted_seconds(static_cast<float>(0.045 - lateness));
+    arrivals.add_waited_seconds(static_cast<float>(0.045 - lateness));
+  }
+  arrivals.set_calls(kSteps);
+  arrivals.set_window_seconds(0.2 * kSteps);
+}
+
+// All work, and the odd rank comes 40 ms late to each step of 200 ms.
+void Healthy(Seat seat, v1::Process& process) {
+  process.set_cpu_cores(0.9 + (0.01 * (seat.rank % 9)));
+  process.clear_activity();
+  AddArrivals(seat.is_odd() ? 0.04 : 0, *WorldOf(process).mutable_arrivals());
+}
+
+// Rank 0 is in a barrier, and the others in an all_reduce.
+void Mismatch(Seat seat, v1::Process& process) {
+  v1::Call call = NextCall();
+  if (seat.rank == 0) {
+    call.set_operation(v1::OPERATION_BARRIER);
+    *call.mutable_site() = At(88, "save_checkpoint");
+  }
+  WaitIn(call, WorldOf(process), process);
+}
+
+// Each rank's tensor has another size.
+void Sizes(Seat seat, v1::Process& process) {
+  v1::Call call = NextCall();
+  call.set_elements(seat.rank + 1);
+  WaitIn(call, WorldOf(process), process);
+}
+
+// Rank 0 waits in a recv from rank 1, which waits with the others in an all_reduce.
+void Deadlock(Seat seat, v1::Process& process) {
+  seat.rank == 0 ? WaitInRecv(1, process) : WaitInNextCall(process);
+}
+
+// The two halves use two groups in different orders.
+void Halves(Seat seat, v1::Process& process) {
+  v1::Group& second = *MembershipOf(process).add_groups() = WorldOf(process);
+  second.set_name("1");
+  WaitIn(NextCall(), seat.rank < seat.ranks / 2 ? WorldOf(process) : second, process);
+}
+
+// Each waits in a recv from the next.
+void Ring(Seat seat, v1::Process& process) { WaitInRecv((seat.rank + 1) % seat.ranks, process); }
+
+// The same, up to the odd rank, which is idle.
+void Chain(Seat seat, v1::Process& process) {
+  if (!seat.is_odd()) Ring(seat, process);
+}
+
+// The odd rank is idle, and the others wait for it.
+void Stuck(Seat seat, v1::Process& process) {
+  if (seat.is_odd()) {
+    *process.mutable_last_seen() = At(34, "load_batch");
+  } else {
+    WaitInNextCall(process);
+  }
+}
+
+// The same on GPUs, where only the streams wait.
+void StuckOnGpus(Seat seat, v1::Process& process) {
+  v1::Group& world = WorldOf(process);
+  world.set_backend("nccl");
+  world.set_on_device(true);
+  Stuck(seat, process);
+  MembershipOf(process).mutable_stream_waits()->Swap(MembershipOf(process).mutable_waits());
+}
+
+// All have entered the call.
+void Stalled(Seat /*seat*/, v1::Process& process) { WaitInNextCall(process); }
+
+// The odd rank has exited, and the others wait for it.
+void Exit(Seat seat, v1::Process& process) {
+  Stuck(seat, process);
+  if (!seat.is_odd()) return;
+  process.mutable_exit()->set_code(0);
+  process.mutable_exit()->set_seconds_ago(kHungSeconds);
+}
+
+// The odd rank has crashed, and the others wait for it.
+void Crash(Seat seat, v1::Process& process) {
+  Exit(seat, process);
+  if (seat.is_odd()) process.mutable_exit()->set_signal("SIGSEGV");
+}
+
+// The odd rank has not called init_process_group, and the others wait in it.
+void Absent(Seat seat, v1::Process& process) {
+  v1::Membership& membership = MembershipOf(process);
+  membership.clear_groups();
+  membership.set_phase(v1::PHASE_JOINING);
+  v1::Wait& wait = *membership.add_waits();
+  wait.set_kind(v1::WAIT_KIND_JOIN);
+  wait.set_id(1);
+  wait.set_seconds(kHungSeconds);
+  if (seat.is_odd()) process.clear_memberships();
+}
+
+// The others wait for the last host, which BigJob takes to be silent.
+void Lost(Seat seat, v1::Process& process) {
+  if (!seat.is_on_last_host()) WaitInNextCall(process);
+}
+
+bool Nobody(Seat /*seat*/) { return false; }
+bool Everybody(Seat /*seat*/) { return true; }
+bool TheOdd(Seat seat) { return seat.is_odd(); }
+
+constexpr auto kShapes = std::to_array<Shape>({
+    {"healthy", Healthy, "", Nobody},
+    {"mismatch", Mismatch, kind::kMismatch, [](Seat seat) { return seat.rank == 0; }},
+    {"sizes", Sizes, kind::kMismatch, Nobody},
+    {"deadlock", Deadlock, kind::kDeadlock, [](Seat seat) { return seat.rank < 2; }},
+    {"halves", Halves, kind::kDeadlock, Everybody},
+    {"ring", Ring, kind::kDeadlock, Everybody},
+    {"chain", Chain, kind::kRankStuck, TheOdd},
+    {"stuck", Stuck, kind::kRankStuck, TheOdd},
+    {"stuck_on_gpus", StuckOnGpus, kind::kRankStuck, TheOdd},
+    {"stalled", Stalled, kind::kCollectiveStalled, Nobody},
+    {"exit", Exit, kind::kRankExited, TheOdd},
+    {"crash", Crash, kind::kRankCrashed, TheOdd},
+    {"absent", Absent, kind::kRendezvous, TheOdd},
+    {"lost", Lost, kind::kHostLost, [](Seat seat) { return seat.is_on_last_host(); }},
+});
+
+}  // namespace
+
+std::vector<int> Shape::Culprits(int ranks) const {
+  std::vector<int> culprits;
+  for (int rank = 0; rank < ranks; ++rank) {
+    if (is_culprit({rank, ranks})) culprits.push_back(rank);
+  }
+  return culprits;
+}
+
+std::span<const Shape> Shapes() { return kShapes; }
+
+const Shape& ShapeNamed(std::string_view name) {
+  const auto* found = std::ranges::find(kShapes, name, &Shape::name);
+  if (found == kShapes.end()) throw std::invalid_argument("there is no such shape");
+  return *found;
+}
+
+v1::Frame At(int line, const char* function, const char* file) {
+  v1::Frame frame;
+  frame.set_file(file);
+  frame.set_line(line);
+  frame.set_function(function);
+  frame.set_user_code(frame.file().starts_with("/work"));
+  return frame;
+}
+
+v1::Call Reduction(int number, v1::CallState state) {
+  v1::Call call;
+  call.set_number(number);
+  call.set_operation(v1::OPERATION_ALL_REDUCE);
+  call.set_dtype("float32");
+  call.set_elements(number % 2 == 0 ? 4160 : 1);
+  *call.mutable_site() = number % 2 == 0 ? At(61, "train_step") : At(66, "train_step");
+  call.set_state(state);
+  call.set_thread(1);
+  return call;
+}
+
+}  // namespace hangdog::sim
