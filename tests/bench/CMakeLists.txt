@@ -5,3 +5,7 @@ if(benchmark_FOUND)
   target_include_directories(nccl_plugin_bench PRIVATE "${PROJECT_SOURCE_DIR}")
   hangdog_warnings(nccl_plugin_bench)
 endif()
+
+add_executable(scale_diagnosis scale_diagnosis.cc)
+target_link_libraries(scale_diagnosis PRIVATE hangdog_big_job)
+hangdog_warnings(scale_diagnosis)

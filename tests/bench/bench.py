@@ -19,6 +19,7 @@ PARTS = (
     "start_and_exit",
     "agent",
     "meeting",
+    "scale",
     "nccl_plugin",
     "explain_throughput",
 )
