@@ -1,8 +1,7 @@
 #include "cli/console_announcer.h"
 
-#include <iostream>
-
 #include "absl/strings/str_cat.h"
+#include "cli/show_text.h"
 #include "client/platform/files.h"
 #include "proto/vocabulary.h"
 #include "server/report/atomic_write.h"
@@ -14,7 +13,7 @@ namespace hangdog::cli {
 namespace {
 
 // The line break first gets clear of a progress bar.
-void Show(const std::string& text) { std::cerr << "\n" + text << std::flush; }
+void Show(const std::string& text) { ShowText("\n" + text); }
 
 }  // namespace
 

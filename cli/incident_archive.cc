@@ -1,10 +1,10 @@
 #include "cli/incident_archive.h"
 
 #include <fstream>
-#include <iostream>
 
 #include "absl/strings/str_format.h"
 #include "cli/notice.h"
+#include "cli/show_text.h"
 #include "client/launch/messages.h"
 #include "server/report/incident_folder.h"
 #include "server/report/news.h"
@@ -31,7 +31,7 @@ std::filesystem::path IncidentArchive::Announce(int64_t job, const std::string& 
   const std::string news =
       report::NewsText(before, incident, report::VerdictText(incident, path.string()));
   if (!news.empty()) {
-    std::cerr << "\nhangdog: in job " + launch::Printable(name) + ":\n" + news << std::flush;
+    ShowText("\nhangdog: in job " + launch::Printable(name) + ":\n" + news);
   }
   before = report::Headline(incident);
   return path;

@@ -2,7 +2,6 @@
 
 #include <deque>
 #include <functional>
-#include <iostream>
 #include <optional>
 #include <thread>
 #include <utility>
@@ -11,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "cli/show_text.h"
 #include "client/platform/clock.h"
 #include "client/platform/network.h"
 #include "client/platform/subprocess.h"
@@ -118,7 +118,7 @@ class IncidentHooks::Hook : public std::enable_shared_from_this<Hook> {
 
  private:
   void Complain(const std::string& what) const {
-    std::cerr << absl::StrCat("hangdog: ", flag_, " ", ExcerptText(what), "\n") << std::flush;
+    ShowText(absl::StrCat("hangdog: ", flag_, " ", ExcerptText(what), "\n"));
   }
 
   void Run() {

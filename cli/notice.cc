@@ -1,14 +1,14 @@
 #include "cli/notice.h"
 
-#include <iostream>
 #include <string>
 
+#include "cli/show_text.h"
 #include "client/launch/messages.h"
 
 namespace hangdog::cli {
 
 void ShowNotice(absl::string_view text) {
-  std::cerr << "hangdog: " + launch::Printable(std::string(text)) + "\n" << std::flush;
+  ShowText("hangdog: " + launch::Printable(std::string(text)) + "\n");
 }
 
 }  // namespace hangdog::cli
