@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
 #include "client/platform/clock.h"
 #include "grpcpp/channel.h"
 #include "hangdog/v1/rendezvous.grpc.pb.h"
@@ -146,8 +147,9 @@ void Uplink::KeepConnected() {
         worth_telling = true;
         outage = -absl::InfiniteDuration();
       }
-      mutex_.AwaitWithTimeout(absl::Condition(&closing_), pause);
     }
+    // Not a timed wait on the mutex, which a wall clock that is set back would draw out.
+    absl::SleepFor(pause);
     if (worth_telling) notice_(absl::StrCat("the rendezvous waits: ", failure.message()));
   }
 }
