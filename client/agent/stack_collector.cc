@@ -13,6 +13,7 @@
 #include "client/platform/files.h"
 #include "client/platform/process.h"
 #include "client/platform/system.h"
+#include "client/stacks/py_spy.h"
 #include "client/stacks/readers.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/process.h"
@@ -26,6 +27,23 @@ constexpr absl::Duration kPollPeriod = absl::Milliseconds(50);
 constexpr int kPollsForOwnDump = 30;
 
 using Threads = std::vector<v1::ThreadStack>;
+
+// py-spy, for one request. If it hangs on every process, waiting for it on each would take longer
+// than the coordinator waits for stacks. Thread-safe.
+class PySpy {
+ public:
+  absl::StatusOr<Threads> Read(platform::Pid pid) {
+    if (has_timed_out_ && !has_answered_)
+      return absl::DeadlineExceededError(stacks::kPySpyTimedOut);
+    absl::StatusOr<Threads> threads = stacks::ReadPythonStacks(pid);
+    (absl::IsDeadlineExceeded(threads.status()) ? has_timed_out_ : has_answered_) = true;
+    return threads;
+  }
+
+ private:
+  std::atomic<bool> has_timed_out_ = false;
+  std::atomic<bool> has_answered_ = false;
+};
 
 Threads AwaitInterpreterDump(const StackTarget& target) {
   for (int poll = 0; poll < kPollsForOwnDump; ++poll) {
@@ -135,14 +153,14 @@ Threads ReadNativeProgram(const StackTarget& target, v1::ProcessStacks& stacks) 
   return std::move(attached).value_or(Threads());
 }
 
-Threads ReadPythonProgram(const StackTarget& target, v1::ProcessStacks& stacks) {
+Threads ReadPythonProgram(const StackTarget& target, PySpy& py_spy, v1::ProcessStacks& stacks) {
   const platform::Pid pid = target.process.pid();
   if (target.file != nullptr) {
     std::error_code ignored;
     std::filesystem::remove(target.stacks_path, ignored);
     target.file->RequestStacks();
   }
-  absl::StatusOr<Threads> attached = stacks::ReadPythonStacks(pid);
+  absl::StatusOr<Threads> attached = py_spy.Read(pid);
   Threads threads = attached.ok() ? *attached : OwnDump(target);
   const bool is_own = !attached.ok() && !threads.empty();
   stacks.set_source(is_own ? stack_source::kOwnDump : stack_source::kAttached);
@@ -153,7 +171,7 @@ Threads ReadPythonProgram(const StackTarget& target, v1::ProcessStacks& stacks) 
   return threads;
 }
 
-v1::ProcessStacks Collect(const StackTarget& target) {
+v1::ProcessStacks Collect(const StackTarget& target, PySpy& py_spy) {
   v1::ProcessStacks stacks;
   stacks.set_pid(target.process.pid());
   if (target.process.has_exit()) {
@@ -163,7 +181,7 @@ v1::ProcessStacks Collect(const StackTarget& target) {
   }
 
   Threads threads = target.process.native() ? ReadNativeProgram(target, stacks)
-                                            : ReadPythonProgram(target, stacks);
+                                            : ReadPythonProgram(target, py_spy, stacks);
   for (v1::ThreadStack& thread : threads) {
     if (thread.id() != 0 && std::ranges::count(target.own_threads, thread.id()) > 0) continue;
     Annotate(target, thread);
@@ -178,11 +196,14 @@ v1::ProcessStacks Collect(const StackTarget& target) {
 v1::StackReply CollectStacks(int64_t request_id, const std::vector<StackTarget>& targets) {
   std::vector<v1::ProcessStacks> results(targets.size());
   std::atomic<size_t> next = 0;
+  PySpy py_spy;
   {
     std::vector<std::jthread> collectors(std::min(targets.size(), kMostAtOnce));
     for (std::jthread& collector : collectors) {
       collector = std::jthread([&] {
-        for (size_t i = next++; i < targets.size(); i = next++) results[i] = Collect(targets[i]);
+        for (size_t i = next++; i < targets.size(); i = next++) {
+          results[i] = Collect(targets[i], py_spy);
+        }
       });
     }
   }

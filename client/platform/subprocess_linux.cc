@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,6 +25,16 @@ void Collect(Descriptor& stream, size_t limit, std::string& text) {
     text.append(buffer.data(), std::min(static_cast<size_t>(size), limit - text.size()));
   } else if (size == 0 || errno != EINTR) {
     stream.Close();
+  }
+}
+
+// Has the kernel kill `pid` once either end of the pipe is closed, as when this process dies.
+// PR_SET_PDEATHSIG would need a step between fork and exec, and posix_spawn has none.
+void TieTo(const Pipe& lifeline, Pid pid) {
+  for (const int end : {lifeline.reader.get(), lifeline.writer.get()}) {
+    fcntl(end, F_SETOWN, pid);
+    fcntl(end, F_SETSIG, SIGKILL);
+    fcntl(end, F_SETFL, O_ASYNC);
   }
 }
 
@@ -56,9 +67,13 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
   if (!out.ok()) return out.status();
   absl::StatusOr<Pipe> err = Pipe::Create();
   if (!err.ok()) return err.status();
+  const absl::StatusOr<Pipe> lifeline = Pipe::Create();
+  if (!lifeline.ok()) return lifeline.status();
   const absl::StatusOr<Pid> pid =
       Spawn(argv, EnvironmentWith(options.environment), -1, out->writer.get(), err->writer.get());
   if (!pid.ok()) return pid.status();
+  // Without this process, nobody would enforce the timeout.
+  TieTo(*lifeline, *pid);
   out->writer.Close();
   err->writer.Close();
 

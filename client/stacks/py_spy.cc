@@ -44,7 +44,7 @@ PythonThread ParseThread(const Value& json) {
 
 // Why trying again is no use; OK if it might be.
 absl::Status LastingFailure(platform::Pid pid, const platform::ProgramResult& result) {
-  if (result.timed_out) return absl::DeadlineExceededError("py-spy did not answer in time");
+  if (result.timed_out) return absl::DeadlineExceededError(kPySpyTimedOut);
   const auto process = platform::ProcessHandle::Open(pid);
   const std::optional<platform::ProcessInfo> info = process ? process->Read() : std::nullopt;
   if (!info || info->state == platform::RunState::kExited) {

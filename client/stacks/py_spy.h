@@ -13,6 +13,9 @@
 
 namespace hangdog::stacks {
 
+// The message of ReadPythonStacks' kDeadlineExceeded.
+inline constexpr char kPySpyTimedOut[] = "py-spy did not answer in time";
+
 // $HANGDOG_PY_SPY, else the one in the Python environment that holds `package`, else one on PATH.
 std::optional<std::filesystem::path> FindPySpy(const std::filesystem::path& package);
 
