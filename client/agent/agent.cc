@@ -19,6 +19,7 @@
 #include "client/platform/clock.h"
 #include "client/platform/network.h"
 #include "client/platform/parent_channel.h"
+#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 #include "client/probe/layout.h"
 #include "proto/words.h"
@@ -68,7 +69,8 @@ class Agent {
       Look(now);
       if (IsOver(now)) {
         TakeLeave(now);
-        announcer_.Conclude(table_.has_seen_rank() || IsInterrupted(now), command_failed_);
+        announcer_.Conclude(table_.has_seen_rank() || table_.HasBlindSpots() || IsInterrupted(now),
+                            command_failed_);
         parent_.WriteLine("done");
         return false;
       }
@@ -77,6 +79,12 @@ class Agent {
         said_alive_ = now;
       }
       Listen(AwaitStacks() ? now : now + (verdict_pending_ ? kTickBeforeVerdict : kTick));
+    }
+    // On Windows the job ends with its supervisor.
+    if (!platform::kWindows && command_ != 0 && table_.HasLiveRanks()) {
+      announcer_.Notice(
+          "this job is no longer watched, because hangdog run has gone. The job itself is not "
+          "affected.");
     }
     return true;
   }

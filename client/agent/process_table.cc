@@ -11,6 +11,7 @@
 #include "client/platform/files.h"
 #include "client/platform/network.h"
 #include "client/platform/system.h"
+#include "client/probe/untold.h"
 #include "proto/store.h"
 #include "proto/words.h"
 
@@ -156,6 +157,7 @@ void ProcessTable::Apply(const WatchedProcess& author, const TimedNote& timed,
   if (note.has_notice()) {
     notices.push_back(note.notice());
   } else if (note.has_blind()) {
+    has_blind_process_ = true;
     notices.push_back(absl::StrCat("part of the job is no longer watched: ", note.blind()));
   } else if (note.has_child_started()) {
     AddChild(author, note.child_started(), timed.time);
@@ -349,6 +351,11 @@ void ProcessTable::End(const std::vector<int64_t>& ids, absl::Time now) {
   // stopped first so that none sees another die and prints an error that misleads.
   for (const platform::ProcessHandle* victim : victims) victim->Suspend();
   for (const platform::ProcessHandle* victim : victims) victim->Kill();
+}
+
+bool ProcessTable::HasBlindSpots() const {
+  std::error_code ignored;
+  return has_blind_process_ || !std::filesystem::exists(run_dir_ / probe::kUntoldFile, ignored);
 }
 
 bool ProcessTable::HasLiveRanks() const {

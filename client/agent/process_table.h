@@ -45,6 +45,8 @@ class ProcessTable {
   void End(const std::vector<int64_t>& ids, absl::Time now);
 
   bool has_seen_rank() const { return has_seen_rank_; }
+  // Whether the user has been told of a process that cannot be watched.
+  bool HasBlindSpots() const;
   // Whether any process but the root is a rank, or may be about to become one.
   bool HasLiveRanks() const;
 
@@ -72,6 +74,7 @@ class ProcessTable {
   int64_t last_id_ = 0;
   std::set<std::filesystem::path> opened_;
   bool has_seen_rank_ = false;
+  bool has_blind_process_ = false;
   bool has_other_hosts_ = false;
   std::optional<absl::Time> last_refresh_;
   absl::Time connections_listed_ = absl::InfinitePast();

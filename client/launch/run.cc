@@ -124,7 +124,8 @@ int Run(const RunOptions& options) {
     return ReportStartFailure(command, pid.status());
   }
   SweepRunFolders();
-  return Supervise(host, *pid, watch.ok() ? std::optional(watch->agent) : std::nullopt);
+  if (!watch.ok()) return Supervise(host, *pid, std::nullopt, {});
+  return Supervise(host, *pid, watch->agent, watch->folder->path());
 }
 
 }  // namespace hangdog::launch

@@ -1,12 +1,15 @@
 #include "client/launch/run_folder.h"
 
 #include <filesystem>
+#include <fstream>
 
 #include "absl/strings/str_cat.h"
 #include "client/platform/files.h"
 #include "client/platform/process.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
+#include "client/probe/layout.h"
+#include "client/probe/untold.h"
 
 namespace hangdog::launch {
 namespace {
@@ -44,6 +47,7 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
     absl::StatusOr<std::unique_ptr<OwnedFolder>> folder =
         OwnedFolder::Create(place, kRunFolderPrefix);
     if (folder.ok()) {
+      std::ofstream((*folder)->path() / probe::kUntoldFile).close();
       if (!platform::kWindows) LinkProbe((*folder)->path());
       return folder;
     }
@@ -52,6 +56,16 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
   return absl::UnavailableError(absl::StrCat(failure.message(), "; set ",
                                              platform::kWindows ? "TEMP" : "TMPDIR",
                                              " to a folder that can be written"));
+}
+
+void DiscardRings(const fs::path& folder) {
+  std::error_code error;
+  // The user has been told already.
+  fs::remove(folder / probe::kUntoldFile, error);
+  for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
+    const fs::path suffix = entry->path().extension();
+    if (suffix == probe::kFileSuffix || suffix == ".trace") fs::remove(entry->path(), error);
+  }
 }
 
 std::vector<fs::path> RunFolderPlaces() { return Places(0); }

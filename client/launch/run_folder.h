@@ -17,6 +17,10 @@ inline constexpr const char* kRunFolderPrefix = "hangdog-";
 // In memory if there is plenty, else among the temporary files.
 absl::StatusOr<std::unique_ptr<platform::OwnedFolder>> MakeRunFolder();
 
+// For a run whose agent has gone. Each new process still makes its files, which nobody else removes
+// and which would fill the disk or the memory under a long job.
+void DiscardRings(const std::filesystem::path& folder);
+
 // Wherever a run may have made its folder.
 std::vector<std::filesystem::path> RunFolderPlaces();
 

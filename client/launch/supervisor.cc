@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/launch/run_folder.h"
 #include "client/platform/system.h"
 
 namespace hangdog::launch {
@@ -29,8 +30,9 @@ constexpr absl::Duration kFailureAfterEnding = absl::Seconds(120);
 
 class Supervisor {
  public:
-  Supervisor(platform::JobHost& host, Pid command, std::optional<Pid> agent)
-      : host_(host), command_(command), agent_(agent) {}
+  Supervisor(platform::JobHost& host, Pid command, std::optional<Pid> agent,
+             std::filesystem::path run_folder)
+      : host_(host), command_(command), run_folder_(std::move(run_folder)), agent_(agent) {}
 
   int Run() {
     host_.TellAgent(absl::StrCat("command ", command_));
@@ -48,6 +50,7 @@ class Supervisor {
         host_.KillAgent();
         LoseAgent("stopped answering");
       }
+      if (agent_lost_) DiscardRings(run_folder_);
       // While the agent stays, ranks of another training may be at work.
       clearing = exit_status_ && (interrupted_ || (JustEnded() && !agent_)) && ClearWhatRemains();
     }
@@ -118,6 +121,7 @@ class Supervisor {
   void LoseAgent(const std::string& how) {
     agent_.reset();
     if (agent_done_) return;
+    agent_lost_ = true;
     host_.TellUser(absl::StrCat("hangdog: this job is no longer watched, because hangdog's agent ",
                                 how, ". The job itself is not affected."));
   }
@@ -150,9 +154,11 @@ class Supervisor {
 
   platform::JobHost& host_;
   const Pid command_;
+  const std::filesystem::path run_folder_;
   // Empty once there is none to wait for.
   std::optional<Pid> agent_;
   bool agent_done_ = false;
+  bool agent_lost_ = false;
   absl::Duration silence_;
   std::map<int, LastSignal> signals_;
   // Set once the command has exited.
@@ -168,8 +174,9 @@ class Supervisor {
 
 }  // namespace
 
-int Supervise(platform::JobHost& host, Pid command, std::optional<Pid> agent) {
-  return Supervisor(host, command, agent).Run();
+int Supervise(platform::JobHost& host, Pid command, std::optional<Pid> agent,
+              const std::filesystem::path& run_folder) {
+  return Supervisor(host, command, agent, run_folder).Run();
 }
 
 }  // namespace hangdog::launch

@@ -12,6 +12,7 @@
 #ifndef HANGDOG_CLIENT_LAUNCH_SUPERVISOR_H_
 #define HANGDOG_CLIENT_LAUNCH_SUPERVISOR_H_
 
+#include <filesystem>
 #include <optional>
 
 #include "client/platform/job_host.h"
@@ -23,7 +24,8 @@ inline constexpr int kEndedByHangdog = 124;
 
 // Passes signals on until the command and the agent have exited, ends what an interrupted or ended
 // job leaves behind, and returns the status to exit with. Without an agent the job runs unwatched.
-int Supervise(platform::JobHost& host, platform::Pid command, std::optional<platform::Pid> agent);
+int Supervise(platform::JobHost& host, platform::Pid command, std::optional<platform::Pid> agent,
+              const std::filesystem::path& run_folder);
 
 }  // namespace hangdog::launch
 

@@ -7,7 +7,6 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -23,6 +22,9 @@ _VERDICT_PATIENCE_S = 30
 # A shared agent does not say when it has nothing to tell.
 _SHARED_PATIENCE_S = 6
 _POLL_S = 0.05
+_TICK_S = 1
+# Counted in ticks, so that the time for which the whole job was suspended is left out.
+_LONGEST_SILENCE_TICKS = 15
 
 
 class Verdict(NamedTuple):
@@ -39,27 +41,53 @@ class _Agent:
             command + flags, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
         )
         self.has_ended_ranks = False
-        self._dismissed = False
+        self._folder = Path(folder)
+        self._silent_ticks = 0
+        self._dismissed = threading.Event()
         self._listener = threading.Thread(target=self._listen, name="hangdog", daemon=True)
+        self._minder = threading.Thread(target=self._mind, name="hangdog", daemon=True)
         self._listener.start()
+        self._minder.start()
 
     def _listen(self) -> None:
         for line in self._process.stdout or ():
+            self._silent_ticks = 0
             self.has_ended_ranks = self.has_ended_ranks or line.strip() == b"ended"
-        if not self._dismissed:
-            sys.stderr.write(
-                "hangdog: this job is no longer watched, because hangdog's agent has exited."
-                " The job itself is not affected.\n"
+        if not self._dismissed.is_set():
+            how = "stopped answering" if self._has_fallen_silent() else "has exited"
+            probe.tell_user(
+                f"this job is no longer watched, because hangdog's agent {how}."
+                " The job itself is not affected."
             )
 
+    def _has_fallen_silent(self) -> bool:
+        return self._silent_ticks >= _LONGEST_SILENCE_TICKS
+
+    def _mind(self) -> None:
+        """Does what the supervisor of `hangdog run` does for an agent that hangs or dies."""
+        while not self._dismissed.wait(_TICK_S):
+            self._silent_ticks += 1
+            if not self._listener.is_alive():
+                self._discard_rings()
+            elif self._has_fallen_silent():
+                self._process.kill()
+
+    def _discard_rings(self) -> None:
+        with contextlib.suppress(OSError):
+            for path in self._folder.iterdir():
+                if path.suffix in (".ring", ".trace") or path.name == probe.UNTOLD_FILE:
+                    with contextlib.suppress(OSError):
+                        path.unlink()
+
     def finish(self, *, interrupted: bool) -> None:
-        self._dismissed = True
+        self._dismissed.set()
         with contextlib.suppress(OSError):
             if self._process.stdin:
                 self._process.stdin.write(b"interrupted\nfinish\n" if interrupted else b"finish\n")
         self._listener.join(_VERDICT_PATIENCE_S)
         self._process.kill()
         self._listener.join(1)
+        self._minder.join(1)
         with self._process:  # Closes the pipes, and reaps.
             pass
 
@@ -76,7 +104,14 @@ class Watch:
         inherited = os.environ.get(_RUN_DIR, "")
         self._folder = inherited if os.path.isdir(inherited) else self._share_own_agent()
         self._earlier = set(self._verdict_files())
-        _adapter.install(self._folder)
+        try:
+            _adapter.install(self._folder)
+        except OSError:
+            # The caller tells the user, so the agent need not say that it saw no rank.
+            with contextlib.suppress(OSError):
+                Path(self._folder, probe.UNTOLD_FILE).unlink()
+            self.finish(None)
+            raise
         if self in Watch._own_watches:
             policy = "INTERRUPT" if may_interrupt else "SPARE"
             probe.note("launcher_policy", f"LAUNCHER_POLICY_{policy}")
@@ -88,6 +123,7 @@ class Watch:
             folder = tempfile.mkdtemp(prefix="hangdog-")
             flags = [f"--gpus-per-rank={self._gpus_per_rank}"] if self._gpus_per_rank else []
             try:
+                Path(folder, probe.UNTOLD_FILE).touch()
                 Watch._agent = _Agent(folder, flags)
             except OSError:
                 shutil.rmtree(folder, ignore_errors=True)

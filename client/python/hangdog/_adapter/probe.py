@@ -22,6 +22,8 @@ OPENS_PASS = 64
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 ON_WINDOWS = sys.platform == "win32"
 EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog.exe" if ON_WINDOWS else "hangdog")
+# client/probe/untold.h says what it is for.
+UNTOLD_FILE = "untold"
 _NOTE_BYTES = 512 << 10
 _WORKER_NOTE_BYTES = 64 << 10
 _pack_event = struct.Struct("=BBBBiQIiiIqqII").pack
@@ -205,8 +207,14 @@ def go_blind(error: Exception) -> None:
         if _is_open:
             note("blind", reason)
         elif run_dir:
-            os.mkdir(os.path.join(run_dir, "unwatched"))
-            sys.stderr.write(f"hangdog: part of the job runs unwatched: {reason}\n")
+            os.unlink(os.path.join(run_dir, UNTOLD_FILE))
+            tell_user(f"part of the job runs unwatched: {reason}")
+
+
+def tell_user(text: str) -> None:
+    """Not through sys.stderr: a line that stays in its buffer makes the program exit with 120."""
+    with contextlib.suppress(OSError):
+        os.write(2, f"hangdog: {text}\n".encode("utf-8", "replace"))
 
 
 def _define(key: object, definition: Json) -> int:

@@ -22,11 +22,12 @@ def _watch():  # type: () -> None
 
 
 def _say_once(text):  # type: (str) -> None
+    """As go_blind in _adapter/probe.py, which may be what cannot be imported."""
     try:
-        os.mkdir(os.path.join(os.environ["HANGDOG_RUN_DIR"], "unwatched"))
+        os.unlink(os.path.join(os.environ["HANGDOG_RUN_DIR"], "untold"))
+        os.write(2, ("hangdog: " + text + "\n").encode("utf-8", "replace"))
     except (KeyError, OSError):
         return
-    sys.stderr.write("hangdog: " + text + "\n")
 
 
 class _Finder(object):  # noqa: UP004
