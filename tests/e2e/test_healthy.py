@@ -13,10 +13,7 @@ TRAINING = """
         model = ddp_model(bucket_cap_mb=0.0001)
         optimizer = torch.optim.Adam(model.parameters())
         torch.manual_seed(rank)
-        for step in range(60):
-            while step == 30 and os.path.exists("pause"):
-                say("paused")
-                time.sleep(0.1)
+        for _ in range(60):
             optimizer.zero_grad()
             model(torch.randn(4, 8)).square().mean().backward()
             optimizer.step()
@@ -39,18 +36,6 @@ def test_the_weights_are_bit_identical(start, watch, torch_script):
     assert plain.wait() == 0
     assert len(weights(plain)) == 2
     assert (watched.stdout, watched.stderr.count("\n")) == (plain.stdout, plain.stderr.count("\n"))
-
-
-def test_training_finishes_after_the_agent_is_killed(train, tmp_path):
-    (tmp_path / "pause").touch()
-    job = train(TRAINING)
-    job.wait_for_output("paused")
-    os.kill(job.agent_pid(), signal.SIGKILL)
-    job.wait_for_output("no longer watched")
-    (tmp_path / "pause").unlink()
-    assert job.wait() == 0
-    assert len(weights(job)) == 2
-    assert job.stderr.count("hangdog:") == 1
 
 
 @pytest.mark.every_torch

@@ -47,10 +47,13 @@ def say(*words):
     sys.stdout.flush()
 
 
-def ddp_model(**options):
+def plain_model():
     torch.manual_seed(0)
-    layers = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
-    return torch.nn.parallel.DistributedDataParallel(layers, **options)
+    return torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
+
+
+def ddp_model(**options):
+    return torch.nn.parallel.DistributedDataParallel(plain_model(), **options)
 
 
 def digest(model):
