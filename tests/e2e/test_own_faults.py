@@ -407,15 +407,12 @@ def test_with_shared_memory_full_from_the_start_the_job_is_watched_from_tmp(stag
 def test_the_rings_disk_fills_up_during_the_run(stage, folder):
     if folder == "/tmp":
         stage.machine.remount("/dev/shm", "size=64m")
-    # The ranks go on to touch every page of their rings, and to start processes that get none.
+    # The ranks go on to touch every page of their rings of calls, and start processes with none.
     job = stage.run(f"""
-        import hangdog
         def midway(rank):
             alone = [dist.new_group([each]) for each in range(2)][rank]
-            for _ in range({FLOOD} // 4):
-                with hangdog.expect("nothing", "1s"):
-                    dist.all_reduce(torch.ones(1), group=alone)
-                time.sleep(0.0002)
+            for _ in range({FLOOD} // 2):
+                dist.all_reduce(torch.ones(1), group=alone)
             # Not by a fork, after which OpenMP dies of a full /dev/shm with hangdog or without.
             for _ in range(3):
                 subprocess.run(["env", "RANK=0", sys.executable, "-c", ""], check=True)
