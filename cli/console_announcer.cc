@@ -1,5 +1,7 @@
 #include "cli/console_announcer.h"
 
+#include <tuple>
+
 #include "absl/strings/str_cat.h"
 #include "cli/show_text.h"
 #include "client/platform/files.h"
@@ -42,7 +44,7 @@ void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,
   const std::string stem = (run_dir_ / absl::StrCat("verdict-", update.number())).string();
   // Whoever finds the JSON counts on the text.
   if (!report::WriteAtomically(stem + ".txt", verdict)) {
-    report::WriteAtomically(stem + ".json", report::ToJson(update.incident()));
+    std::ignore = report::WriteAtomically(stem + ".json", report::ToJson(update.incident()));
   }
 }
 
