@@ -125,6 +125,17 @@ def test_the_reduce_op_is_that_of_the_options_that_are_passed(train):
     assert "#3" in job.verdict("mismatch", [2])["summary"]
 
 
+def test_a_collective_in_a_forked_worker_is_told_of(train):
+    job = train("""
+        def collate(batch):
+            dist.all_reduce(torch.ones(1))
+        def worker(rank):
+            list(DataLoader([1], collate_fn=collate, num_workers=1, multiprocessing_context="fork"))
+        launch(worker, 1)
+    """)
+    job.wait_for_output("a forked DataLoader worker made a collective call")
+
+
 def test_a_job_runs_unwatched_if_the_library_cannot_be_loaded(watch, torch_script, tmp_path):
     package = shutil.copytree(HANGDOG.parents[1], tmp_path / "copy/hangdog")
     (package / "lib/libhangdog_ledger.so").write_bytes(b"damaged")
