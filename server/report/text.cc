@@ -174,10 +174,14 @@ std::string VerdictText(const v1::Incident& incident, std::string_view saved_pat
   Lines rows = RowLines(incident.rows(), left(advice.size() + fewest_evidence, kFewestRows));
   const size_t room = left(advice.size() + rows.size(), 2);
   Lines evidence = Fitting(incident.evidence(), room);
-  if (rows.empty()) {
-    rows = PlaceLine(incident, Paragraphs({headline, evidence}));
-    if (!rows.empty() && room > 2) evidence = Fitting(incident.evidence(), room - 1);
+  // The rows of a crash are those of the ranks that wait.
+  const Lines place = PlaceLine(incident, Paragraphs({headline, rows, evidence}));
+  if (!place.empty() && room > 2) {
+    evidence = Fitting(incident.evidence(), room - 1);
+  } else if (!place.empty() && rows.size() > kFewestRows) {
+    rows = RowLines(incident.rows(), rows.size() - 1);
   }
+  rows.insert(rows.begin(), place.begin(), place.end());
   return Paragraphs({headline, rows, evidence, advice, Closing(incident, saved_path)});
 }
 

@@ -33,6 +33,17 @@ void AddFrame(v1::ThreadStack& thread, const std::string& file, int line, bool u
   frame.set_user_code(user_code);
 }
 
+TEST(VerdictText, NamesTheCulpritsLineWhenOnlyOthersHaveRows) {
+  v1::Incident incident;
+  incident.set_summary("rank 1 raised ValueError: bad");
+  incident.add_locations()->set_file("data.py");
+  incident.mutable_locations(0)->set_line(7);
+  v1::Row& row = *incident.add_rows();
+  row.set_who("rank 0");
+  row.mutable_where()->set_file("train.py");
+  EXPECT_THAT(VerdictText(incident, ""), HasSubstr("\n  at data.py:7\n  rank 0   train.py\n"));
+}
+
 TEST(VerdictText, HasHeadlineRowsEvidenceAdviceAndPath) {
   EXPECT_EQ(
       VerdictText(Mismatch(), "r/incident-001.txt"),
