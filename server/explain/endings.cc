@@ -121,6 +121,11 @@ void Endings::See(const LogWindow& log, const Marker& marker, Findings& findings
       interruption_ = marker.begin;
       if (findings.abrupt_end.starts_with('^')) findings.abrupt_ends = {};
       break;
+    case Mark::kStoppedByHangdog:
+      findings.interrupted = true;
+      interruption_ = marker.begin;
+      findings.hangdogs_line = log.LineNumber(marker.begin);
+      break;
     default:
       break;
   }

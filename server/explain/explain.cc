@@ -25,6 +25,11 @@ using report::Lines;
 
 std::vector<std::string> Leads(const Findings& findings) {
   std::vector<std::string> leads;
+  if (findings.hangdogs_line > 0) {
+    leads.push_back(
+        absl::StrCat("hangdog watched this run and stopped it. Its verdict is above line ",
+                     findings.hangdogs_line, ", and hangdog report PATH shows the saved report."));
+  }
   for (const auto& [cause, tally] : findings.tallies) {
     if (tally.fatal) continue;
     leads.push_back(SightingsText(tally.quote, tally.seen) + " The job seems to have gone on.");
@@ -60,7 +65,9 @@ absl::StatusOr<Explanation> Explain(std::istream& log) {
   }
   if (log.bad()) return absl::DataLossError("reading it failed");
   Findings findings = collector.Finish(unescaper.Unescape("", true));
-  Explanation explanation = {.line_count = findings.line_count, .leads = Leads(findings)};
+  Explanation explanation = {.line_count = findings.line_count,
+                             .leads = Leads(findings),
+                             .watched = findings.hangdogs_line > 0};
   explanation.causes = Causes(std::move(findings));
   return explanation;
 }
@@ -82,6 +89,7 @@ std::string ExplanationText(const Explanation& explanation) {
   const std::string length = CountText(static_cast<int64_t>(explanation.line_count), "line");
   paragraphs.push_back({"hangdog: no known cause in this log (" + length + ")"});
   for (const std::string& lead : explanation.leads) paragraphs.push_back(Paragraph(lead));
+  if (explanation.watched) return report::Paragraphs(paragraphs);
   paragraphs.push_back(Paragraph(
       "Errors go to stderr, so save both streams: COMMAND > train.log 2>&1. A hang prints nothing: "
       "to catch one, start the job with hangdog run -- COMMAND."));

@@ -18,6 +18,8 @@ struct Explanation {
   uint64_t line_count = 0;
   // For a log with no known cause, sentences on the errors it survived and on its last exception.
   std::vector<std::string> leads;
+  // hangdog stopped the run.
+  bool watched = false;
 };
 
 // Reads `log` to its end, in one pass and in constant memory. The errors, for binary data and for a

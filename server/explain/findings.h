@@ -80,8 +80,10 @@ struct Findings {
   // "Killed" or "^C", where the log has such an abrupt end.
   std::string abrupt_end;
   Sightings abrupt_ends;
-  // A person or a scheduler stopped the last run in the log.
+  // A person, a scheduler or hangdog stopped the last run in the log.
   bool interrupted = false;
+  // Where hangdog last said that it had stopped a job, or 0.
+  uint64_t hangdogs_line = 0;
 
   bool tasks_are_ranks = false;
   uint64_t line_count = 0;

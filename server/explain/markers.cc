@@ -37,6 +37,7 @@ constexpr auto kMarks = std::to_array<std::pair<Mark, Phrase>>({
     {Mark::kInterrupted, {"death signal, shutting down"}},
     {Mark::kInterrupted, {"Gracefully stopping"}},
     {Mark::kInterrupted, {"CANCELLED AT"}},
+    {Mark::kStoppedByHangdog, {"hangdog: stopped the job"}},
 });
 
 struct Table {

@@ -35,6 +35,8 @@ enum class Mark : uint8_t {
   kControlC,
   // A person or a scheduler stopped the job.
   kInterrupted,
+  // hangdog itself did, and has said why.
+  kStoppedByHangdog,
 };
 
 struct Marker {

@@ -205,6 +205,14 @@ def test_control_c_excuses_only_the_end_that_follows_it():
     assert verdicts(LARGE_ALLOCATIONS + interruption + "Killed\n") == []
 
 
+def test_ranks_that_hangdog_killed_are_no_cause():
+    stopped = "hangdog: stopped the job 1.3 s after it hung. Stacks and history: incident-001.txt\n"
+    killed = torchrun_summary((0, -9))
+    assert verdicts(killed) == [("rank_crashed", [0])]
+    assert verdicts(stopped + killed) == verdicts(killed + stopped) == []
+    assert "above line 2" in output(HEALTHY_LINE + stopped + killed)
+
+
 def test_an_unknown_error_is_quoted_without_its_escape_sequences():
     frames = [MAIN, (f"{TORCH}/serialization.py", 9, "load", "open(path)")]
     text = output(traceback(frames, "ValueError: bad \x1b]0;title\x07label"))
