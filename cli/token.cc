@@ -19,7 +19,10 @@ void MakeToken(const std::string& file) {
   if (absl::IsAlreadyExists(written)) {
     throw CLI::ValidationError(file + " is there already; use it, or name a new file");
   }
-  Require(written);
+  if (!written.ok()) {
+    throw CLI::ValidationError(std::string(written.message()) +
+                               "; name a file in a folder that you can write");
+  }
   std::cout << "Wrote a new token to " << launch::Printable(file)
             << ". Give it to hangdog serve, and a copy to each host, with --token-file.\n";
 }
