@@ -86,13 +86,13 @@ def start_job(plan, folder, coordinator):
 
 
 def collectives_seen(job, ranks):
-    """By hangdog's own count. 0 until it shows all ranks after the same call, the last barrier."""
+    """By hangdog's own count. 0 until it shows all ranks alive, and out of their last call."""
     command = [HANGDOG, "status", "--json", f"--pid={job.pid}"]
     answer = subprocess.run(command, capture_output=True, env=clean_environment()).stdout
     for view in json.loads(answer or "{}").get("jobs", ()):
         for picture in view["trainings"]:
-            sets = picture["sets"]
-            if sum(each["count"] for each in sets if each["call"] == "barrier") == ranks:
+            seen = (s for s in picture["sets"] if s["call"] and s["state"] in ("working", "idle"))
+            if sum(each["count"] for each in seen) == ranks:
                 return sum(int(t["numbers"][-1]) for t in picture["timelines"] if t["numbers"])
     time.sleep(0.5)
     return 0
@@ -164,7 +164,8 @@ def summarize(outcomes, loads, minutes):
         "Jobs": f"{len(outcomes)}, of which {sum(bool(o.failures) for o in outcomes)} failed",
         "Launchers": tally(o.plan.launcher for o in outcomes),
         "Coordinators": tally(o.plan.coordinator for o in outcomes),
-        "Collectives": sum(o.collectives for o in outcomes),
+        # A picture has only the four most telling groups of a training.
+        "Collectives": f"{sum(o.collectives for o in outcomes)} at least",
         "Fatal verdicts": len(incidents) - len(warnings),
         "Warnings": tally(warning["kind"] for warning in warnings),
         "Not taken back": tally(w["kind"] for w in warnings if not w["recovered"]),
