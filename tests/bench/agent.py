@@ -1,12 +1,12 @@
 """CPU and memory of the agent and its coordinator, with 8 busy ranks.
 
-The ranks make small all_reduce calls on gloo as fast as the machine lets them. The figures are
-those of the supervisor and the agent together: CPU time over wall time in each turn of two seconds,
-and resident memory after it.
+The ranks make small all_reduce calls on gloo as fast as the machine lets them. The figure is that
+of the supervisor and the agent together: CPU time over wall time, in each turn of two seconds.
 
-For the growth of memory, each rank calls in a group of its own, which is many times faster, until
-they have made 100,000 calls in all and then a million more. Each rank's call counts as one, as it
-does for the agent. Flat is taken to mean 1 MB or less, which is a byte a call.
+For memory, each rank calls in a group of its own, which is many times faster, until they have made
+100,000 calls in all, which fills their rings, and then a million more. Each rank's call counts as
+one, as it does for the agent. Resident memory, with the rings and with the executable once, is read
+after each 100,000. Flat is taken to mean growth of 1 MB or less, which is a byte a call.
 """
 
 import time
@@ -20,22 +20,22 @@ def _measure(kind, turns):
     with jobs.playing(jobs.watched(jobs.workload("busy_ranks", kind)), 8) as player:
         player.take_turn()
         own = jobs.own_pids(player.job)
-        shares, rates, sizes = [], [], [jobs.resident_megabytes(own)]
+        shares, rates, sizes = [], [], [jobs.resident_megabytes(*own)]
         for _ in range(turns):
             cpu, began = jobs.cpu_seconds(own), time.monotonic()
             calls = player.take_turn()
             took = time.monotonic() - began
             shares.append((jobs.cpu_seconds(own) - cpu) / took * 100)
             rates.append(calls / took)
-            sizes.append(jobs.resident_megabytes(own))
+            sizes.append(jobs.resident_megabytes(*own))
     return Figure(shares, "% of a core"), Figure(rates, "calls a second"), sizes
 
 
 def rows():
-    share, rate, sizes = _measure("world", 11)
+    share, rate, _ = _measure("world", 11)
     yield at_most("Agent and coordinator, 8 busy ranks: CPU", share, 1, str(rate))
-    yield at_most("The same: memory", Figure(sizes, "MB"), 50)
     share, rate, sizes = _measure("own", 10)
+    yield at_most("The same: memory", Figure(sizes, "MB"), 50)
     growth = Figure([sizes[-1] - sizes[0]], "MB")
     beside = f"{Figure(sizes[:1], 'MB')} before"
     yield Row("The same: growth over a million calls", growth, beside, "flat", growth.median <= 1)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import json
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -88,6 +89,10 @@ def cpu_seconds(pids):
     return total
 
 
-def resident_megabytes(pids):
-    pages = sum(int(read_proc(pid, "statm").split()[1]) for pid in pids)
-    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+def resident_megabytes(supervisor, agent):
+    """They run one executable, so only the agent's pages of files count, with the rings."""
+
+    def kilobytes(pid, field):
+        return int(re.search(field + rb":\s*(\d+)", read_proc(pid, "status"))[1])
+
+    return (kilobytes(supervisor, b"RssAnon") + kilobytes(agent, b"VmRSS")) * 1024 / 1e6
