@@ -37,6 +37,13 @@ std::filesystem::path IncidentArchive::Announce(int64_t job, const std::string& 
   return path;
 }
 
+bool IncidentArchive::Has(int64_t job, int number) const {
+  std::error_code ignored;
+  // The JSON is written last.
+  return std::filesystem::exists(FolderOf(job) / absl::StrFormat("incident-%03d.json", number),
+                                 ignored);
+}
+
 void IncidentArchive::Remove(int64_t job) {
   std::error_code ignored;
   std::filesystem::remove_all(FolderOf(job), ignored);

@@ -21,6 +21,8 @@ class IncidentArchive {
   // Returns the path of its text; empty if it could not be saved.
   std::filesystem::path Announce(int64_t job, const std::string& name,
                                  const v1::IncidentUpdate& update) ABSL_LOCKS_EXCLUDED(mutex_);
+  // Whether all its files are there.
+  bool Has(int64_t job, int number) const;
   void Remove(int64_t job) ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:

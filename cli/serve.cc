@@ -77,20 +77,33 @@ void Serve(const ServeFlags& flags) {
   // The files of a large job's incident take seconds to write, and its hosts must not wait for
   // that.
   BackgroundQueue large_incidents;
-  const auto announce = [&](const hub::Job& job, v1::IncidentUpdate update) {
-    auto task = [&, id = job.id(), name = job.name(), update = std::move(update)] {
+  const auto announcement = [&](const hub::Job& job, v1::IncidentUpdate update) {
+    return [&, id = job.id(), name = job.name(), update = std::move(update)] {
       hooks.Notify(name, update, archive.Announce(id, name, update));
     };
+  };
+  const auto announce = [&](const hub::Job& job, v1::IncidentUpdate update) {
     if (job.is_large()) {
-      large_incidents.Add(std::move(task));
+      large_incidents.Add(announcement(job, std::move(update)));
     } else {
-      task();
+      announcement(job, std::move(update))();
     }
+  };
+  // The last coordinator may have been killed before it had written them.
+  const auto catch_up = [&](const hub::Job& job, const v1::IncidentRecord& record) {
+    const bool was_large =
+        std::cmp_greater(record.agents_size(), coordinator::kMostHostsOfSmallJob);
+    if (!was_large || archive.Has(job.id(), record.number())) return;
+    v1::IncidentUpdate update;
+    update.set_number(record.number());
+    *update.mutable_incident() = record.incident();
+    large_incidents.Add(announcement(job, std::move(update)));
   };
   hub::Hub hub(*std::move(database),
                {.monotonic_clock = platform::MonotonicNow,
                 .keep_jobs = flags.keep_jobs,
                 .on_incident = announce,
+                .on_restore = catch_up,
                 .on_expiry = [&](const state::JobEntry& job) { archive.Remove(job.id); },
                 .on_error = [](const absl::Status& error) { ShowNotice(error.message()); }});
   const auto server = rpc::Server::Start(hub, options);

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 
@@ -28,8 +29,8 @@ class Rounds {
   absl::Time looked_ = absl::InfinitePast();
   bool has_news_ = false;
   absl::flat_hash_set<std::string> reported_;
-  // Those that the last look answered, and that have not reported since.
-  absl::flat_hash_set<std::string> due_back_;
+  // Those that have not reported since their answer, and are not lost yet, with its time.
+  absl::flat_hash_map<std::string, absl::Time> due_back_;
   // Since when none of them has come back.
   std::optional<absl::Time> quiet_since_;
 };

@@ -14,7 +14,7 @@ std::optional<Finding> FindHangAtEnd(const Look& look) {
   const double patience = std::min(look.options.stall_after, look.options.abort_after);
   std::vector<const job::Member*> hung;
   Finding rest;
-  bool in_destroy = false;
+  std::vector<const Waiter*> destroying;
   for (const job::Member* member : look.training.Everyone()) {
     const v1::Process& process = *member->process;
     const auto runs = [](const v1::Process* child) { return !child->has_exit(); };
@@ -29,8 +29,7 @@ std::optional<Finding> FindHangAtEnd(const Look& look) {
           !IsOverlong(*waiter, patience, nullptr, look.options)) {
         continue;
       }
-      RestOn({&waiter, 1}, rest);
-      in_destroy = true;
+      destroying.push_back(waiter);
     } else if (process.has_ending() && process.ending().seconds_ago() >= patience) {
       rest.waits.push_back({member->key()});
       rest.seconds = std::max(rest.seconds, member->activity().idle_seconds());
@@ -40,6 +39,8 @@ std::optional<Finding> FindHangAtEnd(const Look& look) {
     hung.push_back(member);
   }
   if (hung.empty()) return std::nullopt;
+  RestOn(destroying, rest);
+  const bool in_destroy = !destroying.empty();
 
   Finding finding = NewFinding(
       kind::kRankStuck, severity::kWarning,

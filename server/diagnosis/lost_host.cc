@@ -1,7 +1,6 @@
 // A host with ranks at work no longer reports. Only the link to the coordinator may be cut, so this
 // is fatal only once a rank elsewhere has failed for want of a peer.
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "absl/strings/str_cat.h"
@@ -69,16 +68,18 @@ Finding DescribeSilence(const std::vector<const Member*>& lost, const Look& look
   finding.seconds = seconds;
   AddLastSightings(lost, finding.incident);
   std::vector<const Waiter*> waiters;
+  std::vector<const Waiter*> overdue;
   std::vector<int> waiting;
   for (const Waiter& waiter : look.waits.waiters()) {
     if (!IsOverlong(waiter, job::kLostAfterSeconds / 2, nullptr, look.options)) continue;
     // Only such a wait lets --abort-after end the job.
     if (IsOverlong(waiter, look.options.abort_after, nullptr, look.options)) {
-      RestOn(std::array{&waiter}, finding);
+      overdue.push_back(&waiter);
     }
     waiters.push_back(&waiter);
     waiting.push_back(waiter.member->rank);
   }
+  RestOn(overdue, finding);
   if (!waiters.empty()) {
     finding.incident.add_evidence(absl::StrCat(Capitalized(RanksDo(waiting, "has", "have")),
                                                " waited ", SecondsText(waiters.front()->seconds()),

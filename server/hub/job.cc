@@ -24,7 +24,10 @@ absl::StatusOr<std::shared_ptr<Job>> Job::Load(const std::string& name, rendezvo
   if (!status.ok()) return status;
   std::shared_ptr<Job> job(new Job(name, archive, options, attempts));
   job->WithCoordinator([&](coordinator::Coordinator& coordinator) {
-    for (v1::IncidentRecord& record : incidents) coordinator.outbox().Restore(std::move(record));
+    for (v1::IncidentRecord& record : incidents) {
+      if (options.on_restore) options.on_restore(*job, record);
+      coordinator.outbox().Restore(std::move(record));
+    }
   });
   return job;
 }
@@ -87,9 +90,12 @@ void Job::Answer(const Replies& replies) {
 
 v1::JobView Job::View(absl::FunctionRef<v1::JobView(coordinator::Coordinator&)> draw) {
   const absl::MutexLock lock(&watch_mutex_);
-  const int64_t look = coordinator_.last_look();
-  if (std::exchange(look_of_view_, look) != look) view_ = draw(coordinator_);
-  return view_;
+  return view_.Get(coordinator_, draw);
+}
+
+v1::JobSummary Job::Summary(absl::FunctionRef<v1::JobSummary(coordinator::Coordinator&)> draw) {
+  const absl::MutexLock lock(&watch_mutex_);
+  return summary_.Get(coordinator_, draw);
 }
 
 void Job::WithCoordinator(absl::FunctionRef<void(coordinator::Coordinator&)> use) {

@@ -31,6 +31,8 @@ struct HubOptions {
   // These may be empty, and may be called from any thread. The first is called for each new or
   // revised incident, with the job's lock held; before any agent is told, unless the job is large.
   std::function<void(const Job&, v1::IncidentUpdate)> on_incident;
+  // For each incident of a job that is read back from the state.
+  std::function<void(const Job&, const v1::IncidentRecord&)> on_restore;
   std::function<void(const state::JobEntry&)> on_expiry;
   // Something could not be stored, and no caller is there to be told.
   std::function<void(const absl::Status&)> on_error;
@@ -54,6 +56,8 @@ class Job {
   using Reply = std::function<void(absl::StatusOr<v1::WatchResponse>)>;
   void Report(job::Report report, bool opens_stream, Reply reply) ABSL_LOCKS_EXCLUDED(watch_mutex_);
   // What `draw` gives, which is called once for each look, however many ask.
+  v1::JobSummary Summary(absl::FunctionRef<v1::JobSummary(coordinator::Coordinator&)> draw)
+      ABSL_LOCKS_EXCLUDED(watch_mutex_);
   v1::JobView View(absl::FunctionRef<v1::JobView(coordinator::Coordinator&)> draw)
       ABSL_LOCKS_EXCLUDED(watch_mutex_);
   void WithCoordinator(absl::FunctionRef<void(coordinator::Coordinator&)> use)
@@ -73,6 +77,19 @@ class Job {
   // By agent.
   using Replies = std::map<std::string, Reply>;
 
+  template <typename Message>
+  struct OfLook {
+    const Message& Get(coordinator::Coordinator& coordinator,
+                       absl::FunctionRef<Message(coordinator::Coordinator&)> draw) {
+      if (look != coordinator.last_look()) message = draw(coordinator);
+      look = coordinator.last_look();
+      return message;
+    }
+
+    std::optional<int64_t> look;
+    Message message;
+  };
+
   absl::Status CheckRoom(const v1::WatchRequest& report) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(watch_mutex_);
   void Answer(const Replies& replies) ABSL_LOCKS_EXCLUDED(watch_mutex_);
@@ -88,8 +105,8 @@ class Job {
   Replies replies_ ABSL_GUARDED_BY(watch_mutex_);
   // The numbers of the incidents that are saved, and have yet to go to on_incident.
   std::set<int> unannounced_ ABSL_GUARDED_BY(watch_mutex_);
-  v1::JobView view_ ABSL_GUARDED_BY(watch_mutex_);
-  std::optional<int64_t> look_of_view_ ABSL_GUARDED_BY(watch_mutex_);
+  OfLook<v1::JobSummary> summary_ ABSL_GUARDED_BY(watch_mutex_);
+  OfLook<v1::JobView> view_ ABSL_GUARDED_BY(watch_mutex_);
   std::atomic<bool> is_large_ = false;
   absl::Mutex rendezvous_mutex_;
   rendezvous::Rendezvous rendezvous_ ABSL_GUARDED_BY(rendezvous_mutex_);

@@ -51,8 +51,7 @@ absl::StatusOr<v1::ListJobsResponse> HubSource::ListJobs() {
     summary.set_state(job_state::kEnded);
     summary.set_incident_count(static_cast<int>(entry.incidents));
     if (const std::shared_ptr<hub::Job>& job = loaded[entry.name]) {
-      job->WithCoordinator(
-          [&](Coordinator& of_job) { summary = Summarize(FactsOf(*job, of_job)); });
+      summary = job->Summary([&](Coordinator& of_job) { return Summarize(FactsOf(*job, of_job)); });
     }
   }
   return response;

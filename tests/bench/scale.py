@@ -1,9 +1,9 @@
 """One coordinator with 16,384 simulated ranks, beside 1,638; and the diagnosis at 131,072.
 
 A real `hangdog serve` is kept to one core, and the simulator of its hosts to the others. Each host
-has eight ranks in one group, and a gRPC stream on a TCP connection of its own, over loopback. Its
-reports hold each rank's 16 latest calls, it reports again 0.2 s after each answer, or 0.4 s
-where it is asked for stacks, which have 16 frames a rank. See tests/big_job.
+has a launcher, eight ranks in one group, and a gRPC stream on a TCP connection of its own, over
+loopback. It reports as often as an agent does, with each rank's 16 latest calls. Its stacks take it
+0.4 s, and have 16 frames a rank. One more run gives each rank three subgroups. See tests/big_job.
 
 The job runs healthy for 8 to 9 s, over which the coordinator's CPU time is taken. Then rank 0 calls
 barrier where the others call all_reduce. The verdict's time runs from then until the last host has
@@ -67,11 +67,12 @@ def cpu_seconds(pid):
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def watch(ranks):
+def watch(ranks, *flags):
     with coordinator() as (pid, address, folder):
         # A fault can come at any point of a round.
         healthy_seconds = 8 + random.random()
-        play = simulator("simulated_agents", address, "job", "mismatch", ranks, healthy_seconds)
+        arguments = (address, "job", "mismatch", ranks, healthy_seconds, *flags)
+        play = simulator("simulated_agents", *arguments)
         with running(play, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as agents:
             assert agents.stdout.readline() == "steady\n"
             cpu, began = cpu_seconds(pid), time.monotonic()
@@ -110,6 +111,8 @@ def watch_rows():
         ("coordinator's CPU", "cores", "cores", 1),
         ("coordinator's peak memory", "megabytes", "MB", 1000),
         ("fault to verdict on every host", "seconds", "s", 5),
+        # After that an agent says that the job is unwatched.
+        ("longest wait for an answer", "longest_hold", "s", 5),
     ]:
         large, small = figures(field, unit)
         growths[field] = large.median / small.median
@@ -127,6 +130,13 @@ def watch_rows():
         f"CPU x{growths['cores']:.1f}, memory x{growths['megabytes']:.1f}",
         target="x10 or less",
         met=max(growths["cores"], growths["megabytes"]) <= LARGE / SMALL,
+    )
+    run = watch(LARGE, "--subgroups")
+    assert not run["wrong"]
+    yield Row(
+        f"{LARGE:,} ranks in subgroups of 8, 16 and 128: CPU, memory, verdict, longest wait",
+        f"{run['cores']:.2f} cores, {run['megabytes']:,.0f} MB, {run['seconds']:.1f} s,"
+        f" {run['longest_hold']:.1f} s",
     )
 
 

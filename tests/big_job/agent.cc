@@ -8,6 +8,10 @@
 namespace hangdog::sim {
 namespace {
 
+// As a real agent has them, with the slow end of what py-spy takes.
+constexpr double kTick = 0.2;
+constexpr double kBetweenCalmReports = 1;
+constexpr double kSecondsForStacks = 0.4;
 // So many that hardly two hosts report the same calls.
 constexpr double kStepsASecond = 500;
 
@@ -38,11 +42,6 @@ void SetHungSeconds(double seconds, v1::Process& process) {
 
 }  // namespace
 
-double SecondsToReport(const v1::WatchResponse& answer) {
-  // An agent's tick, and the slow end of what py-spy takes.
-  return answer.stack_requests().empty() ? 0.2 : 0.4;
-}
-
 const v1::WatchRequest& SimulatedAgent::Report(double now, double hangs_at) {
   const bool hangs = now >= hangs_at;
   v1::WatchRequest& report = hangs ? *hung_ : *healthy_;
@@ -52,6 +51,7 @@ const v1::WatchRequest& SimulatedAgent::Report(double now, double hangs_at) {
     for (v1::Membership& membership : *process.mutable_memberships()) Renumber(more, membership);
     if (hangs) SetHungSeconds(now - hangs_at, process);
   }
+  reported_ = now;
   report.set_sequence(++sequence_);
   report.set_look(look_);
   report.clear_stacks();
@@ -62,11 +62,15 @@ const v1::WatchRequest& SimulatedAgent::Report(double now, double hangs_at) {
   return report;
 }
 
-void SimulatedAgent::Obey(const v1::WatchResponse& response) {
-  look_ = response.look();
-  for (const v1::StackRequest& request : response.stack_requests()) {
+double SimulatedAgent::Obey(const v1::WatchResponse& answer, double now, double hangs_at) {
+  look_ = answer.look();
+  for (const v1::StackRequest& request : answer.stack_requests()) {
     stack_requests_.push_back(request.id());
   }
+  if (!stack_requests_.empty()) return now + kSecondsForStacks;
+  if (answer.verdict_pending()) return now + kTick;
+  // It takes a whole tick with no call to show that the calm is over.
+  return std::max(now + kTick, std::min(reported_ + kBetweenCalmReports, hangs_at + (2 * kTick)));
 }
 
 }  // namespace hangdog::sim

@@ -9,9 +9,6 @@
 
 namespace hangdog::sim {
 
-// From an answer to the next report, which waits for any stacks that were asked for.
-double SecondsToReport(const v1::WatchResponse& answer);
-
 class SimulatedAgent {
  public:
   // The job runs as `healthy` shows it, and then hangs as `hung` does. It changes both.
@@ -20,7 +17,8 @@ class SimulatedAgent {
 
   // Times are in seconds from any one moment. `hangs_at` may be infinite.
   const v1::WatchRequest& Report(double now, double hangs_at);
-  void Obey(const v1::WatchResponse& response);
+  // Returns when it reports next.
+  double Obey(const v1::WatchResponse& answer, double now, double hangs_at);
 
  private:
   v1::WatchRequest* healthy_;
@@ -28,6 +26,7 @@ class SimulatedAgent {
   // By how much the numbers of each one's calls have been raised.
   int64_t healthy_shift_ = 0;
   int64_t hung_shift_ = 0;
+  double reported_ = 0;
   int64_t sequence_ = 0;
   int64_t look_ = 0;
   std::vector<int64_t> stack_requests_;

@@ -123,6 +123,30 @@ BigJob::BigJob(std::string_view shape, int ranks)
   }
 }
 
+void BigJob::AddSubgroups() {
+  constexpr int kRequestsKept = 64;
+  for (int rank = 0; rank < ranks_; ++rank) {
+    v1::Membership& membership = *process(rank).mutable_memberships(0);
+    int stride = 1;
+    for (const int size : {8, 16, 128}) {
+      const int first = rank - (rank / stride % size * stride);
+      v1::Group& group = *membership.add_groups() = membership.groups(0);
+      group.set_name(absl::StrCat(size, " from ", first));
+      for (int i = 0; i < size; ++i) group.add_ranks(first + (i * stride));
+      if (group.issued() == kLastCall) group.mutable_calls()->RemoveLast();
+      group.set_issued(kLastCall - 1);
+      stride *= size;
+    }
+    membership.set_request_count(kRequestsKept);
+    for (int number = 1; number <= kRequestsKept; ++number) {
+      v1::GroupRequest& request = *membership.add_requests();
+      request.set_number(number);
+      *request.mutable_site() = At(20, "make_groups");
+      for (int i = 0; i < 8; ++i) request.add_ranks((8 * number) + i);
+    }
+  }
+}
+
 bool BigJob::IsSilent(const v1::WatchRequest& host) const {
   return shape_.kind == kind::kHostLost && &host == &reports_.back();
 }

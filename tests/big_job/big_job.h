@@ -22,6 +22,11 @@ class BigJob {
   BigJob(const BigJob&) = delete;
   BigJob& operator=(const BigJob&) = delete;
 
+  // Puts each rank in a group of 8, one of 16 and one of 128, as tensor, pipeline and data
+  // parallelism
+  // would. The ranks must be a multiple of 16,384.
+  void AddSubgroups();
+
   const Shape& shape() const { return shape_; }
   int odd_rank() const { return ranks_ * 2 / 3; }
   std::vector<v1::WatchRequest>& reports() { return reports_; }

@@ -1,4 +1,4 @@
-// simulated_agents HOST:PORT JOB SHAPE RANKS SECONDS
+// simulated_agents HOST:PORT JOB SHAPE RANKS SECONDS [--subgroups]
 //
 // Plays a BigJob's agents to a coordinator. It prints "steady" once all are under way, and SECONDS
 // later "hung", when the job takes on SHAPE. Once each host has a verdict, it prints a line of
@@ -40,6 +40,11 @@ class Play {
                         .AsyncWatch(&host.context, loop_.queue(),
                                     EventLoop::Then([this, &host] { Report(host); }));
     }
+  }
+
+  void AddSubgroups() {
+    healthy_.AddSubgroups();
+    hung_.AddSubgroups();
   }
 
   void Run(double healthy_seconds) {
@@ -87,13 +92,12 @@ class Play {
   void Hear(Host& host) {
     longest_hold_ = std::max(longest_hold_, Now() - host.reported);
     if (++host.answers == kAnswersUntilSteady) ++steady_;
-    host.agent.Obey(host.response);
     for (const v1::IncidentUpdate& update : host.response.incidents()) {
       Judge(update.incident());
       if (!std::exchange(host.told, true)) --untold_;
     }
-    const auto pause =
-        std::chrono::milliseconds(static_cast<int>(1000 * SecondsToReport(host.response)));
+    const double next = host.agent.Obey(host.response, Now(), hangs_at_);
+    const auto pause = std::chrono::milliseconds(static_cast<int>(1000 * (next - Now())));
     host.alarm.Set(loop_.queue(), std::chrono::system_clock::now() + pause,
                    EventLoop::Then([this, &host] { Report(host); }));
   }
@@ -135,10 +139,12 @@ int main(int argc, char** argv) {
     const std::vector<std::string> words(argv + 1, argv + argc);
     static auto* const kPlay =
         new hangdog::sim::Play(words.at(0), words.at(1), words.at(2), std::stoi(words.at(3)));
+    if (words.back() == "--subgroups") kPlay->AddSubgroups();
     kPlay->Run(std::stod(words.at(4)));
     std::_Exit(0);
   } catch (const std::exception& error) {
-    std::cerr << error.what() << "\nusage: simulated_agents HOST:PORT JOB SHAPE RANKS SECONDS\n";
+    std::cerr << error.what()
+              << "\nusage: simulated_agents HOST:PORT JOB SHAPE RANKS SECONDS [--subgroups]\n";
     std::_Exit(2);
   }
 }

@@ -1,6 +1,7 @@
 """Jobs of so many hosts that they report in rounds. Most of the hosts are simulated."""
 
 import json
+import shutil
 import signal
 
 import pytest
@@ -32,6 +33,17 @@ def test_every_host_gets_the_verdict_and_the_coordinator_keeps_every_stack(serve
     incident = coordinator.job.wait_for(coordinator.incidents, "it saved the incident")[0]
     assert incident["culprit_ranks"] == [0, 1]
     assert [process["rank"] for process in incident["processes"]] == list(range(512))
+
+
+def test_files_that_a_killed_coordinator_had_yet_to_write_come_from_its_state(serve, play, start):
+    coordinator = serve()
+    assert play(coordinator, "mismatch", "0.5").wait() == 0
+    coordinator.kill()
+    shutil.rmtree(coordinator.state_dir / "reports", ignore_errors=True)
+    coordinator.start()
+    start(HANGDOG, "status", *coordinator.flags("job")).wait()
+    incident = coordinator.job.wait_for(coordinator.incidents, "it saved the incident")[0]
+    assert len(incident["processes"]) == 512
 
 
 def test_a_real_host_among_them_gets_its_verdict_and_is_ended(serve, play, watch, torch_script):

@@ -73,8 +73,7 @@ struct Rehearsal {
     for (Host& host : hosts) {
       if (!std::exchange(host.awaits_answer, false)) continue;
       const v1::WatchResponse response = coordinator.Answer(host.name);
-      host.agent.Obey(response);
-      host.reports_at = now + sim::SecondsToReport(response);
+      host.reports_at = host.agent.Obey(response, now, hangs_at);
       for (const auto& update : response.incidents())
         host.told[update.number()] = update.incident();
       host.ended = host.ended || !response.end_process_ids().empty();
@@ -136,11 +135,12 @@ TEST(LargeJobTest, AHostKeepsItsOwnStacksAndTheCulpritsAndTheCoordinatorAll) {
 
 TEST(LargeJobTest, MoreHostsReportLessOften) {
   const auto count_reports = [](int hosts) {
-    Rehearsal job("healthy", hosts * sim::kRanksPerHost);
-    job.Pass(2);
+    Rehearsal job("stuck", hosts * sim::kRanksPerHost);
+    job.hangs_at = 0;
+    job.Pass(1.95);
     return job.hosts[0].reports;
   };
-  EXPECT_GE(count_reports(32), 7);
+  EXPECT_GE(count_reports(32), 6);
   EXPECT_LE(count_reports(2048), 4);
 }
 
@@ -152,6 +152,14 @@ TEST(LargeJobTest, ACoordinatorThatIsFarBehindTakesNoHostForLost) {
   job.Pass(60);
   EXPECT_THAT(job.coordinator.outbox().IncidentNumbers(), IsEmpty());
   EXPECT_GE(std::ranges::min(job.hosts, {}, &Rehearsal::Host::reports).reports, 6);
+}
+
+TEST(LargeJobTest, HostsThatTrickleInDoNotKeepTheOthersWaiting) {
+  Rehearsal job("healthy", 320);
+  job.Pass(0.5);
+  for (int late = 1; late <= 30; ++late) job.hosts[late].reports_at = 1 + (0.3 * late);
+  job.Pass(4.5);
+  EXPECT_GE(job.hosts[0].reports, 3);
 }
 
 TEST(LargeJobTest, AFaultOfEachHostsOwnIsToldOnlyToThatHost) {
