@@ -105,7 +105,12 @@ class Agent {
   // Returns whether some had just been asked for, so that the next report is due.
   bool AwaitStacks() {
     if (!std::exchange(has_new_stack_request_, false) || !options_.has_other_hosts) return false;
-    stacks_.back().wait_for(absl::ToChronoMilliseconds(kPatienceForStacks));
+    for (absl::Duration waited; waited < kPatienceForStacks; waited += kTick) {
+      if (stacks_.back().wait_for(absl::ToChronoMilliseconds(kTick)) == std::future_status::ready)
+        break;
+      // Ranks that are still at work would overflow their rings.
+      for (const std::string& notice : table_.Skim(MonotonicNow())) announcer_.Notice(notice);
+    }
     return true;
   }
 
