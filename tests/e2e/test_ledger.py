@@ -145,3 +145,32 @@ def test_a_job_runs_unwatched_if_the_library_cannot_be_loaded(watch, torch_scrip
     assert job.wait() == 0
     assert job.stdout == "done\n"
     assert job.stderr.count("runs unwatched") == 1
+
+
+def test_expect_and_spawn_work_if_the_library_cannot_be_loaded(start, torch_script, tmp_path):
+    package = shutil.copytree(HANGDOG.parents[1], tmp_path / "hangdog")
+    (package / "lib/libhangdog_ledger.so").write_bytes(b"damaged")
+    path = torch_script("""
+        import hangdog
+        with hangdog.expect("start", "1m"):
+            hangdog.spawn(say, start_method="fork")
+    """)
+    job = start(PYTHON, path)
+    assert job.wait() == 0
+    assert job.stdout == "0\n"
+    assert job.stderr.count("runs unwatched") == 1
+
+
+def test_a_subinterpreter_leaves_its_rank_watched(train):
+    job = train("""
+        import _interpreters
+        def worker(rank):
+            os.environ["RANK"] = str(rank)
+            interpreter = _interpreters.create()
+            assert _interpreters.exec(interpreter, "import sitecustomize") is None
+            _interpreters.destroy(interpreter)
+            dist.all_reduce(torch.ones(4)) if rank else dist.barrier()
+        launch(worker, 3)
+    """)
+    job.verdict("mismatch", [0])
+    assert "unwatched" not in job.stderr

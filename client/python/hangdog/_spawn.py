@@ -5,9 +5,10 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from typing import Any, Callable, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Sequence
 
-from ._watch import Verdict, Watch
+if TYPE_CHECKING:
+    from ._watch import Verdict, Watch
 
 
 class IncidentError(Exception):
@@ -79,8 +80,11 @@ def spawn(
         raise ValueError(f"gpus_per_rank must be a whole number from 1 up, not {gpus_per_rank!r}")
     launcher: Any = importlib.import_module("torch.multiprocessing.spawn")
     try:
+        # Not at the top, since it loads native code, and that can fail.
+        from ._watch import Watch
+
         watch = Watch(may_interrupt=join, gpus_per_rank=gpus_per_rank)
-    except OSError as error:
+    except (OSError, ImportError, AttributeError) as error:
         sys.stderr.write(f"hangdog: this job runs unwatched: {error}{os.linesep}")
         return launcher.start_processes(fn, args, nprocs, join, daemon, start_method)
 

@@ -7,7 +7,6 @@ built for one Python or one kind of them: it is handed the addresses of the func
 from __future__ import annotations
 
 import ctypes
-import sys
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Callable
 
@@ -16,8 +15,6 @@ from . import probe
 
 def _address(need: str) -> int | None:
     name = need.rstrip("?")
-    if "CriticalSection" in name and getattr(sys, "_is_gil_enabled", lambda: True)():
-        return None
     try:
         return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
     except AttributeError:

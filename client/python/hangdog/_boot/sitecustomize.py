@@ -16,9 +16,23 @@ def _watch():  # type: () -> None
         _say_once("this Python is older than 3.8, so the job runs unwatched")
         return
     try:
+        if _is_subinterpreter():
+            return
         __import__("hangdog._adapter", fromlist=["install"]).install(os.environ["HANGDOG_RUN_DIR"])
     except Exception as error:
         _say_once("the job runs unwatched: " + repr(error))
+
+
+def _is_subinterpreter():  # type: () -> bool
+    """The probe and the ledger are the process's, and belong to its first interpreter."""
+    ctypes = __import__("ctypes")
+    current = getattr(ctypes.pythonapi, "PyInterpreterState_Get", None)
+    if current is None:
+        return False
+    # Prototypes of our own, since others may use those of pythonapi.
+    address = ctypes.PYFUNCTYPE(ctypes.c_void_p)
+    main = ctypes.pythonapi.PyInterpreterState_Main
+    return bool(ctypes.cast(current, address)() != ctypes.cast(main, address)())
 
 
 def _say_once(text):  # type: (str) -> None
