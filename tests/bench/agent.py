@@ -35,8 +35,10 @@ def rows():
     share, rate, _ = _measure("world", 11)
     yield at_most("Agent and coordinator, 8 busy ranks: CPU", share, 1, str(rate))
     share, rate, sizes = _measure("own", 10)
-    yield at_most("The same: memory", Figure(sizes, "MB"), 50)
+    yield at_most(
+        "The same: memory", Figure(sizes, "MB"), 50, f"from {sizes[0]:.1f} to {sizes[-1]:.1f} MB"
+    )
     growth = Figure([sizes[-1] - sizes[0]], "MB")
     beside = f"{Figure(sizes[:1], 'MB')} before"
     yield Row("The same: growth over a million calls", growth, beside, "flat", growth.median <= 1)
-    yield Row("The same: CPU during those calls", share, str(rate))
+    yield at_most("The same: CPU during those calls", share, 1, str(rate))

@@ -8,6 +8,7 @@ share. The agent is another process, and has its own rows. All start anew four t
 
 The flight recorder is on by default where gloo has it, and is set against a process without it.
 Empty hooks show what torch itself spends on calling a pair, which is part of hangdog's figure.
+A broadcast is measured too, since for it the hook must also ask torch for the name and the root.
 """
 
 import contextlib
@@ -22,7 +23,7 @@ _STARTS, _ROUNDS, _CALLS = 4, 12, 3000
 
 def _take_turns(python, has_hooks):
     def command(*arguments):
-        return jobs.workload("all_reduces", *arguments, python=python)
+        return jobs.workload("collectives", *arguments, python=python)
 
     variants = {
         "plain": (command(_CALLS), {}),
@@ -32,6 +33,8 @@ def _take_turns(python, has_hooks):
     if has_hooks:
         variants["no_recorder"] = (command(_CALLS), {"TORCH_FR_BUFFER_SIZE": "0"})
         variants["empty_hooks"] = (command(_CALLS, "empty_hooks"), {})
+        variants["plain_broadcast"] = (command(_CALLS, "broadcast"), {})
+        variants["broadcast"] = (jobs.watched(command(_CALLS, "broadcast")), {})
     samples = {name: [] for name in variants}
     for _ in range(_STARTS):
         with contextlib.ExitStack() as stack:
@@ -45,7 +48,7 @@ def _take_turns(python, has_hooks):
     return samples
 
 
-def _row(measure, python, limit, has_hooks):
+def _rows(way, python, limit, has_hooks):
     samples = _take_turns(python, has_hooks)
     plain = samples["plain"]
     beside = {"the call itself": Figure(plain, "µs")}
@@ -54,13 +57,16 @@ def _row(measure, python, limit, has_hooks):
         beside["flight recorder"] = added(plain, samples["no_recorder"], "µs")
     beside["DETAIL"] = added(samples["detail"], plain, "µs")
     words = ", ".join(f"{name} {figure}" for name, figure in beside.items())
-    return at_most(measure, added(samples["hangdog"], plain, "µs"), limit, words)
+    figure = added(samples["hangdog"], plain, "µs")
+    yield at_most(f"CPU added per all_reduce, {way}", figure, limit, words)
+    if has_hooks:
+        figure = added(samples["broadcast"], samples["plain_broadcast"], "µs")
+        yield at_most(f"CPU added per broadcast, {way}", figure, limit)
 
 
 def rows():
-    yield _row("CPU added per collective, hooks (torch 2.14)", PYTHON, 5, has_hooks=True)
-    measure = "CPU added per collective, dispatcher (torch 2.4)"
+    yield from _rows("hooks (torch 2.14)", PYTHON, 5, has_hooks=True)
     if python := os.environ.get("HANGDOG_BENCH_DISPATCHER_PYTHON"):
-        yield _row(measure, python, 15, has_hooks=False)
+        yield from _rows("dispatcher (torch 2.4)", python, 15, has_hooks=False)
     else:
-        yield Row(measure, "not measured: torch 2.4 needs micromamba")
+        yield Row("CPU added, dispatcher (torch 2.4)", "not measured: that torch needs micromamba")

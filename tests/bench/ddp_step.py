@@ -1,6 +1,6 @@
 """Time added to a DDP step of about 20 ms, with 2 ranks.
 
-A trial run picks the batch size for that step. Then two jobs, one under hangdog, take turns of 20
+A trial run picks the batch size for that step. Then two jobs, one under hangdog, take turns of 25
 steps. The one that waits is stopped whole, so its agent cannot slow the other. A sample is the
 ratio of the mean steps in a round: a mean, because the agent disturbs only some steps. Both jobs
 start anew five times, since each process has its own luck with memory.
@@ -17,7 +17,7 @@ import jobs
 from table import Figure, Row, at_most, interleave
 
 _STEP_MS, _TRIAL_BATCH = 20, 512
-_STARTS, _ROUNDS, _STEPS = 5, 20, 20
+_STARTS, _ROUNDS, _STEPS = 5, 20, 25
 
 
 def _command(batch):

@@ -30,7 +30,7 @@ def train(rank):
         optimizer.step()
 
     def turn():
-        step()  # The ranks fall into step, and the caches fill.
+        # No step is left out: the first after a pause is when the agent's overdue report falls.
         began = time.perf_counter()
         for _ in range(STEPS):
             step()

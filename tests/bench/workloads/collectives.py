@@ -23,8 +23,12 @@ used = 0.0
 
 def turn():
     global used
-    for _ in range(CALLS):
-        dist.all_reduce(tensor)
+    if "broadcast" in sys.argv:
+        for _ in range(CALLS):
+            dist.broadcast(tensor, 0)
+    else:
+        for _ in range(CALLS):
+            dist.all_reduce(tensor)
     before, used = used, time.process_time()
     return (used - before) / CALLS * 1e6
 
