@@ -31,6 +31,12 @@ std::string DescribeUnknownWord(const CLI::App& app) {
   return "there is no command '" + word + "'; write hangdog run -- COMMAND, or see hangdog --help";
 }
 
+// CLI11 says "--stall-after: 1 required TIME missing".
+std::string DescribeMismatch(const std::string& message) {
+  if (!message.ends_with(" missing")) return message;
+  return message.substr(0, message.find(':')) + " needs a value after it";
+}
+
 int Main(std::vector<std::string> arguments) {
   connect::SilenceGrpc();
   CLI::App app("Names the rank, the cause and the line when a training job hangs.", "hangdog");
@@ -60,6 +66,8 @@ int Main(std::vector<std::string> arguments) {
     return Fail(DescribeUnknownWord(app));
   } catch (const CLI::ValidationError& error) {
     return Fail(error.what());
+  } catch (const CLI::ArgumentMismatch& error) {
+    return Fail(DescribeMismatch(error.what()) + "; see " + HelpCommand(app));
   } catch (const CLI::ParseError& error) {
     return Fail(error.what() + ("; see " + HelpCommand(app)));
   }

@@ -96,6 +96,7 @@ def test_only_its_own_variables_are_added(start, watch):
         (["run", "--stall-after", "soon", "true"], {}, 125, "such as 10s"),
         (["run", "--abort-after", "0", "true"], {}, 125, "above zero"),
         (["run", "--busy-after", "--", "true"], {}, 125, "--busy-after"),
+        (["run", "--busy-after"], {}, 125, "--busy-after needs a value"),
         (["token", "nowhere/token"], {}, 125, "a folder that you can write"),
         (["run", "--gpus-per-rank", "0", "true"], {}, 125, "from 1 up"),
         (["run", "true"], {"HANGDOG_STALL_AFTER": "5x"}, 125, "HANGDOG_STALL_AFTER"),
