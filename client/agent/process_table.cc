@@ -81,7 +81,8 @@ bool ProcessTable::HasOnlyNewCalls() const {
 
 std::vector<std::string> ProcessTable::Skim(absl::Time now) {
   std::vector<std::string> notices;
-  last_refresh_ = now;
+  // A longer gap is left for Refresh to find.
+  if (now - last_refresh_.value_or(now) <= kDisturbance) last_refresh_ = now;
   for (auto& [id, process] : processes_) {
     if (process.exited() || !process.is_rank()) continue;
     for (const TimedNote& note : process.Skim(now)) Apply(process, note, notices);

@@ -46,8 +46,11 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
   for (const fs::path& place : Places(kPlentyOfMemory)) {
     absl::StatusOr<std::unique_ptr<OwnedFolder>> folder =
         OwnedFolder::Create(place, kRunFolderPrefix);
+    // Without this file, the ranks would take it that the user has been told.
+    if (folder.ok() && !std::ofstream((*folder)->path() / probe::kUntoldFile)) {
+      folder = absl::UnavailableError("cannot write in " + place.string());
+    }
     if (folder.ok()) {
-      std::ofstream((*folder)->path() / probe::kUntoldFile).close();
       if (!platform::kWindows) LinkProbe((*folder)->path());
       return folder;
     }

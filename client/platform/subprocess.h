@@ -30,6 +30,9 @@ struct ProgramOptions {
   absl::Duration timeout = absl::Seconds(30);
   // How much of the start of each stream is kept.
   size_t output_limit = size_t{16} << 20;
+  // It is killed with this process, unless it has children of its own to see to. On Windows they
+  // all are.
+  bool dies_with_caller = true;
 };
 
 struct ProgramResult {

@@ -73,7 +73,7 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
       Spawn(argv, EnvironmentWith(options.environment), -1, out->writer.get(), err->writer.get());
   if (!pid.ok()) return pid.status();
   // Without this process, nobody would enforce the timeout.
-  TieTo(*lifeline, *pid);
+  if (options.dies_with_caller) TieTo(*lifeline, *pid);
   out->writer.Close();
   err->writer.Close();
 

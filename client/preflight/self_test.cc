@@ -73,7 +73,7 @@ absl::StatusOr<SelfTestFacts> RunJob(const std::string& python) {
   absl::StatusOr<platform::ProgramResult> result = platform::RunProgram(
       {platform::ExecutablePath().string(), "run", "--report-dir=" + (folder / "reports").string(),
        "--", python, script.string()},
-      {.environment = JobEnvironment(), .timeout = kTimeout});
+      {.environment = JobEnvironment(), .timeout = kTimeout, .dies_with_caller = false});
   if (!result.ok()) return result.status();
   const auto reached = [&](const char* step) {
     std::error_code error;

@@ -41,14 +41,19 @@ Uplink::~Uplink() {
 std::optional<v1::CallResponse> Uplink::Call(const v1::CallRequest& call,
                                              absl::FunctionRef<bool()> abandoned) {
   OpenCall open{.call = &call, .deadline = MonotonicNow() + TimeoutOf(call)};
+  const std::future<void> answered = open.answered.get_future();
   const absl::MutexLock lock(&mutex_);
   if (!open_.emplace(call.client(), &open).second) {
     return FaultAnswer(call, v1::FAULT_REFUSED, "this client has another call open");
   }
   Enqueue(open);
   while (!open.answer) {
-    if (!open.answered.WaitWithTimeout(&mutex_, kBetweenLooks) || open.answer) continue;
-    if (abandoned()) break;
+    // Abseil's own timed waits follow the wall clock.
+    mutex_.Unlock();
+    answered.wait_for(absl::ToChronoMilliseconds(kBetweenLooks));
+    mutex_.Lock();
+    if (open.answer || abandoned()) break;
+
     if (MonotonicNow() < open.deadline + kAfterTimeout) continue;
     open.answer = FaultAnswer(call, v1::FAULT_TIMED_OUT,
                               failure_.ok() ? absl::StrCat("timed out: the coordinator at ",
@@ -75,8 +80,7 @@ void Uplink::Enqueue(const OpenCall& open) {
 void Uplink::Deliver(v1::CallResponse answer) {
   const auto found = open_.find(answer.client());
   if (found == open_.end() || found->second->call->sequence() != answer.sequence()) return;
-  found->second->answer = std::move(answer);
-  found->second->answered.Signal();
+  if (!std::exchange(found->second->answer, std::move(answer))) found->second->answered.set_value();
 }
 
 std::optional<v1::CallManyRequest> Uplink::NextToSend() {

@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -40,7 +41,7 @@ class Uplink {
     const v1::CallRequest* call = nullptr;
     absl::Time deadline;
     std::optional<v1::CallResponse> answer;
-    absl::CondVar answered;
+    std::promise<void> answered;
   };
 
   void KeepConnected() ABSL_LOCKS_EXCLUDED(mutex_);

@@ -108,11 +108,11 @@ class Stage:
         job.reports = self.machine.path("reports")
         return job
 
-    def spawn(self, source="start_training(spawn=watched_spawn)"):
+    def spawn(self, source="start_training(spawn=watched_spawn)", **options):
         """With no `hangdog run` around it."""
         write_training(self._folder, source)
         env = {**WITH_PACKAGE, "HANGDOG_REPORT_DIR": "reports"}
-        return self.machine.start(PYTHON, "train.py", env=env)
+        return self.machine.start(PYTHON, "train.py", env=env, **options)
 
     def open(self, *gates):
         for gate in gates:
@@ -470,6 +470,12 @@ def test_spawn_on_a_full_disk_runs_unwatched(stage):
     assert stage.machine.new_scratch_files() == []
     stage.finish(job)
     assert_told(job, "this job runs unwatched")
+
+
+def test_spawn_on_a_full_disk_outlasts_a_notice_that_cannot_be_written(stage):
+    stage.machine.fill("/tmp", room=64 << 10)
+    with open("/dev/full", "w") as stderr:
+        stage.finish(stage.spawn(stderr=stderr))
 
 
 def test_spawn_raises_torchs_error_if_the_verdict_finds_no_room(stage):

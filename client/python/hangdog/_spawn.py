@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
-import sys
 from typing import TYPE_CHECKING, Any, Callable, Sequence
 
 if TYPE_CHECKING:
@@ -85,7 +85,9 @@ def spawn(
 
         watch = Watch(may_interrupt=join, gpus_per_rank=gpus_per_rank)
     except (OSError, ImportError, AttributeError) as error:
-        sys.stderr.write(f"hangdog: this job runs unwatched: {error}{os.linesep}")
+        # As probe.tell_user, which may be what cannot be imported.
+        with contextlib.suppress(OSError):
+            os.write(2, f"hangdog: this job runs unwatched: {error}\n".encode("utf-8", "replace"))
         return launcher.start_processes(fn, args, nprocs, join, daemon, start_method)
 
     def start() -> Any:

@@ -70,8 +70,7 @@ def check_launch(ranks: int) -> None:
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     answer = result.stdout.decode(errors="replace")
     if result.returncode == 0 and answer.strip():
-        sys.stderr.write(f"hangdog: {answer.strip()}\n")
-        sys.stderr.flush()
+        probe.tell_user(answer.strip())
     elif result.returncode == 1:
         site = frames.user_site()
         places = [{**site, "user_code": True}] if site else []
