@@ -20,6 +20,7 @@ PARTS = (
     "agent",
     "meeting",
     "scale",
+    "doctor",
     "nccl_plugin",
     "explain_throughput",
 )
