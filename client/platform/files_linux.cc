@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "client/platform/files.h"
+#include "client/platform/mapping_guard.h"
 #include "client/platform/posix.h"
 
 namespace hangdog::platform {
@@ -15,7 +16,7 @@ namespace {
 
 class Mapping final : public MappedFile {
  public:
-  explicit Mapping(std::span<std::byte> bytes) : bytes_(bytes) {}
+  explicit Mapping(std::span<std::byte> bytes) : bytes_(bytes), guard_(bytes) {}
   Mapping(const Mapping&) = delete;
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping() override { munmap(bytes_.data(), bytes_.size()); }
@@ -24,6 +25,7 @@ class Mapping final : public MappedFile {
 
  private:
   std::span<std::byte> bytes_;
+  MappingGuard guard_;
 };
 
 }  // namespace
