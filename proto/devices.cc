@@ -67,7 +67,9 @@ std::vector<DeviceRequest> RequestsBeyond(const v1::GpuInventory& gpus, GpuDeman
   if (!GpuCountKnown(gpus) || demand.gpus_per_rank <= 0) return requests;
   const int visible = gpus.visible_size();
   for (int rank = visible / demand.gpus_per_rank; rank < demand.ranks; ++rank) {
-    requests.push_back({.rank = rank, .ordinal = std::max(rank * demand.gpus_per_rank, visible)});
+    const int64_t first =
+        std::clamp<int64_t>(int64_t{rank} * demand.gpus_per_rank, visible, INT32_MAX);
+    requests.push_back({.rank = rank, .ordinal = static_cast<int>(first)});
   }
   return requests;
 }
