@@ -26,6 +26,7 @@ else()
 endif()
 include(cmake/targets.cmake)
 include(cmake/old_glibc.cmake)
+include(cmake/sanitizers.cmake)
 
 if(HANGDOG_PLATFORM_ONLY)
   enable_testing()

@@ -87,6 +87,9 @@ if(NOT HANGDOG_LINKS_STATICALLY)
   message(WARNING "gRPC cannot be linked statically here, so this build of hangdog will run only "
           "where gRPC is installed.")
   set(libraries ${GRPC_LINK_LIBRARIES})
+elseif(HANGDOG_SANITIZER STREQUAL "thread")
+  # TSan tells code that is not instrumented by the shared library that it is in.
+  set(libraries ${GRPC_LINK_LIBRARIES})
 endif()
 
 add_library(hangdog::deps INTERFACE IMPORTED)

@@ -21,7 +21,11 @@ foreach(proto IN LISTS protos)
   endif()
 endforeach()
 
+# For what needs only the headers.
+add_custom_target(hangdog_generated DEPENDS ${message_sources} ${service_sources})
+
 file(GLOB wording CONFIGURE_DEPENDS *.cc)
 hangdog_library(proto SOURCES ${wording} ${message_sources})
 target_include_directories(hangdog_proto SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
 hangdog_library(service SOURCES ${service_sources} DEPS proto)
+add_dependencies(hangdog_proto hangdog_generated)
