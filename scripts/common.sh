@@ -145,19 +145,23 @@ need_build_packages() {
     libcli11-dev libdw-dev libboost-dev libsqlite3-dev
 }
 
+# The executable looks for it beside its package.
+link_py_spy() {
+  need_tools py-spy==0.4.4
+  mkdir -p "$build/python/bin"
+  ln -sf "$tools/py-spy" "$build/python/bin/py-spy"
+}
+
 # build_hangdog [CMAKE_OPTION...]: makes $hangdog.
 build_hangdog() (
   take_turn "$build"
   need_build_packages
-  need_tools py-spy==0.4.4
   say "Building in $build"
   cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING \
     -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache || true)" \
     -DHANGDOG_WERROR="${HANGDOG_WERROR:-OFF}" "$@" >/dev/null
   cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
-  # The executable looks for py-spy beside its package.
-  mkdir -p "$build/python/bin"
-  ln -sf "$tools/py-spy" "$build/python/bin/py-spy"
+  link_py_spy
   [[ -x $hangdog ]]
 )
 

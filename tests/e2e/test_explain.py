@@ -86,6 +86,7 @@ def test_every_form_gives_the_same_result(name, form):
 
 
 @pytest.mark.quick
+@pytest.mark.sanitized
 def test_text_for_a_file_puts_the_first_cause_first(tmp_path):
     log = tmp_path / "mein Lauf ü.log"
     log.write_bytes(interleaved(SAMPLES["more_ranks_than_gpus"]).encode())

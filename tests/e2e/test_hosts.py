@@ -68,6 +68,7 @@ def test_one_verdict_is_printed_and_saved_everywhere_and_never_told_to_a_later_r
     assert (coordinator.state_dir / "reports/job-000001/job-name.txt").read_text() == name + "\n"
 
 
+@pytest.mark.sanitized
 def test_agents_may_come_before_the_coordinator_and_outlast_its_death(hosts, serve, tmp_path):
     coordinator = serve()
     coordinator.kill()

@@ -129,6 +129,7 @@ def test_an_https_webhook_checks_the_certificate(watch, tmp_path, address, trust
     assert ("is not trusted" in job.stderr) != delivered
 
 
+@pytest.mark.sanitized
 def test_idle_and_broken_clients_lock_nobody_out(serve):
     coordinator = serve(*ANY_PORT)
     url = page_url(coordinator.job)

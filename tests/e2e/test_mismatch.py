@@ -8,6 +8,7 @@ from harness import SOON, text_of
 @pytest.mark.quick
 @pytest.mark.every_torch
 @pytest.mark.smoke
+@pytest.mark.sanitized
 def test_one_more_batch_ends_the_job_with_the_verdict_last(train):
     job = train("""
         def worker(rank):

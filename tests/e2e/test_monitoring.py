@@ -74,6 +74,7 @@ def test_a_pipe_is_not_given_the_incident_to_write_over(train, tmp_path):
     job.verdict("mismatch", [0])
 
 
+@pytest.mark.sanitized
 def test_hooks_finish_though_the_job_has_ended_and_the_path_is_data(train, receiver, tmp_path):
     receiver.statuses = [503]
     folder = "a b'\"; touch pwned; $(touch pwned)"

@@ -108,6 +108,7 @@ def test_a_port_and_a_state_have_one_coordinator(hangdog, serve):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.sanitized
 def test_it_ends_in_good_order_with_streams_open(hangdog, serve, number):
     coordinator = serve()
     open_channel(coordinator).call("set", "k", "v", timeout=PATIENCE_S)

@@ -67,6 +67,7 @@ def listening_ports(pid):
 
 
 @pytest.mark.quick
+@pytest.mark.sanitized
 def test_a_held_job_is_shown_and_dumped_and_goes_on_unharmed(train, start):
     job = train(HELD, flags=("--stall-after=never", "--busy-after=never"))
     picture = view_when(job, is_held)["trainings"][0]

@@ -146,6 +146,7 @@ def test_timeouts_clones_and_bad_arguments(use_store):
     assert use_store(source).wait() == 0
 
 
+@pytest.mark.sanitized
 def test_threads_and_forks_share_one_relay_and_leave_cleanly(use_store):
     source = """
     from concurrent.futures import ThreadPoolExecutor

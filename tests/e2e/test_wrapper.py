@@ -132,6 +132,7 @@ def test_a_signal_arrives_once(watch, script, name, send, sender):
 
 
 @pytest.mark.quick
+@pytest.mark.sanitized
 def test_sigterm_leaves_nothing_and_touches_no_bystander(start, script):
     launcher = script("""
         import os, signal, subprocess, time
