@@ -78,7 +78,7 @@ void ExplainVariable(const v1::GpuInventory& gpus, Visibility& visibility) {
   if (!gpus.has_cuda_visible_devices() || (gpus.has_installed() && gpus.installed() == 0)) return;
   const std::string setting = "CUDA_VISIBLE_DEVICES=" + ExcerptText(gpus.cuda_visible_devices());
   const std::optional<std::string> trap = FindTrap(gpus);
-  const int hidden = gpus.installed() - gpus.visible_size();
+  const int hidden = std::max(gpus.installed(), 0) - gpus.visible_size();
   if (trap) visibility.evidence.push_back(absl::StrCat(setting, " ", *trap, "."));
   if (hidden > 0) {
     if (!trap || gpus.visible_size() > 0) {
