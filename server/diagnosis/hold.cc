@@ -89,7 +89,7 @@ std::optional<bool> Hold::HasCome(const Member& peer) const {
 
 const Hold::Poll& Hold::Polled() const {
   if (poll_) return *poll_;
-  Poll& poll = poll_.emplace();
+  Poll& poll = poll_.emplace(Poll());
   for (const int rank : *party_) {
     if (rank == member_->rank) continue;
     const Member* peer = training_->Find(rank);
