@@ -5,7 +5,7 @@ namespace hangdog::diagnosis {
 
 std::optional<Finding> FindRefusal(const Look& look) {
   for (const job::Member* member : look.training.Everyone()) {
-    if (!member->process->has_refusal()) continue;
+    if (member->process->refusal().kind().empty()) continue;
     return Finding{.incident = member->process->refusal(), .fault = FaultOf(*member)};
   }
   return std::nullopt;
