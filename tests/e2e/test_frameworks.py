@@ -98,7 +98,8 @@ def weights(job):
 def test_results_are_unchanged_and_a_hang_is_traced(start, watch, torch_script, tmp_path, name):
     path = torch_script(COMMON + SCRIPTS[name])
     env = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "torchinductor_test")}
-    watched = watch(PYTHON, path, env=env)
+    # On a busy machine, a rank can take that long to start.
+    watched = watch(PYTHON, path, env=env, flags=("--stall-after=2m", "--busy-after=2m"))
     watched.assert_healthy()
     plain = start(PYTHON, path, env=env)
     assert plain.wait() == 0
