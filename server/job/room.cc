@@ -52,8 +52,8 @@ void DropTheReplaced(std::vector<Member>& members) {
 }
 
 template <typename Map, typename Key>
-const typename Map::mapped_type& OrEmpty(const Map& map, const Key& key) {
-  static const auto* const kEmpty = new typename Map::mapped_type;
+const Map::mapped_type& OrEmpty(const Map& map, const Key& key) {
+  static const auto* const kEmpty = new Map::mapped_type;
   const auto found = map.find(key);
   return found == map.end() ? *kEmpty : found->second;
 }
