@@ -70,6 +70,7 @@ void GroupLog::Retract(const CallRecord& record) {
 }
 
 void GroupLog::ApplyStatus(const v1::Note::StreamStatus& status) {
+  if (status.issued() < 0 || status.unfinished() < 0) return;
   for (const auto& record : history_) {
     if (record->event.number > status.issued()) break;
     const bool done = record->event.number <= status.issued() - status.unfinished();

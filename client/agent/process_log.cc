@@ -56,6 +56,12 @@ void ProcessLog::ApplyEvent(const Record& record) {
   if (!is_rank() || record.bytes.size() != sizeof(HangdogEvent)) return;
   HangdogEvent event;
   std::memcpy(&event, record.bytes.data(), sizeof(event));
+  // No job counts so far, so the rank has written over its ring.
+  constexpr int64_t kAbsurd = int64_t{1} << 60;
+  if (event.number < -kAbsurd || event.number > kAbsurd) {
+    memberships_.back().MarkEventsLost();
+    return;
+  }
   if (event.type != HANGDOG_EVENT_WAIT && event.type != HANGDOG_EVENT_WAIT_END) ++call_events_;
   if (event.type == HANGDOG_EVENT_CALL) threads_.try_emplace(event.thread, record.time);
   memberships_.back().Apply(event, record.time);
