@@ -53,7 +53,11 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
       Finish(grpc::Status::CANCELLED);
   }
 
-  void OnDone() override { delete this; }
+  void OnDone() override {
+    // gRPC calls this after OnCancel, but TSan cannot see that without this load.
+    stage_->load();
+    delete this;
+  }
 
  private:
   enum class Stage : uint8_t { kBusy, kAwaitsAnswer, kCancelled };
