@@ -128,7 +128,15 @@ def test_standard_clients_find_health_and_reflection(serve):
         reflection = ProtoReflectionDescriptorDatabase(channel)
         assert "hangdog.v1.CoordinatorService" in reflection.get_services()
         file = reflection.FindFileContainingSymbol("hangdog.v1.RendezvousService")
-        assert [method.name for method in file.service[0].method] == ["Call"]
+        assert [method.name for method in file.service[0].method] == ["Call", "CallMany"]
+
+
+def test_a_client_may_send_its_calls_one_to_a_message(serve):
+    # Client "c" of job "j" counts the keys, in its first call.
+    count = b"\x0a\x01j\x12\x01c\x18\x01\x82\x01\x00"
+    with grpc.insecure_channel(serve().address, [("grpc.enable_http_proxy", 0)]) as channel:
+        call = channel.stream_stream("/hangdog.v1.RendezvousService/Call")
+        assert list(call(iter([count]), timeout=60)) == [b"\x0a\x01c\x10\x01"]
 
 
 def test_every_method_checks_the_token(serve, token):
