@@ -91,13 +91,9 @@ void Serve(const ServeFlags& flags) {
   };
   // The last coordinator may have been killed before it had written them.
   const auto catch_up = [&](const hub::Job& job, const v1::IncidentRecord& record) {
-    const bool was_large =
-        std::cmp_greater(record.agents_size(), coordinator::kMostHostsOfSmallJob);
-    if (!was_large || archive.Has(job.id(), record.number())) return;
-    v1::IncidentUpdate update;
-    update.set_number(record.number());
-    *update.mutable_incident() = record.incident();
-    large_incidents.Add(announcement(job, std::move(update)));
+    if (coordinator::IsLargeJob(record.agents_size()) && !archive.Has(job.id(), record.number())) {
+      large_incidents.Add(announcement(job, coordinator::UpdateOf(record)));
+    }
   };
   hub::Hub hub(*std::move(database),
                {.monotonic_clock = platform::MonotonicNow,

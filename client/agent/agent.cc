@@ -16,6 +16,7 @@
 #include "client/agent/process_table.h"
 #include "client/agent/reporter.h"
 #include "client/agent/resource_meter.h"
+#include "client/agent/stack_collector.h"
 #include "client/platform/clock.h"
 #include "client/platform/network.h"
 #include "client/platform/parent_channel.h"
@@ -219,8 +220,9 @@ class Agent {
     }
     has_new_stack_request_ = true;
     stacks_.push_back(platform::StartDetached(
-        [id = request.id(), targets = std::move(targets), address = options_.ras_address] {
-          return CollectEvidence(id, targets, address);
+        [request, targets = std::move(targets), address = options_.ras_address] {
+          return request.stacks_only() ? CollectStacks(request.id(), targets)
+                                       : CollectEvidence(request.id(), targets, address);
         }));
   }
 

@@ -41,7 +41,7 @@ class Coordinator {
   // Looks if a round of reports is complete, or none has come for a while. Returns whether it did.
   bool Tick(absl::Time monotonic, absl::Time wall);
   // Only Tick should look at such a job; see Rounds.
-  bool is_large() const { return hosts().size() > kMostHostsOfSmallJob; }
+  bool is_large() const { return IsLargeJob(hosts().size()); }
 
   // Draws no conclusion before then, so that after a restart all hosts can come back first.
   void HoldOffUntil(absl::Time monotonic) { hold_off_until_ = monotonic; }

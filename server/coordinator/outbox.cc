@@ -7,6 +7,13 @@
 
 namespace hangdog::coordinator {
 
+v1::IncidentUpdate UpdateOf(const v1::IncidentRecord& record) {
+  v1::IncidentUpdate update;
+  update.set_number(record.number());
+  *update.mutable_incident() = record.incident();
+  return update;
+}
+
 int Outbox::Publish(v1::Incident incident, const Moment& now, const Subject& subject) {
   const std::set<std::string> grounds(subject.grounds.begin(), subject.grounds.end());
   const auto is_shared = [&](const std::string& ground) { return grounds.contains(ground); };
@@ -37,7 +44,7 @@ void Outbox::Revise(int number, v1::Incident incident, const Subject& subject) {
   if (incident.severity() != record.incident().severity()) {
     std::set<std::string> agents(record.agents().begin(), record.agents().end());
     agents.insert(subject.agents.begin(), subject.agents.end());
-    if (pending_.size() <= kMostHostsOfSmallJob) {
+    if (!IsLargeJob(pending_.size())) {
       for (const auto& [agent, pending] : pending_) {
         if (pending.welcomed <= subject.time) agents.insert(agent);
       }
@@ -111,7 +118,7 @@ void Outbox::Forget(const std::string& agent) { pending_.erase(agent); }
 
 v1::Incident Outbox::CopyFor(const std::string& host, Entry& entry) {
   const v1::IncidentRecord& record = entry.record;
-  if (std::cmp_less_equal(record.agents_size(), kMostHostsOfSmallJob)) return record.incident();
+  if (!IsLargeJob(record.agents_size())) return record.incident();
   if (!entry.excerpts) entry.excerpts.emplace(record.incident());
   return entry.excerpts->For(host);
 }

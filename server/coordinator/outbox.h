@@ -35,6 +35,9 @@ struct Subject {
   absl::Time time = absl::InfiniteFuture();
 };
 
+// With the whole of its incident.
+v1::IncidentUpdate UpdateOf(const v1::IncidentRecord& record);
+
 class Outbox {
  public:
   // Returns the incident's number. That is an old one if a restored incident has the same grounds.

@@ -40,7 +40,7 @@ void Rounds::NoteLook(absl::Time now) {
 }
 
 bool Rounds::IsLookDue(absl::Time now, size_t hosts, bool urgent) {
-  if (hosts <= kMostHostsOfSmallJob) return hosts > 0 && now - looked_ >= kLookWithoutReport;
+  if (!IsLargeJob(hosts)) return hosts > 0 && now - looked_ >= kLookWithoutReport;
   if (!quiet_since_) quiet_since_ = now;
   const absl::Duration lull = now - looked_ < kLongestRound ? kLull : kLullWhenOverlong;
   if (!due_back_.empty() && now - *quiet_since_ < lull) return false;

@@ -17,6 +17,8 @@ namespace hangdog::coordinator {
 // Up to this size, a job is looked at after each report, and every host is told everything.
 inline constexpr size_t kMostHostsOfSmallJob = 16;
 
+constexpr bool IsLargeJob(size_t hosts) { return hosts > kMostHostsOfSmallJob; }
+
 class Rounds {
  public:
   // An agent that has sent its `last` report is not waited for again.

@@ -23,6 +23,7 @@ StackDump::StackDump(job::JobState& state, Outbox& outbox) {
     if (state.hosts().at(key.host).heard()) requests[key.host].add_process_ids(key.id);
   }
   for (auto& [agent, request] : requests) {
+    request.set_stacks_only(true);
     awaited_.insert(outbox.RequestStacks(agent, std::move(request)));
   }
 }

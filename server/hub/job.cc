@@ -116,10 +116,7 @@ void Job::SaveIncidents() {
 
 void Job::AnnounceIncidents() {
   for (const int number : std::exchange(unannounced_, {})) {
-    v1::IncidentUpdate update;
-    update.set_number(number);
-    *update.mutable_incident() = coordinator_.outbox().incident(number);
-    options_.on_incident(*this, std::move(update));
+    options_.on_incident(*this, coordinator::UpdateOf(coordinator_.outbox().record(number)));
   }
 }
 

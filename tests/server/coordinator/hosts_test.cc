@@ -29,6 +29,7 @@ class HostsTest : public testing::Test {
     double began = 0;
     bool silent = false;
     std::set<std::string> told;
+    std::vector<bool> asked_for_stacks_only;
     bool ended = false;
   };
 
@@ -62,6 +63,7 @@ class HostsTest : public testing::Test {
     report.set_look(response.look());
     for (const auto& request : response.stack_requests()) {
       report.add_stacks()->set_request_id(request.id());
+      agent.asked_for_stacks_only.push_back(request.stacks_only());
     }
     for (const auto& update : response.incidents()) agent.told.insert(update.incident().kind());
     agent.ended = agent.ended || !response.end_process_ids().empty();
@@ -88,6 +90,18 @@ TEST_F(HostsTest, ARankOfTheNextRunIsNotSeatedInAGapOfTheLast) {
   Set("b", 1, kJoining);
   Pass(1);
   EXPECT_THAT(TrainingSizes(), ElementsAre(1, 1));
+}
+
+TEST_F(HostsTest, OnlyAnIncidentAsksForMoreThanStacks) {
+  const Agent& agent = Set("a", 0, kJoined);
+  Set("b", 1, kJoined);
+  Pass(1);
+  const auto dump = coordinator.DumpStacks();
+  Pass(1);
+  Set("a", 0, Waiting("OPERATION_BARRIER"));
+  Set("b", 1, Waiting("OPERATION_ALL_REDUCE"));
+  Pass(2);
+  EXPECT_THAT(agent.asked_for_stacks_only, ElementsAre(true, false));
 }
 
 TEST_F(HostsTest, AHostThatReportsLateJoinsItsTraining) {
