@@ -15,43 +15,41 @@ std::optional<absl::Time> TimeIfSet(int64_t nanoseconds) {
 
 Drained RingReader::Drain() {
   Drained drained;
-  const auto lose = [&] {
-    // The reader starts afresh after a gap, so it must not apply older records as if there were
-    // none.
-    drained = {.lost = true};
-    partial_.reset();
-  };
+  std::optional<std::string> partial = std::exchange(partial_, std::nullopt);
   const uint64_t head = head_->load(std::memory_order_acquire);
   if (head - next_ > slots_.size()) {
-    lose();
+    drained.lost = true;
+    partial.reset();
     next_ = head - std::min<uint64_t>(head, slots_.size());
   }
   drained.records.reserve(head - next_);
+  drained.storage = std::make_unique_for_overwrite<char[]>(
+      (partial ? partial->size() : 0) + ((head - next_) * sizeof(probe::Slot::payload)));
+  // Of the record that is being put together. Between records, `begin` is null.
+  char* begin = partial ? drained.storage.get() : nullptr;
+  char* end = partial ? std::ranges::copy(*partial, begin).out : drained.storage.get();
   for (; next_ != head; ++next_) {
     const probe::Slot& slot = slots_[next_ % slots_.size()];
     const uint64_t stamp = slot.stamp.load(std::memory_order_acquire);
     if (stamp <= next_) break;  // Claimed, but not written yet.
     const absl::Time time = absl::FromUnixNanos(slot.time_ns);
-    const bool first = slot.first != 0;
     const bool last = slot.last != 0;
-    std::string payload(slot.payload.data(), std::min<size_t>(slot.size, slot.payload.size()));
+    if (slot.first != 0) begin = end;
+    // Read once, since the writer may be changing it.
+    const size_t size = static_cast<const volatile uint16_t&>(slot.size);
+    end = std::copy_n(slot.payload.data(), std::min(size, slot.payload.size()), end);
     std::atomic_thread_fence(std::memory_order_acquire);
     if (slot.stamp.load(std::memory_order_relaxed) != next_ + 1) {
-      lose();
-      continue;
-    }
-    if (first) {
-      partial_ = std::move(payload);
-    } else if (partial_) {
-      *partial_ += payload;
-    } else {
-      continue;
-    }
-    if (last) {
-      drained.records.push_back({time, *std::move(partial_)});
-      partial_.reset();
+      // The reader starts afresh after a gap, so it must not apply older records as if there were
+      // none.
+      drained.records.clear();
+      drained.lost = true;
+      begin = nullptr;
+    } else if (last && begin != nullptr) {
+      drained.records.push_back({time, {std::exchange(begin, nullptr), end}});
     }
   }
+  if (begin != nullptr) partial_.emplace(begin, end);
   return drained;
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -19,13 +20,15 @@ namespace hangdog::agent {
 
 struct Record {
   absl::Time time;
-  std::string bytes;
+  std::string_view bytes;
 };
 
 struct Drained {
   std::vector<Record> records;
   // Some were overwritten before they could be read.
   bool lost = false;
+  // The bytes of them all. A string for each would be a large part of the agent's work.
+  std::unique_ptr<char[]> storage;
 };
 
 // Reads one ring. It trusts nothing in it: a dying process can leave any bytes.
@@ -42,6 +45,7 @@ class RingReader {
   const std::atomic<uint64_t>* head_;
   std::span<const probe::Slot> slots_;
   uint64_t next_ = 0;
+  // The start of a record whose end had not been written at the last call.
   std::optional<std::string> partial_;
 };
 

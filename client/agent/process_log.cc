@@ -19,9 +19,9 @@ v1::Note BlindNote(std::string reason) {
   return note;
 }
 
-v1::Note Parse(const std::string& json) {
+v1::Note Parse(std::string_view json) {
   v1::Note note;
-  const auto status = google::protobuf::util::JsonStringToMessage(json, &note);
+  const auto status = google::protobuf::util::JsonStringToMessage(std::string(json), &note);
   return status.ok() ? note : BlindNote("it wrote a note that cannot be read");
 }
 

@@ -15,7 +15,6 @@
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/timeout.h"
-#include "proto/resource_words.h"
 #include "proto/words.h"
 #include "re2/re2.h"
 

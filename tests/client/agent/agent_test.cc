@@ -52,6 +52,18 @@ TEST_F(RingTest, WaitsAtASlotThatIsClaimedButNotWritten) {
   EXPECT_THAT(reader.Drain().records, IsEmpty());
 }
 
+TEST_F(RingTest, JoinsARecordWhoseEndIsWrittenAfterALook) {
+  const std::string record = std::string(200, 'x') + std::string(100, 'y');
+  Write(record);
+  const uint64_t stamp = slots[2].stamp.exchange(0);
+  EXPECT_THAT(reader.Drain().records, IsEmpty());
+  EXPECT_THAT(reader.Drain().records, IsEmpty());
+  slots[2].stamp = stamp;
+  Write("next");
+  EXPECT_THAT(reader.Drain().records,
+              ElementsAre(Field(&Record::bytes, record), Field(&Record::bytes, "next")));
+}
+
 // A rank that has joined, with the default group as number 1.
 class Rank {
  public:
