@@ -240,7 +240,7 @@ Ref Load() {
                Define<NoteExceptionFunction>("note_exception_in_flight"),
                Define<PresentReduceOpFunction>("present_reduce_op"),
                Define<HooksFunction>("hooks"),
-               Define<WrapFunction<Reduce>>("wrap_reduction"),
+               Define<WrapFunction<Collective>>("wrap_collective"),
                Define<WrapFunction<SetReduceOp>>("wrap_op_setter"),
                Define<WrapFunction<Wait>>("wrap_wait")};
   if (!InitLinks() || !InitLedger() || !InitTypes()) return {};

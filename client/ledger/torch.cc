@@ -16,13 +16,13 @@ using py::Object;
 using py::Ref;
 
 // The method that this thread is in.
-struct Reduction {
+struct Method {
   int operation;
-  uint32_t op;
+  uint32_t reduce_op;
   // Its first input, until a hook has run. Only compared, never followed.
   const Object* tensor;
 };
-thread_local Reduction reduction;
+thread_local Method method;
 // The last hook before a call was for one that is left to others, such as a send.
 thread_local bool passed_over;
 
@@ -54,10 +54,11 @@ bool HasKeywords(Object* kwargs) { return kwargs != nullptr && py::PyDict_Size(k
 
 // Each object that torch makes for a hook's argument costs about as much as a whole record. So the
 // name is not asked for where the hook is plainly that of the method which this thread is in.
+// The tensors are, since a subclass of Tensor may turn the method's call into others.
 std::optional<int> OperationOf(Object* hook_arguments, Object* inputs, Object* operations) {
-  if (const Object* tensor = std::exchange(reduction.tensor, nullptr)) {
+  if (const Object* tensor = std::exchange(method.tensor, nullptr)) {
     const Ref first = FirstIn(inputs);
-    if (*first == tensor) return reduction.operation;
+    if (*first == tensor) return method.operation;
   }
   const Ref name = py::Get(hook_arguments, names::name);
   const py::Size hash = name ? py::PyObject_Hash(*name) : -1;
@@ -82,7 +83,7 @@ bool BeginFromHook(Object* setting, Object* hook_arguments) {
                         *operation == kGather || *operation == kScatter;
   const auto root = has_root ? py::AsInt(py::Get(hook_arguments, names::root)) : -1;
   return root &&
-         Begin(py::PyTuple_GetItem(setting, 0), {*operation, *tensors, *root, 0, reduction.op});
+         Begin(py::PyTuple_GetItem(setting, 0), {*operation, *tensors, *root, 0, method.reduce_op});
 }
 
 bool IssuedFromHook(Object* hook_arguments) {
@@ -100,13 +101,13 @@ bool FindReduceOp(Object* args, Object* kwargs) {
                          py::PyTuple_GetItem(args, count - 1) == last_choice.options;
   const Ref member = Ref::Share(is_chosen ? last_choice.member : nullptr);
   if (const auto known = member ? reduce_ops.Find(*member) : std::nullopt) {
-    reduction.op = *known;
+    method.reduce_op = *known;
     return true;
   }
   const auto id =
       py::AsInt(py::Invoke(links::reduce_op_id, args, kwargs != nullptr ? kwargs : py::none));
-  reduction.op = id.value_or(0);
-  if (member && id) reduce_ops.Keep(*member, reduction.op);
+  method.reduce_op = id.value_or(0);
+  if (member && id) reduce_ops.Keep(*member, method.reduce_op);
   return id.has_value();
 }
 
@@ -142,20 +143,20 @@ Object* AfterCall(Object* /*unused*/, Object* hook_arguments) {
   return Conclude(IssuedFromHook(hook_arguments));
 }
 
-Object* Reduce(Object* setting, Object* args, Object* kwargs) {
+Object* Collective(Object* setting, Object* args, Object* kwargs) {
   int64_t last_before = 0;
   {
     const py::Turn turn;
-    if (!FindReduceOp(args, kwargs) && !GoBlind()) return nullptr;
+    const auto operation = static_cast<int>(py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 1)));
+    if (operation != kBroadcast && !FindReduceOp(args, kwargs) && !GoBlind()) return nullptr;
     last_before = LastCallId();
-    reduction.operation = static_cast<int>(py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 1)));
+    method.operation = operation;
     // After the group itself.
     const py::Size at = py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 2)) + 1;
-    reduction.tensor =
-        at < py::PyTuple_Size(args) ? *FirstIn(py::PyTuple_GetItem(args, at)) : nullptr;
+    method.tensor = at < py::PyTuple_Size(args) ? *FirstIn(py::PyTuple_GetItem(args, at)) : nullptr;
   }
   return CallThen(setting, args, kwargs, [&](Object* work) {
-    reduction = {};
+    method = {};
     if (work == nullptr || work == py::none || py::PyDict_Size(unpolled) == 0) return true;
     const Ref call = py::Find(unpolled, *ThreadKey());
     return !call || FieldsOf<Call>(*call).id <= last_before || Tie(work, *call);
@@ -178,7 +179,7 @@ Object* SetReduceOp(Object* setting, Object* args, Object* kwargs) {
   });
 }
 
-uint32_t PresentReduceOp() { return reduction.op; }
+uint32_t PresentReduceOp() { return method.reduce_op; }
 
 void ForgetReduceOps() { reduce_ops.Clear(); }
 

@@ -15,10 +15,10 @@ namespace hangdog::ledger {
 py::Object* BeforeCall(py::Object* setting, py::Object* hook_arguments);
 py::Object* AfterCall(py::Object* unused, py::Object* hook_arguments);
 
-// Wraps a ProcessGroup's method that reduces. Hooks do not see the reduce op, nor the very Work
-// that the caller will wait on. `setting` is a tuple: the method, its Operation, and the position
-// of its inputs.
-py::Object* Reduce(py::Object* setting, py::Object* args, py::Object* kwargs);
+// Wraps a ProcessGroup's method that reduces, since hooks do not see the reduce op, nor the very
+// Work that the caller will wait on; or its broadcast, only to spare the hook asking what it is.
+// `setting` is a tuple: the method, its Operation, and the position of its inputs.
+py::Object* Collective(py::Object* setting, py::Object* args, py::Object* kwargs);
 // Wraps the setter of the reduce op in such a method's options. `setting` is a tuple: the setter,
 // and the enum of ops.
 py::Object* SetReduceOp(py::Object* setting, py::Object* args, py::Object* kwargs);

@@ -7,8 +7,8 @@ process since its last turn: so hangdog's threads in the rank count too, and for
 share. The agent is another process, and has its own rows. All start anew four times.
 
 The flight recorder is on by default where gloo has it, and is set against a process without it.
-Empty hooks show what torch itself spends on calling a pair, which is part of hangdog's figure.
-A broadcast is measured too, since for it the hook must also ask torch for the name and the root.
+Empty hooks, and an empty kernel on the dispatcher, show what torch itself spends on calling them,
+which is part of hangdog's figure. A broadcast is measured too, since its hook asks for the root.
 """
 
 import contextlib
@@ -35,6 +35,8 @@ def _take_turns(python, has_hooks):
         variants["empty_hooks"] = (command(_CALLS, "empty_hooks"), {})
         variants["plain_broadcast"] = (command(_CALLS, "broadcast"), {})
         variants["broadcast"] = (jobs.watched(command(_CALLS, "broadcast")), {})
+    else:
+        variants["empty_kernel"] = (command(_CALLS, "empty_kernel"), {})
     samples = {name: [] for name in variants}
     for _ in range(_STARTS):
         with contextlib.ExitStack() as stack:
@@ -55,6 +57,8 @@ def _rows(way, python, limit, has_hooks):
     if has_hooks:
         beside["empty hooks"] = added(samples["empty_hooks"], plain, "µs")
         beside["flight recorder"] = added(plain, samples["no_recorder"], "µs")
+    else:
+        beside["an empty kernel"] = added(samples["empty_kernel"], plain, "µs")
     beside["DETAIL"] = added(samples["detail"], plain, "µs")
     words = ", ".join(f"{name} {figure}" for name, figure in beside.items())
     figure = added(samples["hangdog"], plain, "µs")

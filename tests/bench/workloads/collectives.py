@@ -17,6 +17,16 @@ if "empty_hooks" in sys.argv:
     # A built-in function costs the least that a hook can.
     dist.group.WORLD.register_pre_hook(1, id)
     dist.group.WORLD.register_post_hook(1, id)
+if "empty_kernel" in sys.argv:
+    key = torch._C.DispatchKey.BackendSelect
+    redispatch = torch.ops.c10d.allreduce_.default._handle.redispatch_boxed
+    library = torch.library.Library("c10d", "IMPL")
+    library.impl(
+        "allreduce_",
+        lambda keys, *args: redispatch(keys.remove(key), *args),
+        key.name,
+        with_keyset=True,
+    )
 tensor = torch.ones(16)
 used = 0.0
 

@@ -39,17 +39,17 @@ def _caller() -> tuple[int, FrameType | None]:
 ledger.link(ddp_state=state, ddp_caller=_caller)
 
 
-def prepare_for_backward(reducer: object, *_: object) -> Steps:
+def _find_model() -> None:
     caller = next(frame for frame in frames.outwards(sys._getframe()) if not frames.is_ours(frame))
-    model = state.model()
-    if getattr(model, "reducer", None) is not reducer:
-        model = caller.f_locals.get("self")
+    model = caller.f_locals.get("self")
     if model is not None:
         state.model = weakref.ref(model)
-    user, _origin = frames.find_user(caller)
-    state.site = frames.as_json(user) if user else {}
-    # The generator must not keep the caller's tensors alive.
-    del caller, user, model
+
+
+def prepare_for_backward(reducer: object, *_: object) -> Steps:
+    if getattr(state.model(), "reducer", None) is not reducer:
+        _find_model()
+    state.site = frames.user_site()
     state.armed = True
     state.thread, state.ident = threading.get_native_id(), threading.get_ident()
     state.usual_reductions = state.reductions or state.usual_reductions

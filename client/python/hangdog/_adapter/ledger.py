@@ -93,7 +93,7 @@ note_exception_in_flight: Callable[[], None] = _native["note_exception_in_flight
 hooks: Callable[[GroupCounts, dict[int, int]], tuple[Any, Any]] = _native["hooks"]
 present_reduce_op: Callable[[], int] = _native["present_reduce_op"]
 # These take what torch.h says, and the name and docstring for the wrapper.
-wrap_reduction: Callable[[Any, str, str | None], Any] = _native["wrap_reduction"]
+wrap_collective: Callable[[Any, str, str | None], Any] = _native["wrap_collective"]
 wrap_op_setter: Callable[[Any, str, str | None], Any] = _native["wrap_op_setter"]
 wrap_wait: Callable[[Any, str, str | None], Any] = _native["wrap_wait"]
 

@@ -29,9 +29,9 @@ def install(native: Any, *, sees_collectives: bool) -> None:
         for name in signature.methods:
             if not sees_collectives:
                 observe(group, name, _collective(signature))
-            elif signature.operation in REDUCTIONS:
+            elif signature.operation in (*REDUCTIONS, Operation.BROADCAST):
                 _wrap(
-                    group, name, ledger.wrap_reduction, int(signature.operation), signature.tensors
+                    group, name, ledger.wrap_collective, int(signature.operation), signature.tensors
                 )
     if sees_collectives:
         _watch_reduce_ops(native)
