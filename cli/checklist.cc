@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "proto/resource_words.h"
+#include "proto/words.h"
 #include "server/report/layout.h"
 
 namespace hangdog::cli {

@@ -13,7 +13,7 @@
 #include "client/platform/subprocess.h"
 #include "client/preflight/self_test.h"
 #include "proto/devices.h"
-#include "proto/resource_words.h"
+#include "proto/words.h"
 #include "server/report/json.h"
 
 namespace hangdog::cli {

@@ -16,7 +16,6 @@
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
 #include "client/platform/timeout.h"
-#include "proto/resource_words.h"
 #include "proto/words.h"
 #include "server/http/post.h"
 #include "server/report/json.h"

@@ -12,7 +12,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "proto/devices.h"
-#include "proto/resource_words.h"
 #include "proto/words.h"
 #include "re2/re2.h"
 

@@ -1,24 +1,14 @@
-// How counts, settings and memory pools are written in incidents, whoever makes them.
+// How memory pools are written in incidents, whoever makes them.
 #ifndef HANGDOG_PROTO_RESOURCE_WORDS_H_
 #define HANGDOG_PROTO_RESOURCE_WORDS_H_
 
 #include <cstdint>
 #include <string>
-#include <string_view>
 
-#include "hangdog/v1/incident.pb.h"
 #include "hangdog/v1/resources.pb.h"
+#include "proto/words.h"
 
 namespace hangdog {
-
-// An incident with its four leading fields set.
-v1::Incident NewIncident(std::string_view kind, std::string_view severity, std::string summary);
-
-// "1 GPU", "4 GPUs".
-std::string CountText(int64_t count, std::string_view noun);
-
-// A value from outside, made fit for one line: UTF-8 with no control characters, and not too long.
-std::string ExcerptText(std::string_view value);
 
 // Reads after "of" or "in": "RAM and swap", "the container's memory limit", "/dev/shm".
 std::string PoolText(const v1::MemoryPool& pool, bool in_container);

@@ -1,10 +1,13 @@
 #include "proto/words.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "proto/vocabulary.h"
+#include "re2/re2.h"
 
 namespace hangdog {
 namespace {
@@ -27,6 +30,27 @@ size_t Utf8SequenceLength(std::string_view bytes) {
 }
 
 }  // namespace
+
+v1::Incident NewIncident(std::string_view kind, std::string_view severity, std::string summary) {
+  v1::Incident incident;
+  incident.set_format_version(kFormatVersion);
+  incident.set_kind(std::string(kind));
+  incident.set_severity(std::string(severity));
+  incident.set_summary(std::move(summary));
+  return incident;
+}
+
+std::string CountText(int64_t count, std::string_view noun) {
+  return absl::StrCat(count, " ", std::string(noun), count == 1 ? "" : "s");
+}
+
+std::string ExcerptText(std::string_view value) {
+  constexpr size_t kMostBytes = 240;
+  static const LazyRE2 kControl = {R"([\p{Cc}\p{Cf}])"};
+  std::string text = ValidUtf8(value.substr(0, kMostBytes));
+  RE2::GlobalReplace(&text, *kControl, "?");
+  return value.size() > kMostBytes ? text + "..." : text;
+}
 
 std::string RanksText(std::vector<int> ranks) {
   constexpr int kMostRanges = 8;

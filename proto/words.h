@@ -1,4 +1,4 @@
-// How ranks, times, sizes and places are written in every incident, whoever makes it.
+// How counts, ranks, times, sizes and places are written in every incident, whoever makes it.
 #ifndef HANGDOG_PROTO_WORDS_H_
 #define HANGDOG_PROTO_WORDS_H_
 
@@ -10,6 +10,15 @@
 #include "hangdog/v1/incident.pb.h"
 
 namespace hangdog {
+
+// An incident with its four leading fields set.
+v1::Incident NewIncident(std::string_view kind, std::string_view severity, std::string summary);
+
+// "1 GPU", "4 GPUs".
+std::string CountText(int64_t count, std::string_view noun);
+
+// A value from outside, made fit for one line: UTF-8 with no control characters, and not too long.
+std::string ExcerptText(std::string_view value);
 
 // "rank 2", "ranks 0-3, 7". Order and repeats do not matter, and a long list is cut short.
 std::string RanksText(std::vector<int> ranks);

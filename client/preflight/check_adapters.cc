@@ -8,8 +8,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/preflight/checks.h"
-#include "proto/resource_words.h"
 #include "proto/vocabulary.h"
+#include "proto/words.h"
 
 namespace hangdog::preflight {
 namespace {

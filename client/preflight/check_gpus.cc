@@ -3,7 +3,6 @@
 #include "absl/strings/str_cat.h"
 #include "client/preflight/checks.h"
 #include "proto/devices.h"
-#include "proto/resource_words.h"
 #include "proto/vocabulary.h"
 #include "proto/words.h"
 

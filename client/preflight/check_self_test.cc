@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/preflight/self_test.h"
-#include "proto/resource_words.h"
 #include "proto/vocabulary.h"
 #include "proto/words.h"
 

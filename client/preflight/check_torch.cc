@@ -6,7 +6,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/preflight/checks.h"
-#include "proto/resource_words.h"
 #include "proto/vocabulary.h"
 #include "proto/words.h"
 

@@ -10,7 +10,6 @@
 #include "client/platform/owned_folder.h"
 #include "client/preflight/torch_survey.h"
 #include "google/protobuf/util/json_util.h"
-#include "proto/resource_words.h"
 #include "proto/vocabulary.h"
 #include "proto/words.h"
 

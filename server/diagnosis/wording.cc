@@ -7,7 +7,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "proto/resource_words.h"
 #include "proto/sort_unique.h"
 #include "proto/words.h"
 

@@ -9,7 +9,6 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "proto/resource_words.h"
 #include "proto/words.h"
 #include "server/explain/causes.h"
 #include "server/explain/collector.h"

@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "proto/resource_words.h"
 #include "proto/vocabulary.h"
 #include "proto/words.h"
 

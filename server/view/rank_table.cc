@@ -11,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "proto/resource_words.h"
 #include "proto/words.h"
 #include "server/view/rank_ranges.h"
 #include "server/view/states.h"

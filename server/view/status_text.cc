@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "proto/resource_words.h"
 #include "proto/words.h"
 #include "server/report/stack_tree.h"
 #include "server/view/rank_ranges.h"

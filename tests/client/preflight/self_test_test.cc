@@ -2,8 +2,8 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "proto/resource_words.h"
 #include "proto/vocabulary.h"
+#include "proto/words.h"
 
 namespace hangdog::preflight {
 namespace {
