@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/limits.h"
+#include "server/state/reserve.h"
 
 namespace hangdog::hub {
 namespace {
@@ -98,6 +99,7 @@ void Hub::Tick() {
   const absl::MutexLock lock(&mutex_);
   NoteUse();
   if (options_.keep_jobs != absl::InfiniteDuration()) Expire();
+  state::KeepReserve(*database_);
 }
 
 void Hub::MarkUsed(const Job& job) {

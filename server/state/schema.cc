@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
+#include "server/state/reserve.h"
 
 namespace hangdog::state {
 namespace {
@@ -92,6 +93,7 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
   absl::StatusOr<std::unique_ptr<Database>> database = Database::Open(file, CheckFormat);
   const absl::Status status = database.ok() ? (*database)->Transact(Prepare) : database.status();
   if (!status.ok()) return WithMend(file, status);
+  KeepReserve(**database);
   return database;
 }
 

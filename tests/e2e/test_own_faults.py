@@ -490,7 +490,25 @@ def test_spawn_raises_torchs_error_if_the_verdict_finds_no_room(stage):
     stage.assert_nothing_left(job)
 
 
-def test_the_coordinators_disk_is_full(stage):
+def test_ranks_meet_and_are_watched_though_the_coordinators_disk_is_full(stage):
+    stage.machine.add_disk("state", "size=64m,nr_inodes=100")
+    coordinator = stage.serve()
+    stage.machine.fill("state")
+    # These pass through SQLite's log many times over, and leave 2 MB in the state.
+    source = f"""
+        import hangdog
+        store = hangdog.Store({coordinator.url("keys")!r})
+        for number in range(2000):
+            store.set(str(number % 200), os.urandom(10_000))
+        start_training(init={coordinator.url("job")!r})
+    """
+    job = stage.run(source, flags=coordinator.flags("job"))
+    stage.hang(job)
+    assert "unwatched" not in job.stderr
+    assert "cannot store its state" not in coordinator.job.stderr
+
+
+def test_the_coordinators_disk_is_full_and_was_too_small_for_a_reserve(stage):
     stage.machine.add_disk("state")
     coordinator = stage.serve()
     known = halfway(stage.run(flags=coordinator.flags("known")))

@@ -110,6 +110,19 @@ TEST_F(HubTest, AJobExpiresOnlyOnceNobodyIsConnected) {
   EXPECT_EQ(Shown(Call("b", "job: 'idle' count {}")), "");
 }
 
+TEST_F(HubTest, NewKeysGoIntoTheReserveWhichIsThenRenewed) {
+  const auto megabytes = [&] { return std::filesystem::file_size(folder / "state.db") >> 20; };
+  EXPECT_EQ(megabytes(), 8);
+  const std::string value(1 << 20, 'v');
+  for (int key = 0; key < 6; ++key) {
+    Call("a", absl::StrCat("set { keys: '", key, "' values: '", value, "' }"));
+  }
+  EXPECT_EQ(megabytes(), 8);
+  Pass(absl::Minutes(1));
+  EXPECT_EQ(megabytes(), 14);
+  EXPECT_EQ(Shown(Call("a", "count {}")), "number: 6");
+}
+
 TEST_F(HubTest, AStateThatIsNewerOrDamagedIsRefusedAndLeftAlone) {
   Stop();
   EXPECT_TRUE((*state::OpenState(folder))
