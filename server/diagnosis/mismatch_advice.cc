@@ -91,7 +91,8 @@ std::string AdviceOnOrder(const Side& odd, const Side& rest) {
         " reached this call alone. If it is under a condition "
         "such as `if rank == 0`, make it on all ranks or take it out. If it follows "
         "the loop, ",
-        Who(odd), " had one fewer batch, or skipped a backward pass.");
+        Who(odd), " had one fewer batch, or skipped a backward pass.",
+        odd.size() == rest.size() ? absl::StrCat(" ", kEvenBatches) : "");
   }
   return absl::StrCat(kSameOrder, " Look for a condition or a loop count that differs on ",
                       Who(odd), ".");
@@ -115,8 +116,10 @@ void AddMismatchAdvice(const Divergence& divergence, v1::Incident& incident) {
     if (!SamePlace(a, b)) incident.add_advice(kSameOrder);
     return;
   }
-  // On a tie, a forward pass is the likelier mistake.
-  const bool swap = odd.size() == rest.size() && b.origin() == v1::ORIGIN_DDP_FORWARD;
+  // On a tie, the likelier mistake is a forward pass, or else a call that is new to the loop.
+  const bool is_tie = odd.size() == rest.size();
+  const bool is_new = IsRoutine(odd, rest) && !IsRoutine(rest, odd);
+  const bool swap = is_tie && (b.origin() == v1::ORIGIN_DDP_FORWARD || is_new);
   incident.add_advice(swap ? AdviceOnOrder(rest, odd) : AdviceOnOrder(odd, rest));
 }
 

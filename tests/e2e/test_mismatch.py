@@ -32,6 +32,21 @@ def test_one_more_batch_ends_the_job_with_the_verdict_last(train):
     assert job.stderr.endswith("incident-001.txt\n")
 
 
+@pytest.mark.parametrize("alone", [0, 1])
+def test_of_two_ranks_either_gets_the_same_advice(train, alone):
+    job = train(f"""
+        def worker(rank):
+            for step in range(6):
+                if (rank, step) == ({alone}, 4):
+                    dist.barrier()
+                dist.all_reduce(torch.ones(1))
+        launch(worker)
+    """)
+    (advice,) = job.verdict("mismatch", [])["advice"]
+    assert advice.startswith(f"Rank {alone} reached this call alone.")
+    assert "same number of batches" in advice
+
+
 @pytest.mark.torch_at_least("2.4")
 @pytest.mark.every_torch
 def test_a_forward_through_the_wrapper_on_one_rank(train):
