@@ -172,13 +172,13 @@ inline Ref Get(Object* owner, Object* name) {
 
 template <typename... Arguments>
 Ref Invoke(Object* function, Arguments*... arguments) {
-  if (((arguments == nullptr) || ...)) return {};
+  if ((!arguments || ...)) return {};
   return Ref(PyObject_CallFunctionObjArgs(function, arguments..., nullptr));
 }
 
 template <typename... Arguments>
 Ref InvokeMethod(Object* owner, Object* name, Arguments*... arguments) {
-  if (((arguments == nullptr) || ...)) return {};
+  if ((!arguments || ...)) return {};
   return Ref(PyObject_CallMethodObjArgs(owner, name, arguments..., nullptr));
 }
 
