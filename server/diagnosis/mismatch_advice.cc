@@ -118,7 +118,8 @@ void AddMismatchAdvice(const Divergence& divergence, v1::Incident& incident) {
   }
   // On a tie, the likelier mistake is a forward pass, or else a call that is new to the loop.
   const bool is_tie = odd.size() == rest.size();
-  const bool is_new = IsRoutine(odd, rest) && !IsRoutine(rest, odd);
+  const bool is_new =
+      a.origin() != v1::ORIGIN_DDP_FORWARD && IsRoutine(odd, rest) && !IsRoutine(rest, odd);
   const bool swap = is_tie && (b.origin() == v1::ORIGIN_DDP_FORWARD || is_new);
   incident.add_advice(swap ? AdviceOnOrder(rest, odd) : AdviceOnOrder(odd, rest));
 }

@@ -1,6 +1,8 @@
 #include "server/state/reserve.h"
 
 #include <filesystem>
+#include <fstream>
+#include <string>
 #include <system_error>
 
 namespace hangdog::state {
@@ -14,6 +16,19 @@ constexpr int64_t kReserveBytes = int64_t{8} << 20;
 // keep that from being emptied.
 constexpr int64_t kRoomNeeded = 4 * kReserveBytes;
 
+bool HasRoom(const fs::path& folder) {
+  std::error_code error;
+  if (fs::space(folder, error).available < kRoomNeeded || error) return false;
+  // Only a write shows a quota.
+  const fs::path trial = folder / "room.tmp";
+  const std::string block(size_t{1} << 16, '\0');
+  std::ofstream file(trial, std::ios::binary);
+  for (int64_t bytes = 0; bytes < kRoomNeeded; bytes += std::ssize(block)) file << block;
+  file.close();
+  fs::remove(trial, error);
+  return file.good();
+}
+
 bool ShouldRenew(Transaction& transaction) {
   const std::vector<Row> rows = transaction.Run(
       "SELECT file, freelist_count * page_size"
@@ -21,11 +36,10 @@ bool ShouldRenew(Transaction& transaction) {
   if (rows.empty() || rows[0][0].bytes.empty()) return false;
   const std::u8string file(rows[0][0].bytes.begin(), rows[0][0].bytes.end());
   std::error_code error;
-  const fs::space_info space = fs::space(fs::path(file).parent_path(), error);
-  if (error || space.available < kRoomNeeded) return false;
   // The log is deleted when the file is closed.
   const uintmax_t log_bytes = fs::file_size(file + u8"-wal", error);
-  return error || log_bytes < kReserveBytes || rows[0][1].number < kReserveBytes / 2;
+  const bool is_low = error || log_bytes < kReserveBytes || rows[0][1].number < kReserveBytes / 2;
+  return is_low && HasRoom(fs::path(file).parent_path());
 }
 
 }  // namespace

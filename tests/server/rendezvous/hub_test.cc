@@ -123,6 +123,14 @@ TEST_F(HubTest, NewKeysGoIntoTheReserveWhichIsThenRenewed) {
   EXPECT_EQ(Shown(Call("a", "count {}")), "number: 6");
 }
 
+TEST_F(HubTest, NothingIsReservedWhereATrialWriteFails) {
+  Stop();
+  std::filesystem::remove(folder / "state.db");
+  std::filesystem::create_directory(folder / "room.tmp");
+  EXPECT_EQ(ErrorOfOpening(), "OK");
+  EXPECT_LT(std::filesystem::file_size(folder / "state.db"), 1 << 20);
+}
+
 TEST_F(HubTest, AStateThatIsNewerOrDamagedIsRefusedAndLeftAlone) {
   Stop();
   EXPECT_TRUE((*state::OpenState(folder))
