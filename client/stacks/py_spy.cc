@@ -1,6 +1,7 @@
 #include "client/stacks/py_spy.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -29,14 +30,23 @@ const Value& Field(const Value& object, const std::string& name) {
   return field == fields.end() ? Value::default_instance() : field->second;
 }
 
+// 0 if it is missing or out of range.
+template <typename Integer>
+Integer NumberField(const Value& object, const std::string& name) {
+  const double number = Field(object, name).number_value();
+  const bool fits =
+      number >= 0 && number < static_cast<double>(std::numeric_limits<Integer>::max());
+  return fits ? static_cast<Integer>(number) : 0;
+}
+
 PythonThread ParseThread(const Value& json) {
-  PythonThread thread{.handle = static_cast<uint64_t>(Field(json, "thread_id").number_value())};
+  PythonThread thread{.handle = NumberField<uint64_t>(json, "thread_id")};
   thread.stack.set_name(Field(json, "thread_name").string_value());
-  thread.stack.set_id(static_cast<int32_t>(Field(json, "os_thread_id").number_value()));
+  thread.stack.set_id(NumberField<int32_t>(json, "os_thread_id"));
   for (const Value& entry : Field(json, "frames").list_value().values()) {
     v1::Frame& frame = *thread.stack.add_frames();
     frame.set_file(Field(entry, "filename").string_value());
-    frame.set_line(static_cast<int32_t>(Field(entry, "line").number_value()));
+    frame.set_line(NumberField<int32_t>(entry, "line"));
     frame.set_function(Field(entry, "name").string_value());
   }
   return thread;
