@@ -34,7 +34,8 @@ without_findings() {
   # Some tests run as another user.
   chmod 1777 "$folder"
   options="log_path=$folder/finding:log_exe_name=1:handle_abort=1:handle_sigill=1:handle_sigbus=0"
-  options+=":external_symbolizer_path=$(symbolizer)"
+  # Else the job inherits another limit on core files than it has without hangdog.
+  options+=":disable_coredump=0:external_symbolizer_path=$(symbolizer)"
   ASAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
     TSAN_OPTIONS=$options:second_deadlock_stack=1:suppressions=$root/tests/sanitizers/tsan_suppressions.txt \
     "$@" || status=$?

@@ -66,7 +66,7 @@ grpc_event Delivered(grpc_event event) {
   return event;
 }
 
-// While a stream's OnDone is being queued for one of gRPC's executors.
+// While a stream's OnCancel or OnDone is being queued for one of gRPC's executors.
 thread_local bool handing_over = false;
 
 }  // namespace
@@ -165,6 +165,17 @@ void grpc::internal::ServerCallbackCall::ScheduleOnDone(bool inline_ondone) {
   __tsan_acquire(&callbacks_outstanding_);
   handing_over = true;
   original(this, inline_ondone);
+  handing_over = false;
+}
+
+// Its construction comes before its OnCancel.
+
+void grpc::internal::ServerCallbackCall::CallOnCancel(ServerReactor* reactor) {
+  static auto* const original = Original<void(ServerCallbackCall*, ServerReactor*)>(
+      "_ZN4grpc8internal18ServerCallbackCall12CallOnCancelEPNS0_13ServerReactorE");
+  __tsan_acquire(&on_cancel_conditions_remaining_);
+  handing_over = true;
+  original(this, reactor);
   handing_over = false;
 }
 
