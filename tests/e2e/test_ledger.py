@@ -57,8 +57,9 @@ def test_no_object_is_kept_or_freed_too_often(train):
                 gc.collect()
                 shared = (None, True, tensor, torch.float32, step.__code__)
                 return [sys.getallocatedblocks(), *map(sys.getrefcount, shared)]
-            before, after = counts(20), counts(150)
-            assert after[0] - before[0] < 100, (before, after)
+            before, after = counts(20), counts(300)
+            # A leak is a block a step or more. The interpreter's own caches can take 150 in all.
+            assert after[0] - before[0] < 220, (before, after)
             assert all(abs(a - b) < 100 for a, b in zip(before[1:], after[1:])), (before, after)
 
             passing = torch.ones(4)
