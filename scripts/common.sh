@@ -109,6 +109,16 @@ need_newest_torch() {
   "$python" -m pip install --quiet --upgrade torch numpy
 }
 
+has_gpu() {
+  nvidia-smi --list-gpus 2>/dev/null | grep -q '^GPU'
+}
+
+# Sets $python to HANGDOG_TEST_PYTHON, or else to one whose torch is built for CUDA.
+need_gpu_torch() {
+  python=${HANGDOG_TEST_PYTHON:-}
+  [[ -n $python ]] || need_newest_torch
+}
+
 # need_beside_torch NAME PACKAGE...: sets $python to one that adds these to the present one's.
 need_beside_torch() {
   local folder=$cache/$1 site

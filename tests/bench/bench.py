@@ -15,6 +15,7 @@ import table
 PARTS = (
     "verdict",
     "ddp_step",
+    "gpu_step",
     "collective",
     "start_and_exit",
     "agent",

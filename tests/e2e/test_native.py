@@ -2,41 +2,24 @@
 
 import os
 import re
-import shutil
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import HANGDOG, ROOT, SOON, line_of, text_of
+from harness import SOON, line_of, text_of
+from programs import EXAMPLES, build, can_install, install
 
-BUILD = HANGDOG.parents[3]
-EXAMPLES = ROOT / "examples/native"
 GLOO_SOURCE = EXAMPLES / "gloo_all_reduce.cc"
 CASES_SOURCE = Path(__file__).with_name("native") / "cases.cc"
 SUMS = "".join(f"step {step}: sum {3 * step}\n" for step in range(1, 6))
 
-pytestmark = pytest.mark.skipif(
-    not (BUILD / "CMakeCache.txt").exists(), reason="HANGDOG is not in a build folder"
-)
+pytestmark = pytest.mark.skipif(not can_install(), reason="HANGDOG has no C++ library with it")
 
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("installed")
-    subprocess.check_call(["cmake", "--install", BUILD, "--prefix", folder / "first"])
-    return (folder / "first").rename(folder / "moved here")
-
-
-def build(source, target, prefix, *other_prefixes):
-    folder = shutil.copytree(source, prefix.parent / target)
-    prefixes = ";".join(map(str, (prefix, *other_prefixes)))
-    configure = ["cmake", "-S", folder, "-B", folder / "build", f"-DCMAKE_PREFIX_PATH={prefixes}"]
-    flags = "-DCMAKE_CXX_FLAGS=-std=c++17 -Wall -Wextra -Wpedantic -Werror"
-    subprocess.check_call([*configure, "-G", "Ninja", flags])
-    subprocess.check_call(["cmake", "--build", folder / "build", "--target", target])
-    return folder / "build" / target
+    return install(tmp_path_factory.mktemp("installed"))
 
 
 @pytest.fixture(scope="module")
