@@ -58,6 +58,8 @@ function(hangdog_instrument_all)
   hangdog_precompile(library_headers)
   hangdog_precompile(cli_headers <CLI/App.hpp>)
   hangdog_precompile(test_headers <gmock/gmock.h>)
+  # As GTest::gtest has it in the tests.
+  target_compile_definitions(test_headers PRIVATE GTEST_HAS_PTHREAD=1)
   if(HANGDOG_SANITIZER STREQUAL "thread")
     add_library(tsan_annotations OBJECT "${support}/tsan_annotations.cc")
     target_link_libraries(tsan_annotations PRIVATE hangdog::deps)
