@@ -61,8 +61,11 @@ class WineJob(Job):
 
     def wait(self, timeout=PATIENCE_S):
         """Returns the low byte of the exit code, once all output has come."""
-        for process in (self.process, *self._copiers):
-            process.wait(timeout)
+        self.process.wait(timeout)
+        for copier in self._copiers:
+            # Wine's services share the output of the job that started them, and may hang at exit.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                copier.wait(min(timeout, 60))
         return self.process.returncode
 
     def wait_for(self, condition, what, timeout=PATIENCE_S):
