@@ -22,6 +22,32 @@ die() {
   exit 1
 }
 
+# with_status COMMAND...: runs it in a subshell that stops at its first failure, and sets $status.
+# With `COMMAND || status=$?`, set -e would be off in all that it runs.
+with_status() {
+  set +e
+  (
+    set -e
+    "$@"
+  )
+  status=$?
+  set -e
+}
+
+# run_suites NAME...: runs every suite_NAME, and then fails if any of them has.
+run_suites() {
+  local suite status failed=()
+  # pytest turns Ctrl-C into a plain failure, after which the next suite would start.
+  trap 'exit 130' INT
+  for suite; do
+    say "Testing: $suite"
+    with_status "suite_$suite"
+    ((status == 0)) || failed+=("$suite")
+  done
+  ((${#failed[@]} == 0)) || die "these suites failed: ${failed[*]}"
+  say "No suite failed"
+}
+
 # take_turn FOLDER: until this subshell ends, any other script waits here for the same folder.
 take_turn() {
   local lock

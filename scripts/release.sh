@@ -52,7 +52,6 @@ make_debian_11() {
 # Installs and builds all that tests/e2e/deploy needs, and exports the paths to it.
 prepare_release_tests() {
   need_current_torch
-  [[ -z ${release_tests_prepared:-} ]] || return 0
   need_old_glibc
   need_tools
   local installer=
@@ -65,5 +64,4 @@ prepare_release_tests() {
   HANGDOG_WHEEL=$("$root/scripts/build-wheel" "$build/release")
   [[ -z $installer ]] || wait "$installer"
   export HANGDOG_WHEEL HANGDOG_DEBIAN_11=$debian_11 HANGDOG_OLD_GLIBC=$old_glibc
-  release_tests_prepared=1
 }

@@ -29,7 +29,7 @@ build_sanitized() {
 # without_findings COMMAND...: fails if that does, or if a sanitizer speaks in any process below it.
 # A job outlives its agent, so a test may well pass though the agent has died of a finding.
 without_findings() {
-  local folder status=0 options
+  local folder status options
   folder=$(mktemp -d)
   # Some tests run as another user.
   chmod 1777 "$folder"
@@ -38,7 +38,7 @@ without_findings() {
   options+=":disable_coredump=0:external_symbolizer_path=$(symbolizer)"
   ASAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
     TSAN_OPTIONS=$options:second_deadlock_stack=1:suppressions=$root/tests/sanitizers/tsan_suppressions.txt \
-    "$@" || status=$?
+    with_status "$@"
   if compgen -G "$folder/*" >/dev/null; then
     tail -n 120 --verbose "$folder"/* >&2
     die "a sanitizer has found a fault; the whole reports are in $folder"
