@@ -1,7 +1,6 @@
 #include "client/agent/activity_meter.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -9,18 +8,10 @@
 namespace hangdog::agent {
 namespace {
 
-constexpr double kLeakSeconds = 2;
 // gloo's event loop wakes every 10 ms, which costs up to this share of a core for each group.
 constexpr double kIdleShareOfGroup = 0.007;
 
 }  // namespace
-
-bool ActivityMeter::Bucket::Pour(double amount, double seconds) {
-  level_ = (level_ * std::exp(-seconds / kLeakSeconds)) + std::max(0.0, amount);
-  if (level_ < size_) return false;
-  level_ = 0;
-  return true;
-}
 
 void ActivityMeter::Add(const Effort& effort, absl::Time now) {
   const double seconds =
@@ -36,7 +27,9 @@ void ActivityMeter::Add(const Effort& effort, absl::Time now) {
 
   if (effort.made_calls) {
     sign_ = "making collective calls";
-  } else if (does_io) {
+  } else if (effort.storage == StorageUse::kWriting) {
+    sign_ = "writing or syncing a file";
+  } else if (does_io || effort.saves) {
     sign_ = "reading or writing files";
   } else if (has_traffic) {
     sign_ = "moving data over the network";
@@ -44,6 +37,8 @@ void ActivityMeter::Add(const Effort& effort, absl::Time now) {
     sign_ = absl::StrFormat("using %.0f%% of a core", std::max(1.0, 100 * cpu / seconds));
   } else if (children_run) {
     sign_ = "running busy child processes";
+  } else if (effort.storage == StorageUse::kWaiting) {
+    sign_ = "waiting for a disk or a device";
   } else if (effort.new_stack) {
     sign_ = "moving through its code";
   } else {

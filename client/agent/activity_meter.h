@@ -6,8 +6,17 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "client/agent/bucket.h"
 
 namespace hangdog::agent {
+
+enum class StorageUse : uint8_t {
+  kNone,
+  // A thread sleeps uninterruptibly.
+  kWaiting,
+  // A thread is inside a write, sync, close or rename.
+  kWriting,
+};
 
 // What a process did between two looks, leaving out its waiting threads and hangdog's own.
 struct Effort {
@@ -18,6 +27,8 @@ struct Effort {
   absl::Duration children_cpu;
   uint64_t io_bytes = 0;
   uint64_t network_bytes = 0;
+  StorageUse storage = StorageUse::kNone;
+  bool saves = false;
   // Each has threads that wake up all the time.
   int groups = 0;
 };
@@ -34,18 +45,6 @@ class ActivityMeter {
   const std::string& sign() const { return sign_; }
 
  private:
-  // A leaky bucket: a slow, steady trickle fills it as a burst does, and background noise never.
-  class Bucket {
-   public:
-    explicit Bucket(double size) : size_(size) {}
-    // Whether it has filled up, in which case it is emptied.
-    bool Pour(double amount, double seconds);
-
-   private:
-    double size_;
-    double level_ = 0;
-  };
-
   absl::Time last_look_;
   absl::Time last_work_;
   absl::Time last_traffic_;

@@ -3,8 +3,8 @@
 #define HANGDOG_CLIENT_AGENT_CPU_METER_H_
 
 #include <optional>
+#include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "client/platform/process.h"
 
@@ -12,9 +12,9 @@ namespace hangdog::agent {
 
 class CpuMeter {
  public:
-  // Measures only every few seconds. `ranks` are left out of the process's children.
-  void Look(const platform::ProcessInfo& process, const absl::flat_hash_set<platform::Pid>& ranks,
-            absl::Time now);
+  // It measures only every few seconds.
+  bool IsDue(absl::Time now) const;
+  void Look(const std::vector<platform::ProcessInfo>& family, absl::Time now);
 
   // 1 is a whole core.
   double cores() const { return cores_; }

@@ -18,9 +18,9 @@ platform::Usage Since(const platform::Usage& before, const platform::Usage& now)
 
 }  // namespace
 
-EffortSampler::Sample EffortSampler::Take(const platform::ProcessInfo& process,
-                                          const Threads& threads,
-                                          const absl::flat_hash_set<platform::Pid>& ranks) {
+EffortSampler::Sample EffortSampler::Take(const std::vector<platform::ProcessInfo>& family,
+                                          const Threads& threads) {
+  const platform::ProcessInfo& process = family.front();
   UsageById thread_totals;
   const auto used_by = [&](platform::ThreadId thread) {
     const auto total = platform::ReadThreadUsage(process.pid, thread);
@@ -44,30 +44,20 @@ EffortSampler::Sample EffortSampler::Take(const platform::ProcessInfo& process,
   for (const platform::ThreadId thread : threads.to_check) {
     if (used_by(thread).cpu > kComputingCpu) sample.computing.push_back(thread);
   }
-  AddChildren(process.pid, ranks, effort);
+  AddChildren(std::span(family).subspan(1), effort);
   threads_ = std::move(thread_totals);
   process_ = process.usage;
   return sample;
 }
 
-void EffortSampler::AddChildren(platform::Pid pid, const absl::flat_hash_set<platform::Pid>& ranks,
-                                Effort& effort) {
+void EffortSampler::AddChildren(std::span<const platform::ProcessInfo> children, Effort& effort) {
   UsageById totals;
-  std::vector<platform::Pid> to_visit = platform::ListChildren(pid);
-  while (!to_visit.empty()) {
-    const platform::Pid child = to_visit.back();
-    to_visit.pop_back();
-    if (ranks.contains(child) || totals.contains(child)) continue;
-    const auto handle = platform::ProcessHandle::Open(child);
-    const auto info = handle ? handle->Read() : std::nullopt;
-    if (!info) continue;
-    totals[child] = info->usage;
-    if (process_) {
-      const platform::Usage used = Since(children_[child], info->usage);
-      effort.children_cpu += used.cpu;
-      effort.io_bytes += used.io_bytes.value_or(0);
-    }
-    std::ranges::copy(platform::ListChildren(child), std::back_inserter(to_visit));
+  for (const platform::ProcessInfo& child : children) {
+    totals[child.pid] = child.usage;
+    if (!process_) continue;
+    const platform::Usage used = Since(children_[child.pid], child.usage);
+    effort.children_cpu += used.cpu;
+    effort.io_bytes += used.io_bytes.value_or(0);
   }
   children_ = std::move(totals);
 }

@@ -4,10 +4,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "client/agent/activity_meter.h"
 #include "client/platform/network.h"
 #include "client/platform/process.h"
@@ -28,9 +28,8 @@ class EffortSampler {
     std::vector<platform::ThreadId> computing;
   };
 
-  // `ranks` are left out of the process's children, with all below them.
-  Sample Take(const platform::ProcessInfo& process, const Threads& threads,
-              const absl::flat_hash_set<platform::Pid>& ranks);
+  // `family` is the process and then its children.
+  Sample Take(const std::vector<platform::ProcessInfo>& family, const Threads& threads);
 
   // For a look at which the process is plainly working: the next sample starts afresh.
   void Skip();
@@ -44,8 +43,7 @@ class EffortSampler {
  private:
   using UsageById = absl::flat_hash_map<int32_t, platform::Usage>;
 
-  void AddChildren(platform::Pid pid, const absl::flat_hash_set<platform::Pid>& ranks,
-                   Effort& effort);
+  void AddChildren(std::span<const platform::ProcessInfo> children, Effort& effort);
 
   std::optional<platform::Usage> process_;
   UsageById threads_;

@@ -167,6 +167,7 @@ void ProcessLog::SetThreads(const v1::Note::Threads& threads, absl::Time time) {
     live[thread] = threads_.try_emplace(thread, time).first->second;
   }
   threads_ = std::move(live);
+  non_daemon_threads_.assign(threads.non_daemon_ids().begin(), threads.non_daemon_ids().end());
 }
 
 std::vector<std::string> ProcessLog::library_roots() const {

@@ -43,6 +43,7 @@ class ProcessLog {
   // Rises with every call that is made or ends.
   uint64_t call_events() const { return call_events_; }
   int32_t own_thread() const { return own_thread_; }
+  const std::vector<int32_t>& non_daemon_threads() const { return non_daemon_threads_; }
   v1::Note::LauncherPolicy launcher_policy() const { return launcher_policy_; }
   std::deque<MembershipLog>& memberships() { return memberships_; }
   const std::deque<MembershipLog>& memberships() const { return memberships_; }
@@ -61,6 +62,7 @@ class ProcessLog {
   std::deque<MembershipLog> memberships_;
   int memberships_made_ = 0;
   LiveThreads threads_;
+  std::vector<int32_t> non_daemon_threads_;
   int32_t own_thread_ = 0;
   uint64_t call_events_ = 0;
   int debugger_depth_ = 0;

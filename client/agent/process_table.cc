@@ -35,6 +35,12 @@ bool SameLaunch(const v1::LaunchSlot& a, const v1::LaunchSlot& b) {
   return a.launch() != 0 && a.launch() == b.launch() && a.launcher_pid() == b.launcher_pid();
 }
 
+int RankOf(const WatchedProcess& process) {
+  if (process.log().is_rank()) return LastMembership(process).rank();
+  const v1::Note::Hello& hello = process.log().hello();
+  return hello.has_environment_rank() ? hello.environment_rank() : process.known().slot().index();
+}
+
 // On Windows a virus scanner may keep a new file to itself for a moment.
 bool MayBeWithScanner(const std::filesystem::path& path) {
   std::error_code error;
@@ -189,6 +195,7 @@ void ProcessTable::AddChild(const WatchedProcess& parent, const v1::Note::ChildS
   if (child == nullptr || child->known().has_slot() || child->known().worker()) {
     child = &Add(started.pid(), time);
   }
+  if (started.worker() || started.ends_with_parent()) child->set_ends_with(parent.id());
   if (started.worker()) {
     child->known().set_worker(true);
     child->known().set_owner_id(parent.id());
@@ -325,33 +332,63 @@ void ProcessTable::NoteExit(platform::Pid pid, platform::ExitStatus status, absl
   if (WatchedProcess* process = Find(pid)) process->NoteExit(status, now);
 }
 
-void ProcessTable::End(const std::vector<int64_t>& ids, absl::Time now) {
-  std::vector<std::unique_ptr<platform::ProcessHandle>> descendants;
-  std::vector<const platform::ProcessHandle*> victims;
-  for (const int64_t id : ids) {
-    const auto found = processes_.find(id);
-    if (found == processes_.end() || found->second.handle() == nullptr) continue;
-    WatchedProcess& process = found->second;
-    process.NoteDismissal(0, now);
-    if (process.pid() == root_) {
-      if (process.log().launcher_policy() == v1::Note::LAUNCHER_POLICY_INTERRUPT) {
-        process.handle()->Interrupt();
-      }
-      continue;
-    }
-    victims.push_back(process.handle());
-    // A launcher's helpers clean up after it, once it is gone.
-    if (!process.is_rank() && !process.is_worker()) continue;
-    for (const platform::Pid pid : platform::ListDescendants(process.pid())) {
-      if (auto handle = platform::ProcessHandle::Open(pid)) {
-        victims.push_back(descendants.emplace_back(std::move(handle)).get());
-      }
+// What else is named, and is no rank yet, was started to become one.
+bool ProcessTable::IsLauncher(const WatchedProcess& process) const {
+  if (process.is_rank() || process.is_worker()) return false;
+  if (!process.known().has_slot() && !process.log().hello().has_environment_rank()) return true;
+  return std::ranges::any_of(std::views::values(processes_), [&](const WatchedProcess& other) {
+    return other.is_rank() && other.known().slot().launcher_pid() == process.pid();
+  });
+}
+
+std::set<int64_t> ProcessTable::RanksAndWorkers(const std::vector<int64_t>& ids) const {
+  std::set<int64_t> found;
+  for (std::vector<int64_t> open = ids; !open.empty();) {
+    const auto entry = processes_.find(open.back());
+    open.pop_back();
+    if (entry == processes_.end()) continue;
+    const auto& [id, process] = *entry;
+    const bool is_launcher =
+        process.pid() == root_ || (std::ranges::count(ids, id) > 0 && IsLauncher(process));
+    if (is_launcher || !found.insert(id).second) continue;
+    for (const auto& [other, child] : processes_) {
+      if (child.ends_with() == id && !child.is_rank()) open.push_back(other);
     }
   }
+  return found;
+}
+
+Ended ProcessTable::End(const std::vector<int64_t>& ids, absl::Time now) {
+  Ended ended;
+  const std::set<int64_t> chosen = RanksAndWorkers(ids);
+  std::vector<const platform::ProcessHandle*> victims;
+  for (auto& [id, process] : processes_) {
+    const bool named = std::ranges::count(ids, id) > 0;
+    if ((!named && !chosen.contains(id)) || process.handle() == nullptr) continue;
+    const bool is_news = !process.ended_by_hangdog();
+    process.NoteDismissal(0, now);
+    if (process.pid() != root_) {
+      victims.push_back(process.handle());
+    } else if (process.log().launcher_policy() == v1::Note::LAUNCHER_POLICY_INTERRUPT) {
+      process.handle()->Interrupt();
+    } else {
+      continue;
+    }
+    if (!is_news) continue;
+    if (!chosen.contains(id)) {
+      ended.launchers.push_back(process.pid());
+    } else if (!named || process.is_worker()) {
+      ended.workers.push_back(process.pid());
+    } else {
+      ended.ranks.push_back({.rank = RankOf(process), .pid = process.pid()});
+    }
+  }
+  std::ranges::sort(ended.ranks, {}, &Ended::Rank::rank);
   // A rank blocked in C++ would never run a Python handler, so there is no gentler way. They are
   // stopped first so that none sees another die and prints an error that misleads.
   for (const platform::ProcessHandle* victim : victims) victim->Suspend();
   for (const platform::ProcessHandle* victim : victims) victim->Kill();
+  return ended;
 }
 
 bool ProcessTable::HasBlindSpots() const {

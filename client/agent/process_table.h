@@ -17,6 +17,19 @@
 
 namespace hangdog::agent {
 
+// What one call of ProcessTable::End has signalled, less what an earlier call had.
+struct Ended {
+  struct Rank {
+    int rank = 0;
+    platform::Pid pid = 0;
+  };
+  std::vector<Rank> ranks;
+  std::vector<platform::Pid> workers;
+  std::vector<platform::Pid> launchers;
+
+  bool empty() const { return ranks.empty() && workers.empty() && launchers.empty(); }
+};
+
 // Not thread-safe.
 class ProcessTable {
  public:
@@ -41,8 +54,9 @@ class ProcessTable {
   // The supervisor has reaped a process.
   void NoteExit(platform::Pid pid, platform::ExitStatus status, absl::Time now);
 
-  // Ends these processes and all below them.
-  void End(const std::vector<int64_t>& ids, absl::Time now);
+  // Ends these processes and the workers of the ranks among them, even of a rank that has exited.
+  // Workers are the children that Python would have ended at exit. No other child is touched.
+  Ended End(const std::vector<int64_t>& ids, absl::Time now);
 
   bool has_seen_rank() const { return has_seen_rank_; }
   // Whether the user has been told of a process that cannot be watched.
@@ -65,6 +79,9 @@ class ProcessTable {
   void CompareCalls();
   void MeasureActivity(absl::Time now);
   void FindPortOwners();
+  bool IsLauncher(const WatchedProcess& process) const;
+  // Those of `ids` that are no launchers, with their workers.
+  std::set<int64_t> RanksAndWorkers(const std::vector<int64_t>& ids) const;
   bool IsOutdated(const WatchedProcess& process, absl::Time now) const;
 
   std::filesystem::path run_dir_;

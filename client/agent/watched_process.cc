@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/agent/family.h"
 #include "client/agent/user_code.h"
 #include "client/platform/files.h"
 #include "client/platform/system.h"
@@ -137,22 +138,23 @@ void WatchedProcess::MeasureActivity(absl::Time now,
                                      const absl::flat_hash_set<platform::Pid>& ranks,
                                      const std::vector<platform::Connection>* connections) {
   if (exited_) return;
-  if (is_rank()) cpu_.Look(info_, ranks, now);
-  if (made_calls_) {
-    NoteCalls(now);
-    return;
-  }
-  EffortSampler::Threads threads;
-  for (const platform::ThreadId own : {pulse_.heartbeat_thread, log_->own_thread()}) {
-    if (own != 0) threads.not_work.push_back(own);
-  }
+  if (made_calls_) NoteCalls(now);
+  // A rank that makes calls is plainly working, so it is looked at less often.
+  if (made_calls_ && !cpu_.IsDue(now)) return;
+  const std::vector<platform::ProcessInfo> relatives = ReadFamily(info_, ranks);
+  EffortSampler::Threads threads = {.not_work = OwnThreads()};
+  if (is_rank()) cpu_.Look(relatives, now);
+  saves_.Look(relatives, threads.not_work, now);
+  if (made_calls_) return;
   MembershipLog* membership = log_->is_rank() ? &log_->memberships().back() : nullptr;
   if (membership != nullptr) {
     for (const auto& [thread, inferred] : membership->WaitingThreads()) {
       (inferred ? threads.to_check : threads.not_work).push_back(thread);
     }
   }
-  auto [effort, computing] = sampler_.Take(info_, threads, ranks);
+  auto [effort, computing] = sampler_.Take(relatives, threads);
+  effort.storage = saves_.use();
+  effort.saves = saves_.last_save() == now;
   effort.new_stack = new_stack_;
   if (membership != nullptr) {
     effort.groups = static_cast<int>(membership->Groups().size());
@@ -184,6 +186,23 @@ bool WatchedProcess::GilHeld(absl::Time now) const {
          now - std::max(pulse_.tick.value_or(now), undisturbed_since_) > kMissedBeats;
 }
 
+std::vector<platform::ThreadId> WatchedProcess::OwnThreads() const {
+  std::vector<platform::ThreadId> threads = {pulse_.heartbeat_thread, log_->own_thread()};
+  std::erase(threads, 0);
+  return threads;
+}
+
+bool WatchedProcess::HasBackgroundThread() const {
+  std::vector<int32_t> threads = log_->non_daemon_threads();
+  std::erase(threads, info_.main_thread);
+  if (log_->is_rank()) {
+    for (const auto& waiting : log_->memberships().back().WaitingThreads()) {
+      std::erase(threads, waiting.id);
+    }
+  }
+  return !threads.empty();
+}
+
 v1::Activity WatchedProcess::DescribeActivity(absl::Time now) const {
   const auto seconds_since = [&](absl::Time time) {
     return std::max(0.0, absl::ToDoubleSeconds(now - std::max(time, undisturbed_since_)));
@@ -197,6 +216,8 @@ v1::Activity WatchedProcess::DescribeActivity(absl::Time now) const {
   activity.set_in_debugger(log_->in_debugger() || info_.state == platform::RunState::kTraced);
   activity.set_gil_held(GilHeld(now));
   activity.set_partly_measured(platform::kWindows && !info_.usage.io_bytes);
+  if (saves_.last_save()) activity.set_saving_seconds_ago(seconds_since(*saves_.last_save()));
+  activity.set_has_background_thread(HasBackgroundThread());
   return activity;
 }
 
@@ -215,7 +236,7 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
 
   const int signal = exit_status_ ? exit_status_->signal : 0;
   // A process that was already dying of something else was not ended by its dismissal.
-  if (dismissed_ && (signal == 0 || signals_sent_.contains(signal) || signals_sent_.contains(0))) {
+  if (dismissed_ && (signal == 0 || signals_sent_.contains(signal) || ended_by_hangdog())) {
     process.set_dismissed_seconds_ago(absl::ToDoubleSeconds(now - *dismissed_));
   }
   if (!exited_) {

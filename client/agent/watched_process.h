@@ -15,6 +15,7 @@
 #include "client/agent/effort_sampler.h"
 #include "client/agent/probe_file.h"
 #include "client/agent/process_log.h"
+#include "client/agent/save_meter.h"
 #include "client/agent/stack_collector.h"
 #include "client/platform/process.h"
 
@@ -42,6 +43,10 @@ class WatchedProcess {
   v1::Process& known() { return known_; }
   const v1::Process& known() const { return known_; }
 
+  // The id of the process that would end this one on its way out; 0 if none would.
+  int64_t ends_with() const { return ends_with_; }
+  void set_ends_with(int64_t id) { ends_with_ = id; }
+
   // The process so far was only a stub. This one, which it has started, is watched in its place.
   void PassTo(platform::Pid pid);
 
@@ -64,6 +69,7 @@ class WatchedProcess {
   void NoteExit(platform::ExitStatus status, absl::Time time);
   // Its launcher has sent it a signal to end it; with 0, hangdog is ending it.
   void NoteDismissal(int signal, absl::Time time);
+  bool ended_by_hangdog() const { return signals_sent_.contains(0); }
   // Nobody was looking until now.
   void NoteDisturbance(absl::Time now) { undisturbed_since_ = now; }
 
@@ -76,6 +82,8 @@ class WatchedProcess {
   void Bury(absl::Time now);
   void ReadLastTrace();
   bool GilHeld(absl::Time now) const;
+  std::vector<platform::ThreadId> OwnThreads() const;
+  bool HasBackgroundThread() const;
   v1::Activity DescribeActivity(absl::Time now) const;
   std::filesystem::path OwnFile(std::string_view suffix) const;
 
@@ -89,6 +97,7 @@ class WatchedProcess {
   std::filesystem::path first_folder_;
   absl::Time started_;
   v1::Process known_;
+  int64_t ends_with_ = 0;
 
   bool has_probe_ = false;
   std::shared_ptr<ProbeFile> file_;
@@ -103,6 +112,7 @@ class WatchedProcess {
   EffortSampler sampler_;
   ActivityMeter meter_;
   CpuMeter cpu_;
+  SaveMeter saves_;
   absl::Time undisturbed_since_ = absl::InfinitePast();
   std::optional<absl::Time> frozen_since_;
 

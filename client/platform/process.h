@@ -32,15 +32,24 @@ int ToExitCode(ExitStatus status);
 // "SIGKILL", or "an access violation (0xC0000005)".
 std::string SignalName(int signal);
 
+struct Writes {
+  uint64_t calls = 0;
+  // To files, pipes and terminals alike.
+  uint64_t bytes = 0;
+  // On their way to a disk or a file server, through a mapping too. Windows counts all as such.
+  uint64_t stored_bytes = 0;
+};
+
 // Totals since the start of a process or thread.
 struct Usage {
   // To the nanosecond where the OS can.
   absl::Duration cpu;
   // Read and written through files and pipes, whether or not a disk was involved.
   std::optional<uint64_t> io_bytes;
+  std::optional<Writes> writes;
 };
 
-enum class RunState : uint8_t { kRunning, kSleeping, kDiskWait, kStopped, kTraced, kExited };
+enum class RunState : uint8_t { kRunning, kSleeping, kStopped, kTraced, kExited };
 
 struct ProcessInfo {
   Pid pid = 0;

@@ -36,15 +36,18 @@ std::vector<std::string> ReadWords(const std::string& path) {
   return absl::StrSplit(ReadFile(path).value_or(""), absl::ByAnyChar(" \n"), absl::SkipEmpty());
 }
 
-std::optional<uint64_t> ReadIoBytes(const std::string& path) {
-  const std::vector<std::string> words = ReadWords(path);
+// All but the CPU time.
+Usage ReadIo(const std::string& path) {
+  const std::string text = ReadFile(path).value_or("");
   uint64_t read = 0;
-  uint64_t written = 0;
-  if (words.size() < 4 || !absl::SimpleAtoi(words[1], &read) ||
-      !absl::SimpleAtoi(words[3], &written)) {
-    return std::nullopt;
+  Writes writes;
+  if (!absl::SimpleAtoi(procfs::Field(text, "rchar"), &read) ||
+      !absl::SimpleAtoi(procfs::Field(text, "wchar"), &writes.bytes) ||
+      !absl::SimpleAtoi(procfs::Field(text, "syscw"), &writes.calls) ||
+      !absl::SimpleAtoi(procfs::Field(text, "write_bytes"), &writes.stored_bytes)) {
+    return {};
   }
-  return read + written;
+  return {.io_bytes = read + writes.bytes, .writes = writes};
 }
 
 std::optional<absl::Duration> ReadCpuClock(Pid pid) {
@@ -60,8 +63,6 @@ RunState StateFromLetter(char letter) {
   switch (letter) {
     case 'R':
       return RunState::kRunning;
-    case 'D':
-      return RunState::kDiskWait;
     case 'T':
       return RunState::kStopped;
     case 't':
@@ -95,16 +96,17 @@ class LinuxProcess final : public ProcessHandle {
   std::optional<ProcessInfo> Read() const override {
     // Read first, so that the check in ReadOwnStat vouches for them too.
     const std::optional<absl::Duration> cpu = ReadCpuClock(pid_);
-    const std::optional<uint64_t> io_bytes = ReadIoBytes(procfs::Path(pid_, "io"));
+    Usage usage = ReadIo(procfs::Path(pid_, "io"));
     const std::optional<procfs::Stat> stat = ReadOwnStat();
     if (!stat) return std::nullopt;
+    usage.cpu = cpu.value_or(stat->own_cpu) + stat->reaped_cpu;
     return ProcessInfo{
         .pid = pid_,
         .parent = stat->parent,
         .name = stat->name,
         .state = StateOfProcess(pid_, *stat),
         .main_thread = pid_,
-        .usage = {.cpu = cpu.value_or(stat->own_cpu) + stat->reaped_cpu, .io_bytes = io_bytes},
+        .usage = usage,
         .resident_bytes = static_cast<uint64_t>(stat->resident_pages * sysconf(_SC_PAGESIZE))};
   }
 
@@ -232,7 +234,7 @@ Pid StartedAs(Pid pid) { return pid; }
 ThreadId MainThread(Pid pid) { return pid; }
 
 std::optional<Usage> ReadThreadUsage(Pid pid, ThreadId thread) {
-  Usage usage{.io_bytes = ReadIoBytes(procfs::Path(pid, thread, "io"))};
+  Usage usage = ReadIo(procfs::Path(pid, thread, "io"));
   const std::vector<std::string> words = ReadWords(procfs::Path(pid, thread, "schedstat"));
   int64_t nanoseconds = 0;
   if (!words.empty() && absl::SimpleAtoi(words[0], &nanoseconds) && nanoseconds > 0) {

@@ -29,6 +29,7 @@ struct ListedProcess {
   std::optional<uint64_t> committed_bytes;
   // Through files and pipes.
   std::optional<uint64_t> io_bytes;
+  std::optional<Writes> writes;
   // Through requests to devices, which is how sockets work. Only a rise means anything.
   std::optional<uint64_t> other_bytes;
   // Oldest first.

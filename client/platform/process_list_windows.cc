@@ -35,6 +35,9 @@ ListedProcess Describe(const SYSTEM_PROCESS_INFORMATION& entry) {
   if (!UnderWine()) {
     process.committed_bytes = entry.VirtualMemoryCounters.PagefileUsage;
     process.io_bytes = entry.IoCounters.ReadTransferCount + entry.IoCounters.WriteTransferCount;
+    process.writes = {.calls = entry.IoCounters.WriteOperationCount,
+                      .bytes = entry.IoCounters.WriteTransferCount,
+                      .stored_bytes = entry.IoCounters.WriteTransferCount};
     process.other_bytes = kOtherBytesBase + entry.IoCounters.OtherTransferCount -
                           (kBytesOfIdleRequest * entry.IoCounters.OtherOperationCount);
   }

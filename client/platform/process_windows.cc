@@ -33,13 +33,14 @@ class WindowsProcess final : public ProcessHandle {
     if (!listed) return Exit() ? exited : ProcessInfo{.pid = pid_};
     BOOL debugged = FALSE;
     CheckRemoteDebuggerPresent(OpenWith(pid_, PROCESS_QUERY_INFORMATION).get(), &debugged);
-    return ProcessInfo{.pid = pid_,
-                       .parent = listed->parent,
-                       .name = listed->name,
-                       .state = debugged ? RunState::kTraced : RunState::kRunning,
-                       .main_thread = listed->threads[0].id,
-                       .usage = {.cpu = listed->cpu, .io_bytes = listed->io_bytes},
-                       .resident_bytes = listed->resident_bytes};
+    return ProcessInfo{
+        .pid = pid_,
+        .parent = listed->parent,
+        .name = listed->name,
+        .state = debugged ? RunState::kTraced : RunState::kRunning,
+        .main_thread = listed->threads[0].id,
+        .usage = {.cpu = listed->cpu, .io_bytes = listed->io_bytes, .writes = listed->writes},
+        .resident_bytes = listed->resident_bytes};
   }
 
   std::optional<ExitStatus> Exit() const override { return ExitOf(process_.get()); }

@@ -19,6 +19,9 @@ std::string Path(Pid pid, ThreadId thread, const std::string& name);
 // The entries of `folder` whose names are numbers.
 std::vector<int32_t> ListNumbers(const std::string& folder);
 
+// What follows "NAME:" on its line of a file such as status; empty if there is no such line.
+std::string Field(const std::string& text, const std::string& name);
+
 struct Stat {
   std::string name;
   char state = 'R';

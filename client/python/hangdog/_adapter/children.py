@@ -21,6 +21,12 @@ _ENDING_SIGNALS = {
     for name in ("SIGINT", "SIGTERM", "SIGKILL", "SIGHUP", "CTRL_C_EVENT", "CTRL_BREAK_EVENT")
     if hasattr(signal, name)
 }
+# What managers and executors run. They are no daemons, but Python shuts them down at exit.
+_SERVERS = (
+    ("multiprocessing.managers", "_run_server"),
+    ("concurrent.futures.process", "_process_worker"),
+)
+_COMPILE_WORKER = os.path.join("torch", "_inductor", "compile_worker", "__main__.py")
 
 
 class _Launch:
@@ -32,7 +38,7 @@ class _Launch:
         self.by_torch = size > 0
         self.started = 0
 
-    def add(self, pid: int) -> None:
+    def add(self, pid: int, ends_with_parent: bool) -> None:
         _children[pid] = self
         slot = {
             "launch": self.number,
@@ -42,7 +48,7 @@ class _Launch:
             "site": frames.user_site(),
         }
         self.started += 1
-        probe.note("child_started", {"pid": pid, "slot": slot})
+        probe.note("child_started", {"pid": pid, "slot": slot, "ends_with_parent": ends_with_parent})
 
     def close(self) -> None:
         if not self.size:
@@ -58,13 +64,13 @@ _torch_launches: dict[int, _Launch] = {}
 _starting: dict[int, Any] = {}
 
 
-def _child_started(pid: int, program: object) -> None:
+def _child_started(pid: int, program: object, *, ends_with_parent: bool) -> None:
     if hasattr(sys, "ps1") or "ipykernel" in sys.modules:
         probe.note("launcher_policy", "LAUNCHER_POLICY_SPARE")
     launch = _torch_launches.get(threading.get_ident()) or _open_launches.get(program)
     if launch is None:
         launch = _open_launches[program] = _Launch()
-    launch.add(pid)
+    launch.add(pid, ends_with_parent)
 
 
 def _child_awaited(pid: int | None) -> None:
@@ -111,7 +117,9 @@ def _process_started(pid: int, process: Any, target: Any) -> None:
         _children[pid] = None
         probe.note("child_started", {"pid": pid, "worker": True})
     else:
-        _child_started(pid, (type(process), getattr(target, "__qualname__", None)))
+        program = (type(process), getattr(target, "__qualname__", None))
+        serves = (getattr(target, "__module__", None), getattr(target, "__name__", None))
+        _child_started(pid, program, ends_with_parent=bool(process.daemon) or serves in _SERVERS)
 
 
 def _start(process: Any) -> Steps:
@@ -177,7 +185,8 @@ def _popen(popen: Any, *_: object, **__: object) -> Steps:
         command = popen.args if isinstance(popen.args, (list, tuple)) else str(popen.args).split()
         words = (str(word).strip('"') for word in command)
         script = next((word for word in words if word.endswith(".py")), None)
-        _child_started(popen.pid, script or tuple(map(str, command[:3])))
+        program = script or tuple(map(str, command[:3]))
+        _child_started(popen.pid, program, ends_with_parent=str(script).endswith(_COMPILE_WORKER))
 
 
 def _await_popen(popen: Any, *_: object, **__: object) -> Steps:

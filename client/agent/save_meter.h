@@ -1,0 +1,58 @@
+// Tells a process that saves from one that only logs.
+#ifndef HANGDOG_CLIENT_AGENT_SAVE_METER_H_
+#define HANGDOG_CLIENT_AGENT_SAVE_METER_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/time/time.h"
+#include "client/agent/activity_meter.h"
+#include "client/agent/bucket.h"
+#include "client/platform/process.h"
+
+namespace hangdog::agent {
+
+class SaveMeter {
+ public:
+  // `family` is the process and then its children. `own_threads` are hangdog's.
+  void Look(const std::vector<platform::ProcessInfo>& family,
+            const std::vector<platform::ThreadId>& own_threads, absl::Time now);
+
+  // What the threads were found in at the last look.
+  StorageUse use() const { return use_; }
+  // The last look that found files written in bulk, or a thread in a slow write.
+  const std::optional<absl::Time>& last_save() const { return last_save_; }
+
+ private:
+  struct Writer {
+    platform::Writes writes;
+    // By descriptor and path.
+    absl::flat_hash_map<std::pair<int, std::string>, uint64_t> positions;
+  };
+
+  // How many bytes of `process` have gone to files since `writer` was brought up to date, less
+  // lines of text and all that went to `outputs`.
+  static uint64_t TakeSavedBytes(const platform::ProcessInfo& process,
+                                 const std::vector<std::string>& outputs, Writer& writer);
+  // Returns whether a thread is in a slow write.
+  bool LookAtThreads(const std::vector<platform::ProcessInfo>& family,
+                     const std::vector<std::string>& outputs,
+                     const std::vector<platform::ThreadId>& own_threads);
+
+  std::optional<absl::Time> last_look_;
+  std::optional<absl::Time> last_save_;
+  absl::flat_hash_map<platform::Pid, Writer> writers_;
+  absl::flat_hash_map<platform::ThreadId, platform::Writes> writing_threads_;
+  bool had_waits_ = false;
+  StorageUse use_ = StorageUse::kNone;
+  // In bytes, so 32 KB a second is bulk.
+  Bucket saved_{64 << 10};
+};
+
+}  // namespace hangdog::agent
+
+#endif  // HANGDOG_CLIENT_AGENT_SAVE_METER_H_
