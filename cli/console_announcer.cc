@@ -14,6 +14,8 @@
 namespace hangdog::cli {
 namespace {
 
+constexpr absl::Duration kPatienceForStderr = absl::Seconds(2);
+
 // The line break first gets clear of a progress bar.
 void Show(const std::string& text) { ShowText("\n" + text); }
 
@@ -21,22 +23,26 @@ void Show(const std::string& text) { ShowText("\n" + text); }
 
 void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
   const v1::Incident& incident = update.incident();
-  const absl::StatusOr<std::filesystem::path> saved = folder_.Save(update.number(), incident);
-  if (!saved.ok()) Notice(std::string(saved.status().message()));
-  const std::string verdict = report::VerdictText(incident, saved.ok() ? saved->string() : "");
+  const IncidentSaver::Saved saved = saver_.Save(update.number(), incident);
+  if (!saved.notice.empty()) Notice(saved.notice);
+  const std::string verdict = report::VerdictText(incident, saved.path.string());
 
   v1::Incident& before = shown_[update.number()];
   const bool is_news = report::IsNewVerdict(before, incident);
-  const bool quiet_since = platform::StderrFileSize() == stderr_size_;
-  if (const std::string news = report::NewsText(before, incident, verdict); !news.empty())
-    Show(news);
-  if (incident.severity() == severity::kFatal) {
-    LeaveCopy(update, verdict);
-    to_repeat_ = is_news && command_exited_ ? "" : verdict;
-    if (is_news || quiet_since) stderr_size_ = platform::StderrFileSize();
-  }
+  const bool is_fatal = incident.severity() == severity::kFatal;
+  const auto show = [is_news, is_fatal, last = last_,
+                     news = report::NewsText(before, incident, verdict),
+                     to_repeat = is_news && command_exited_ ? "" : verdict] {
+    const bool quiet_since = platform::StderrFileSize() == last->stderr_size;
+    if (!news.empty()) Show(news);
+    if (!is_fatal) return;
+    last->text = to_repeat;
+    if (is_news || quiet_since) last->stderr_size = platform::StderrFileSize();
+  };
+  stderr_.Call(show, kPatienceForStderr);
+  if (is_fatal) LeaveCopy(update, verdict);
   before = report::Headline(incident);
-  listener_(update, saved.value_or(""));
+  listener_(update, saved.path);
 }
 
 void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,
@@ -48,8 +54,12 @@ void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,
   }
 }
 
+void ConsoleAnnouncer::Tell(const std::string& text) {
+  stderr_.Call([text] { ShowNotice(text); }, kPatienceForStderr);
+}
+
 void ConsoleAnnouncer::Notice(std::string_view text) {
-  if (notices_.emplace(text).second) ShowNotice(std::string(text));
+  if (notices_.emplace(text).second) Tell(std::string(text));
 }
 
 void ConsoleAnnouncer::Conclude(bool saw_rank, bool command_failed) {
@@ -58,9 +68,13 @@ void ConsoleAnnouncer::Conclude(bool saw_rank, bool command_failed) {
         "saw no rank: no process called init_process_group (or Python ran with -I, -E or -S, or "
         "without this PYTHONPATH)");
   }
-  // Only a file shows whether anything has followed the verdict.
-  const bool buried = !stderr_size_ || platform::StderrFileSize() != stderr_size_;
-  if (command_failed && buried && !to_repeat_.empty()) Show(to_repeat_);
+  const auto repeat = [last = last_] {
+    // Only a file shows whether anything has followed the verdict.
+    const bool buried = !last->stderr_size || platform::StderrFileSize() != last->stderr_size;
+    if (buried && !last->text.empty()) Show(last->text);
+  };
+  if (command_failed) stderr_.Call(repeat, kPatienceForStderr);
+  stderr_.Await(kPatienceForStderr);
 }
 
 }  // namespace hangdog::cli

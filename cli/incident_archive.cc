@@ -1,6 +1,6 @@
 #include "cli/incident_archive.h"
 
-#include <fstream>
+#include <system_error>
 
 #include "absl/strings/str_format.h"
 #include "cli/notice.h"
@@ -12,43 +12,55 @@
 
 namespace hangdog::cli {
 
-std::filesystem::path IncidentArchive::FolderOf(int64_t job) const {
+namespace fs = std::filesystem;
+
+fs::path IncidentArchive::FolderOf(int64_t job) const {
   return folder_ / absl::StrFormat("job-%06d", job);
 }
 
-std::filesystem::path IncidentArchive::Announce(int64_t job, const std::string& name,
-                                                const v1::IncidentUpdate& update) {
+fs::path IncidentArchive::Announce(int64_t job, const std::string& name,
+                                   const v1::IncidentUpdate& update) {
+  std::shared_ptr<Job> entry;
+  {
+    const absl::MutexLock lock(&mutex_);
+    std::shared_ptr<Job>& known = jobs_[job];
+    if (!known) known = std::make_shared<Job>(report::IncidentFolder(FolderOf(job), name));
+    entry = known;
+  }
   const v1::Incident& incident = update.incident();
-  report::IncidentFolder folder(FolderOf(job), "--state-dir");
-  folder.Adopt(update.number());
-  const absl::StatusOr<std::filesystem::path> saved = folder.Save(update.number(), incident);
-  if (!saved.ok()) ShowNotice(saved.status().message());
-  const std::filesystem::path path = saved.value_or("");
-
-  const absl::MutexLock lock(&mutex_);
-  if (!shown_.contains(job)) std::ofstream(FolderOf(job) / "job-name.txt") << name << "\n";
-  v1::Incident& before = shown_[job][update.number()];
+  const absl::MutexLock lock(&entry->mutex);
+  const IncidentSaver::Saved saved = entry->saver.Save(update.number(), incident);
+  if (std::exchange(entry->notice, saved.notice) != saved.notice && !saved.notice.empty()) {
+    ShowNotice(saved.notice);
+  }
+  v1::Incident& before = entry->shown[update.number()];
   const std::string news =
-      report::NewsText(before, incident, report::VerdictText(incident, path.string()));
+      report::NewsText(before, incident, report::VerdictText(incident, saved.path.string()));
   if (!news.empty()) {
     ShowText("\nhangdog: in job " + launch::Printable(name) + ":\n" + news);
   }
   before = report::Headline(incident);
-  return path;
+  return saved.path;
 }
 
-bool IncidentArchive::Has(int64_t job, int number) const {
-  std::error_code ignored;
+bool IncidentArchive::Has(int64_t job, int number) {
+  const auto found = std::make_shared<bool>();
   // The JSON is written last.
-  return std::filesystem::exists(FolderOf(job) / absl::StrFormat("incident-%03d.json", number),
-                                 ignored);
+  const auto look = [found, path = FolderOf(job) / absl::StrFormat("incident-%03d.json", number)] {
+    std::error_code ignored;
+    *found = fs::exists(path, ignored);
+  };
+  return !calls_.Call(look, kPatienceForFolder) || *found;
 }
 
 void IncidentArchive::Remove(int64_t job) {
-  std::error_code ignored;
-  std::filesystem::remove_all(FolderOf(job), ignored);
+  const auto remove = [folder = FolderOf(job)] {
+    std::error_code ignored;
+    fs::remove_all(folder, ignored);
+  };
+  calls_.Call(remove, kPatienceForFolder);
   const absl::MutexLock lock(&mutex_);
-  shown_.erase(job);
+  jobs_.erase(job);
 }
 
 }  // namespace hangdog::cli

@@ -11,6 +11,7 @@
 #include "cli/commands.h"
 #include "server/report/html.h"
 #include "server/report/layout.h"
+#include "server/report/os.h"
 #include "server/report/saved_incidents.h"
 #include "server/report/text.h"
 
@@ -60,7 +61,11 @@ std::string AsHtml(const std::vector<File>& files) {
 
 absl::Status Write(const std::string& content, const std::string& output) {
   std::ofstream file;
-  if (!output.empty()) file.open(std::filesystem::path(output), std::ios::binary);
+  if (!output.empty()) {
+    // What is there already, such as a pipe, is used as it is.
+    if (!report::MakePrivateFile(output, content)) return absl::OkStatus();
+    file.open(std::filesystem::path(output), std::ios::binary);
+  }
   if ((output.empty() ? std::cout : file) << content << std::flush) return absl::OkStatus();
   return absl::FailedPreconditionError("cannot write " +
                                        (output.empty() ? "the report" : report::Harmless(output)) +

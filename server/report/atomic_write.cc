@@ -1,8 +1,6 @@
 #include "server/report/atomic_write.h"
 
-#include <cerrno>
-#include <fstream>
-
+#include "server/report/os.h"
 #include "server/report/patience.h"
 
 namespace hangdog::report {
@@ -15,21 +13,21 @@ fs::path HiddenName(const fs::path& path) {
 
 std::error_code WriteAtomically(const fs::path& path, const std::string& content) {
   const fs::path draft = HiddenName(path);
-  errno = 0;
-  std::ofstream file(draft, std::ios::binary);
-  file << content;
-  file.close();
-  std::error_code error(errno == 0 ? EIO : errno, std::generic_category());
-  if (file) {
+  std::error_code ignored;
+  // A writer that was killed may have left one.
+  if (!fs::is_directory(draft, ignored)) fs::remove(draft, ignored);
+  std::error_code error = MakePrivateFile(draft, content);
+  const bool written = !error;
+  if (written) {
     Patiently([&] {
       fs::rename(draft, path, error);
       return !error;
     });
   }
   if (!error) return error;
-  std::error_code ignored;
   fs::remove(draft, ignored);
-  return file && kOpenFilesAreLocked ? make_error_code(std::errc::device_or_resource_busy) : error;
+  return written && kOpenFilesAreLocked ? make_error_code(std::errc::device_or_resource_busy)
+                                        : error;
 }
 
 }  // namespace hangdog::report

@@ -11,8 +11,8 @@ namespace hangdog::report {
 // A name beside `path` that no search for incidents finds.
 std::filesystem::path HiddenName(const std::filesystem::path& path);
 
-// After an error the file is as it was. It is device_or_resource_busy if another program keeps the
-// file open, on a system where that matters.
+// The file is private, as MakePrivateFile makes it. After an error it is as it was. The error is
+// device_or_resource_busy if another program keeps the file open, on a system where that matters.
 std::error_code WriteAtomically(const std::filesystem::path& path, const std::string& content);
 
 }  // namespace hangdog::report

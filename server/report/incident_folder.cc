@@ -1,18 +1,18 @@
 #include "server/report/incident_folder.h"
 
 #include <algorithm>
+#include <ctime>
 #include <string>
 #include <system_error>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/time/clock.h"
-#include "absl/time/time.h"
 #include "server/report/atomic_write.h"
 #include "server/report/html.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"
+#include "server/report/os.h"
 #include "server/report/patience.h"
 #include "server/report/text.h"
 
@@ -22,6 +22,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kExtensions[] = {".txt", ".html", ".json"};
+constexpr char kDefaultParent[] = "hangdog-reports";
 
 fs::path FilePath(const fs::path& folder, int number, const char* extension) {
   return folder / absl::StrFormat("incident-%03d%s", number, extension);
@@ -32,12 +33,34 @@ bool Taken(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
+std::error_code MakePrivateFolders(const fs::path& path) {
+  fs::path part;
+  std::error_code error;
+  for (const fs::path& name : path.relative_path()) {
+    part = (part.empty() ? path.root_path() : part) / name;
+    if (fs::is_directory(part, error)) continue;
+    const std::error_code failure = MakePrivateFolder(part);
+    // Another run may have made it meanwhile.
+    if (!failure || fs::is_directory(part, error)) continue;
+    return failure == std::errc::file_exists ? make_error_code(std::errc::not_a_directory)
+                                             : failure;
+  }
+  return {};
+}
+
 }  // namespace
 
-absl::Status IncidentFolder::CannotWrite(const fs::path& path, const std::error_code& error) const {
+IncidentFiles::IncidentFiles(const v1::Incident& incident)
+    : text(FullText(incident)), html(ToHtml({&incident})), json(ToJson(incident)) {}
+
+absl::Status IncidentFolder::CannotWrite(const fs::path& path, const std::string& why) const {
   return absl::FailedPreconditionError(absl::StrCat("cannot write ", Harmless(path.string()), ": ",
-                                                    error.message(),
-                                                    "; choose another folder with ", flag_));
+                                                    why, "; choose another folder with ",
+                                                    job_.empty() ? "--report-dir" : "--state-dir"));
+}
+
+absl::Status IncidentFolder::NoAnswer() const {
+  return CannotWrite(folder_.empty() ? kDefaultParent : folder_, "it does not answer");
 }
 
 absl::Status IncidentFolder::Replace(const fs::path& path, const std::string& content) const {
@@ -46,22 +69,25 @@ absl::Status IncidentFolder::Replace(const fs::path& path, const std::string& co
     return absl::UnavailableError(absl::StrCat("cannot update ", Harmless(path.string()),
                                                "; close the program that has it open"));
   }
-  return error ? CannotWrite(path, error) : absl::OkStatus();
+  return error ? CannotWrite(path, error.message()) : absl::OkStatus();
 }
 
 absl::StatusOr<bool> IncidentFolder::Claim(const fs::path& folder) const {
-  std::error_code error;
-  const bool made = fs::create_directory(folder, error);
-  if (error && error != std::errc::file_exists) return CannotWrite(folder.parent_path(), error);
-  return made;
+  const std::error_code error = MakePrivateFolder(folder);
+  if (!error || error == std::errc::file_exists) return !error;
+  return CannotWrite(folder.parent_path(), error.message());
 }
 
 absl::Status IncidentFolder::MakeFolder() {
-  const fs::path base = folder_.empty() ? "hangdog-reports" : folder_;
-  std::error_code error;
-  fs::create_directories(base, error);
-  if (error) return CannotWrite(base, error);
-  const std::string minute = absl::FormatTime("%m%d-%H%M", absl::Now(), absl::LocalTimeZone());
+  const fs::path base = folder_.empty() ? kDefaultParent : folder_;
+  if (const std::error_code error = MakePrivateFolders(base)) {
+    return CannotWrite(base, error.message());
+  }
+  const fs::path name_file = base / "job-name.txt";
+  if (!job_.empty() && !Taken(name_file)) return Replace(name_file, job_ + "\n");
+  const std::tm now = LocalTime(std::time(nullptr));
+  const std::string minute =
+      absl::StrFormat("%02d%02d-%02d%02d", now.tm_mon + 1, now.tm_mday, now.tm_hour, now.tm_min);
   for (int attempt = 1; folder_.empty(); ++attempt) {
     const fs::path folder = base / (attempt == 1 ? minute : absl::StrCat(minute, "-", attempt));
     const absl::StatusOr<bool> claimed = Claim(folder);
@@ -71,10 +97,12 @@ absl::Status IncidentFolder::MakeFolder() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<fs::path> IncidentFolder::Save(int number, const v1::Incident& incident) {
+absl::StatusOr<fs::path> IncidentFolder::Save(int number, const IncidentFiles& files) {
   if (absl::Status status = MakeFolder(); !status.ok()) return status;
-  const std::string text = FullText(incident);
-  const auto write_text = [&](int file) { return Replace(FilePath(folder_, file, ".txt"), text); };
+  if (!job_.empty()) file_numbers_[number] = number;
+  const auto write_text = [&](int file) {
+    return Replace(FilePath(folder_, file, ".txt"), files.text);
+  };
   if (file_numbers_.contains(number)) {
     if (absl::Status status = write_text(file_numbers_[number]); !status.ok()) return status;
   }
@@ -97,8 +125,8 @@ absl::StatusOr<fs::path> IncidentFolder::Save(int number, const v1::Incident& in
   const int file = file_numbers_[number];
   // The JSON is last, so whoever waits for it finds all three. It is also the one that must not be
   // lost, so it is tried even if the page failed.
-  const absl::Status page = Replace(FilePath(folder_, file, ".html"), ToHtml({&incident}));
-  absl::Status status = Replace(FilePath(folder_, file, ".json"), ToJson(incident));
+  const absl::Status page = Replace(FilePath(folder_, file, ".html"), files.html);
+  absl::Status status = Replace(FilePath(folder_, file, ".json"), files.json);
   status.Update(page);
   if (!status.ok()) return status;
   return FilePath(folder_, file, ".txt");

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <map>
 #include <string>
-#include <system_error>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -13,24 +12,38 @@
 
 namespace hangdog::report {
 
+struct IncidentFiles {
+  IncidentFiles(const v1::Incident& incident);  // NOLINT(google-explicit-constructor)
+
+  std::string text;
+  std::string html;
+  std::string json;
+};
+
 // Any number of runs may share a folder, in turn or at once. One object is for one thread at a
 // time.
 class IncidentFolder {
  public:
   // An empty path stands for a new hangdog-reports/MMDD-HHMM under the current directory. Nothing
-  // is made before the first Save. Errors tell the user to choose another with `flag`.
-  explicit IncidentFolder(std::filesystem::path chosen, const char* flag = "--report-dir")
-      : folder_(std::move(chosen)), flag_(flag) {}
+  // is made before the first Save, and all that is made is private.
+  explicit IncidentFolder(std::filesystem::path chosen) : folder_(std::move(chosen)) {}
+  // A coordinator's folder for one job. It has no other writer, so files that are there already are
+  // its own, from before a restart. The job's name is kept in job-name.txt.
+  IncidentFolder(std::filesystem::path chosen, std::string job)
+      : folder_(std::move(chosen)), job_(std::move(job)) {}
+
+  // The same kind of folder in another place.
+  IncidentFolder At(std::filesystem::path other) const { return {std::move(other), job_}; }
 
   // Writes incident-NNN.txt, .html and .json, each atomically, and returns the path of the first.
   // Saving a `number` again replaces its files. NNN is `number`, which counts from 1, or the next
   // that is free if another run has taken it. The error is one line that names the mend.
-  absl::StatusOr<std::filesystem::path> Save(int number, const v1::Incident& incident);
-  // For a folder that has one writer: the files of this number are its own, from before a restart.
-  void Adopt(int number) { file_numbers_[number] = number; }
+  absl::StatusOr<std::filesystem::path> Save(int number, const IncidentFiles& files);
+  // The error for a Save that does not return.
+  absl::Status NoAnswer() const;
 
  private:
-  absl::Status CannotWrite(const std::filesystem::path& path, const std::error_code& error) const;
+  absl::Status CannotWrite(const std::filesystem::path& path, const std::string& why) const;
   absl::Status Replace(const std::filesystem::path& path, const std::string& content) const;
   // Whether this call made the folder. Of several that try at once, only one does, on any file
   // system.
@@ -38,7 +51,8 @@ class IncidentFolder {
   absl::Status MakeFolder();
 
   std::filesystem::path folder_;
-  const char* flag_;
+  // Empty for a run's folder.
+  std::string job_;
   // From an incident's number to its files'.
   std::map<int, int> file_numbers_;
   int last_file_number_ = 0;

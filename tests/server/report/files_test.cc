@@ -151,7 +151,7 @@ TEST_F(Folder, NamesTheMendWhenItCannotWriteAndTriesAgain) {
   std::ofstream("blocked") << "a file";
   IncidentFolder folder("blocked/reports");
   EXPECT_THAT(Error(folder.Save(1, Mismatch())), HasSubstr("--report-dir"));
-  EXPECT_THAT(Error(IncidentFolder("blocked/a", "--state-dir").Save(1, Mismatch())),
+  EXPECT_THAT(Error(IncidentFolder("blocked/a", "bert").Save(1, Mismatch())),
               testing::EndsWith("with --state-dir"));
   fs::remove("blocked");
   EXPECT_EQ(folder.Save(1, Mismatch()).value(), "blocked/reports/incident-001.txt");
