@@ -10,6 +10,8 @@
 #include <system_error>
 
 #include "cli/commands.h"
+#include "client/platform/subprocess.h"
+#include "proto/redactor.h"
 #include "server/report/json.h"
 #include "server/report/layout.h"
 
@@ -36,13 +38,16 @@ absl::StatusOr<explain::Explanation> ExplainLog(const std::string& path) {
 }
 
 int Explain(const ExplainFlags& flags) {
-  const absl::StatusOr<explain::Explanation> explanation = ExplainLog(flags.log);
+  absl::StatusOr<explain::Explanation> explanation = ExplainLog(flags.log);
   if (!explanation.ok()) {
     std::cerr << "hangdog: cannot read "
               << (flags.log == "-" ? "standard input" : report::Harmless(flags.log)) << ": "
               << explanation.status().message() << "\n";
     return kUsageError;
   }
+  const Redactor redactor(platform::EnvironmentWith({}));
+  redactor.Redact(explanation->causes);
+  for (std::string& lead : explanation->leads) lead = redactor.Redacted(lead);
   std::cout << (flags.json ? report::ToJson(explanation->causes)
                            : explain::ExplanationText(*explanation));
   return 0;

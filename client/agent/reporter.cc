@@ -5,7 +5,9 @@
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
+#include "client/platform/subprocess.h"
 #include "client/platform/timeout.h"
+#include "proto/redactor.h"
 
 namespace hangdog::agent {
 namespace {
@@ -27,8 +29,10 @@ class Reporter::Courier {
 
   // One at a time.
   std::future<Answer> Carry(v1::WatchRequest report) {
-    std::packaged_task<Answer()> errand(
-        [this, report = std::move(report)] { return link_->Exchange(report); });
+    std::packaged_task<Answer()> errand([this, report = std::move(report)]() mutable {
+      redactor_.Redact(report);
+      return link_->Exchange(report);
+    });
     std::future<Answer> answer = errand.get_future();
     const std::scoped_lock lock(mutex_);
     errand_ = std::move(errand);
@@ -55,6 +59,7 @@ class Reporter::Courier {
 
  private:
   const std::shared_ptr<CoordinatorLink> link_;
+  const Redactor redactor_{platform::EnvironmentWith({})};
   std::mutex mutex_;
   std::condition_variable changed_;
   std::packaged_task<Answer()> errand_;

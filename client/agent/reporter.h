@@ -29,6 +29,7 @@ class Reporter {
 
   // Not while a report is out, nor too soon after a failure.
   bool MaySend(absl::Time now) const { return !answer_.valid() && now >= retry_at_; }
+  // All that is shown or saved comes of the reports, so this is where secrets are taken out.
   void Send(v1::WatchRequest report);
   // To be called at each look. The answer's incidents are only those that are news, and are
   // numbered from 1 for this run.

@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "client/agent/source_text.h"
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/timeout.h"
@@ -107,19 +108,22 @@ fs::path Locate(const std::string& file, const fs::path& folder) {
   return fs::exists(folder / path, ignored) ? folder / path : path;
 }
 
-// Nothing unless it is source code, and still what the job has loaded.
+// Nothing unless it is source code, and still what the job has loaded. Its strings are blank.
 std::optional<std::string> ReadSource(const std::string& file, const fs::path& folder,
                                       double job_age_seconds) {
-  static const LazyRE2 kSourceName = {R"((?is).*\.(py|pyw|pyx|c|cc|cpp|cxx|cu|cuh|h|hh|hpp))"};
+  static const LazyRE2 kPythonName = {R"((?is).*\.(py|pyw|pyx))"};
+  static const LazyRE2 kCppName = {R"((?is).*\.(c|cc|cpp|cxx|cu|cuh|h|hh|hpp))"};
   const fs::path path = Locate(file, folder);
   std::error_code error;
   if (!fs::is_regular_file(path, error)) return std::nullopt;
   const std::chrono::duration<double> age =
       fs::file_time_type::clock::now() - fs::last_write_time(path, error);
   if (error || (age.count() >= 0 && age.count() < job_age_seconds)) return std::nullopt;
-  std::optional<std::string> text = platform::ReadFile(path);
-  const bool is_source = text && (RE2::FullMatch(file, *kSourceName) || text->starts_with("#!"));
-  return is_source ? text : std::nullopt;
+  const std::optional<std::string> text = platform::ReadFile(path);
+  if (!text) return std::nullopt;
+  if (RE2::FullMatch(file, *kCppName)) return WithoutLiterals(*text, Language::kCpp);
+  if (!RE2::FullMatch(file, *kPythonName) && !text->starts_with("#!")) return std::nullopt;
+  return WithoutLiterals(*text, Language::kPython);
 }
 
 std::vector<v1::SourceExcerpt> ReadExcerpts(const Places& places, double job_age_seconds) {
@@ -137,15 +141,7 @@ std::vector<v1::SourceExcerpt> ReadExcerpts(const Places& places, double job_age
 }
 
 std::string Shown(absl::string_view source) {
-  static const LazyRE2 kSecret = {
-      R"(((?i:token|secret|password|passwd|[^a-z]key|apikey)["']?\]?(?:\s*:\s*[\w\[\]., |]+)?)"
-      R"(\s*[:=,]\s*[rb]?["'])[^"']{8,})"};
-  // A well-known prefix of tokens, and the password in a URL.
-  static const LazyRE2 kBareSecret = {
-      R"((\b(?:hf_|ghp_|sk-))[\w-]{20,}|(://[^\s/:@]+:)[^\s/@]+(@))"};
-  std::string line = ValidUtf8(std::string(absl::StripTrailingAsciiWhitespace(source)));
-  RE2::GlobalReplace(&line, *kSecret, R"(\1(hidden))");
-  RE2::GlobalReplace(&line, *kBareSecret, R"(\1\2(hidden)\3)");
+  const std::string line = ValidUtf8(std::string(absl::StripTrailingAsciiWhitespace(source)));
   return line.size() > kLongestLine ? ValidUtf8(line.substr(0, kLongestLine)) + "..." : line;
 }
 

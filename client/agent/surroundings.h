@@ -14,8 +14,7 @@ namespace hangdog::agent {
 // variables. The coordinator has no say in which files are read. Blocks for half a second at most.
 void AddSurroundings(const std::vector<StackTarget>& targets, v1::StackReply& reply);
 
-// The lines of `text` around line `number`, with what look like passwords hidden. It has none if
-// there is no such line.
+// The lines of `text` around line `number`. It has none if there is no such line.
 v1::SourceExcerpt Excerpt(const std::string& text, int number);
 
 }  // namespace hangdog::agent

@@ -1,2 +1,2 @@
-hangdog_test(words SOURCES address_test.cc words_test.cc DEPS proto)
+hangdog_test(words SOURCES address_test.cc redactor_test.cc words_test.cc DEPS proto)
 hangdog_test(devices SOURCES devices_test.cc DEPS proto)

@@ -9,6 +9,7 @@
 #include <string>
 
 #include "client/agent/arrival_log.h"
+#include "client/agent/source_text.h"
 #include "client/agent/surroundings.h"
 
 namespace hangdog::agent {
@@ -79,22 +80,42 @@ TEST(ArrivalLog, FollowsAJobThatSlowsDownAndForgetsOneThatStops) {
   EXPECT_THAT(SampleOf(log, 5000).numbers(), IsEmpty());
 }
 
-TEST(Excerpt, HidesTheUsualFormsOfSecrets) {
-  const std::string text =
-      "HF_TOKEN: str | None = \"0123456789\"\nlogin('hf_01234567890123456789')\n"
-      "open('ftp://me:hunter2@host:21/a')\nurl = 'tcp://host:29500'\n";
-  EXPECT_THAT(Excerpt(text, 1).lines(),
-              ElementsAre("HF_TOKEN: str | None = \"(hidden)\"", "login('hf_(hidden)')",
-                          "open('ftp://me:(hidden)@host:21/a')", "url = 'tcp://host:29500'"));
+TEST(SourceText, HasNoContentOfAnyPythonString) {
+  const auto python = [](const char* source) { return WithoutLiterals(source, Language::kPython); };
+  EXPECT_EQ(python(R"(f("a\"b", 'c"', rb'\'#', "", u"\\") + x)"),
+            R"(f("...", '...', rb'...', "", u"...") + x)");
+  EXPECT_EQ(python("x = \"\"\"a\n  b \" '\n\nc\"\"\" + y\n"),
+            "x = \"\"\"...\n  ...\n\n...\"\"\" + y\n");
+  EXPECT_EQ(python("'a\\\r\nb' + y"), "'...\n...' + y");
+  EXPECT_EQ(python(R"(f"{d["a"]:'>{w}} {{ {f"{"b"}"}" + Rf'\{x['c']}' + y)"),
+            R"(f"..." + Rf'...' + y)");
+  EXPECT_EQ(python(R"(x if"{"else y)"), R"(x if"..."else y)");
+  EXPECT_EQ(python("'never closed\nx = '''nor this"), "'...\nx = '''...");
+  EXPECT_EQ(python("login(password=123456, port=123456)"), "login(password=..., port=123456)");
 }
 
-TEST(Excerpt, HasTheLinesAroundAndNoPassword) {
-  const std::string text =
-      "a\r\nlogin(token='hf_0123456789')\ntokenizer = 'bert-base-cased'\n\xFF\n";
+TEST(SourceText, KeepsOnlyCommentsThatArePlainProse) {
+  for (const char* kept : {"x  # Rank 0 doesn't call all_reduce (yet), so NCCL hangs.\ny", "#"}) {
+    EXPECT_EQ(WithoutLiterals(kept, Language::kPython), kept);
+  }
+  for (const std::string comment : {"the password is swordfish", "was: f('abc')", "a81f3c9e",
+                                    "me:abcdef", "x = abc", "aBcDeF"}) {
+    EXPECT_EQ(WithoutLiterals("x  # " + comment + "\ny", Language::kPython), "x  # ...\ny");
+  }
+}
+
+TEST(SourceText, HasNoContentOfAnyCppString) {
+  const auto cpp = [](const char* source) { return WithoutLiterals(source, Language::kCpp); };
+  EXPECT_EQ(cpp(R"(f(1'000, "a//b", '"', L"c\"");  // key: d)"),
+            R"(f(1'000, "...", '...', L"...");  // ...)");
+  EXPECT_EQ(cpp("u8R\"x(a)\"\nb)x\" /* \"c\n d */ e"), "u8R\"x(...\n...)x\" /* ...\n ...*/ e");
+}
+
+TEST(Excerpt, HasTheLinesAround) {
+  const std::string text = "a\r\nb\nc\n\xFF\n";
   const v1::SourceExcerpt excerpt = Excerpt(text, 2);
   EXPECT_EQ(excerpt.first_line(), 1);
-  EXPECT_THAT(excerpt.lines(),
-              ElementsAre("a", "login(token='(hidden)')", "tokenizer = 'bert-base-cased'", "?"));
+  EXPECT_THAT(excerpt.lines(), ElementsAre("a", "b", "c", "?"));
   EXPECT_THAT(Excerpt(text, 5).lines(), IsEmpty());
   EXPECT_EQ(Excerpt(std::string(5000, 'x'), 1).lines(0).size(), 203U);
 }
