@@ -1,5 +1,6 @@
 #include "cli/incident_hooks.h"
 
+#include <algorithm>
 #include <deque>
 #include <functional>
 #include <optional>
@@ -18,25 +19,40 @@
 #include "client/platform/timeout.h"
 #include "proto/words.h"
 #include "server/http/post.h"
-#include "server/report/json.h"
+#include "server/http/proxy.h"
+#include "server/view/webhook_body.h"
 
 namespace hangdog::cli {
 namespace {
 
 constexpr size_t kMostWaiting = 64;
 constexpr int kMostTries = 3;
+constexpr int kMostTriesWhenTold = 6;
+constexpr absl::Duration kLongestRetryAfter = absl::Minutes(10);
 constexpr absl::Duration kPostTimeout = absl::Seconds(10);
 constexpr absl::Duration kCommandTimeout = absl::Seconds(60);
 // The supervisor gives up on an agent that is silent for 15 s.
 constexpr absl::Duration kGraceAtExit = absl::Seconds(10);
 
 absl::Status PostTo(const std::string& url, const v1::Notification& news) {
-  const http::PostRequest request{
-      .url = url, .body = report::ToCompactJson(news), .timeout = kPostTimeout};
+  // The flag has been checked.
+  const http::Url parts = *http::ParseUrl(url);
+  const auto proxy = http::ProxyFor(parts, platform::GetVariable);
+  if (!proxy.ok()) return proxy.status();
+  const http::PostRequest request{.url = url,
+                                  .body = view::WebhookBody(parts.address.host, parts.target, news),
+                                  .timeout = kPostTimeout,
+                                  .proxy = *proxy};
   for (int tries = 1;; ++tries) {
-    absl::Status status = http::Post(request);
-    if (!absl::IsUnavailable(status) || tries == kMostTries) return status;
-    absl::SleepFor(absl::Seconds(tries));
+    absl::Duration retry_after;
+    absl::Status status = http::Post(request, &retry_after);
+    const int most = retry_after > absl::ZeroDuration() ? kMostTriesWhenTold : kMostTries;
+    if (!absl::IsUnavailable(status) || tries >= most) return status;
+    if (retry_after > kLongestRetryAfter) {
+      return absl::UnavailableError(absl::StrCat(status.message(), ", and takes no post for ",
+                                                 SecondsText(absl::ToDoubleSeconds(retry_after))));
+    }
+    absl::SleepFor(std::max(retry_after, absl::Seconds(tries)));
   }
 }
 

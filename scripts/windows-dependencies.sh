@@ -110,14 +110,22 @@ need_small_windows_dependencies() {
   touch "$windows/small.ready"
 }
 
+# By default OpenSSL reads \usr\local\ssl, which any user of a Windows machine can make.
+openssl_options=(mingw64 no-shared no-tests no-module no-engine no-dso no-legacy no-autoload-config
+  --openssldir=C:/Windows/System32/OpenSSL --cross-compile-prefix=x86_64-w64-mingw32- CC=gcc-posix -O1)
+
 build_openssl() (
   cd "$windows_sources/openssl" || exit
-  quietly openssl ./Configure mingw64 no-shared no-tests no-module no-engine no-dso no-legacy \
-    --cross-compile-prefix=x86_64-w64-mingw32- CC=gcc-posix -O1
+  quietly openssl ./Configure "${openssl_options[@]}"
   quietly openssl make -j "$windows_jobs" build_libs
   copy_headers include openssl
   cp -p libssl.a libcrypto.a "$windows_prefix/lib"
+  echo "${openssl_options[*]}" >"$windows/openssl.ready"
 )
+
+has_openssl() {
+  grep -qsxF -e "${openssl_options[*]}" "$windows/openssl.ready"
+}
 
 prepare_large_sources() {
   # Debian leaves out the generated tables.
@@ -131,13 +139,13 @@ prepare_large_sources() {
 # All the rest: gRPC, Protobuf, RE2, c-ares, OpenSSL and SQLite.
 need_windows_dependencies() {
   need_small_windows_dependencies
-  [[ -e $windows/large.ready ]] && return 0
+  [[ -e $windows/large.ready ]] && has_openssl && return 0
   need_packages libz-mingw-w64-dev make gcc perl python3 tcl unicode-data
   say "Building gRPC and the rest for Windows in $windows. This takes 40 minutes of CPU time, once"
   need_sources grpc protobuf re2 c-ares openssl sqlite3
   copy_project
   prepare_large_sources
-  [[ -e $windows_prefix/lib/libcrypto.a ]] || build_openssl
+  has_openssl || build_openssl
   copy_headers "$windows_sources/grpc/include" .
   copy_headers "$windows_sources/protobuf/src" google
   copy_headers "$windows_sources/re2" re2

@@ -14,8 +14,9 @@ void PrepareListener(uintptr_t socket);
 // A command that outlives hangdog must not hold its sockets open.
 void KeepFromChildren(uintptr_t socket);
 
-// OpenSSL is linked in, so it knows only where the machine that built it kept its certificates.
-void TrustSystemRoots(SSL_CTX* context);
+// Trusts what the system does, and the certificates in SSL_CERT_FILE. `host` is the server's name
+// or address, and must outlive `context`.
+void TrustSystemRoots(SSL_CTX* context, const char* host);
 
 }  // namespace hangdog::http
 

@@ -16,7 +16,9 @@ void PrepareListener(uintptr_t socket) {
 
 void KeepFromChildren(uintptr_t socket) { fcntl(static_cast<int>(socket), F_SETFD, FD_CLOEXEC); }
 
-void TrustSystemRoots(SSL_CTX* context) {
+void TrustSystemRoots(SSL_CTX* context, const char* /*host*/) {
+  SSL_CTX_set_default_verify_paths(context);
+  // OpenSSL is linked in, so it knows only where the machine that built it kept its certificates.
   // Debian and its kin, Red Hat and its kin, SUSE, Alpine.
   for (const char* bundle :
        {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",

@@ -2,11 +2,13 @@
 #ifndef HANGDOG_SERVER_HTTP_POST_H_
 #define HANGDOG_SERVER_HTTP_POST_H_
 
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "server/http/url.h"
 
 namespace hangdog::http {
 
@@ -17,17 +19,19 @@ struct PostRequest {
   std::string body;
   // For all of it, from the name's look-up to the answer's header.
   absl::Duration timeout = absl::Seconds(10);
+  // For https it only makes a tunnel, and sees neither the path nor the body.
+  std::optional<Url> proxy;
 };
 
 // INVALID_ARGUMENT if Post could not use `url`.
 absl::Status CheckUrl(std::string_view url);
 
-// Blocks. It trusts the system's certificates and those in SSL_CERT_FILE, uses no proxy, and
-// follows no redirect. A URL's path is often a secret, so the errors name only the host.
+// Blocks. It trusts the system's certificates and those in SSL_CERT_FILE, and follows no
+// redirect. A URL's path is often a secret, so the errors name only the host.
 // OK: the answer is 2xx.
-// UNAVAILABLE: another try may work.
+// UNAVAILABLE: another try may work. If the answer says when, `retry_after` is set.
 // FAILED_PRECONDITION: the request was refused, or the server's certificate is not trusted.
-absl::Status Post(const PostRequest& request);
+absl::Status Post(const PostRequest& request, absl::Duration* retry_after = nullptr);
 
 }  // namespace hangdog::http
 

@@ -18,6 +18,8 @@ struct Url {
   HostPort address;
   // The path and the query.
   std::string target;
+
+  int port() const { return address.port.value_or(tls ? 443 : 80); }
 };
 
 // An http:// or https:// URL.

@@ -3,6 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "proto/words.h"
+#include "re2/re2.h"
 #include "server/report/layout.h"
 #include "server/view/job_view.h"
 
@@ -11,16 +13,41 @@ namespace {
 
 constexpr size_t kMostRemembered = 65536;
 
-// Chat services read <...> as a link or a mention.
-std::string ChatText(const std::string& job, const v1::Incident& incident) {
-  const std::string text = absl::StrCat("hangdog: ", job == "default" ? "" : "job " + job + ": ",
-                                        incident.recovered() ? "recovered" : incident.severity(),
-                                        ": ", incident.summary());
-  return absl::StrReplaceAll(report::Shortened(report::Harmless(text), 10 * report::kColumns),
-                             {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
+// A message can hold anything, such as a row of the data set, and a chat has many readers. This
+// finds it by the words that the diagnosis puts before an exception, or by the usual names of one.
+// Returns whether there was a message.
+bool DropMessage(std::string& sentence) {
+  static const LazyRE2 kMessage = {
+      R"((?s)(\b(?:raised|error was|ended with|gave up with|died of|ago of|while handling|send it:))"
+      R"( [^\s:]+|\w(?:Error|Exception)): .*?(, from \S+:\d+(?: in \S+)?\.|\.?)$)"};
+  return RE2::Replace(&sentence, *kMessage, R"(\1\2)");
+}
+
+v1::Incident ForAlert(const v1::Incident& whole) {
+  v1::Incident incident = Brief(whole);
+  incident.clear_sources();
+  if (std::string& summary = *incident.mutable_summary(); DropMessage(summary)) {
+    summary.erase(summary.find_last_not_of('.') + 1);
+    if (!incident.locations().empty()) summary += " at " + PlaceText(incident.locations(0));
+  }
+  for (std::string& sentence : *incident.mutable_evidence()) DropMessage(sentence);
+  DropMessage(*incident.mutable_outcome());
+  return incident;
 }
 
 }  // namespace
+
+std::string AlertText(const v1::Notification& news) {
+  const v1::Incident& incident = news.incident();
+  const std::string text = absl::StrCat(
+      "hangdog: ", news.job() == "default" ? "" : "job " + news.job() + ": ",
+      incident.recovered() ? "recovered" : incident.severity(), ": ", incident.summary());
+  return report::Shortened(report::Harmless(text), 10 * report::kColumns);
+}
+
+std::string EscapedForSlack(const std::string& text) {
+  return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}});
+}
 
 std::optional<v1::Notification> Notifier::Observe(const std::string& job,
                                                   const v1::IncidentUpdate& update) {
@@ -33,14 +60,13 @@ std::optional<v1::Notification> Notifier::Observe(const std::string& job,
   if (before == gist) return std::nullopt;
 
   v1::Notification notification;
-  notification.set_text(ChatText(job, incident));
   notification.set_event(incident.recovered() ? "recovered"
                          : before.empty()     ? "reported"
                                               : "revised");
   notification.set_job(job);
   notification.set_number(update.number());
-  *notification.mutable_incident() = Brief(incident);
-  notification.mutable_incident()->clear_sources();
+  *notification.mutable_incident() = ForAlert(incident);
+  notification.set_text(EscapedForSlack(AlertText(notification)));
   return notification;
 }
 

@@ -12,11 +12,18 @@
 
 namespace hangdog::view {
 
+// One line on the incident, with no escapes.
+std::string AlertText(const v1::Notification& news);
+
+// Slack reads <...> as a link or a mention.
+std::string EscapedForSlack(const std::string& text);
+
 // An incident is revised several times as it develops, and most of that is no news. Not
 // thread-safe.
 class Notifier {
  public:
   // Nothing unless the incident is new, has another kind, severity or culprit, or has recovered.
+  // Its exceptions have their types and places, but not their messages.
   std::optional<v1::Notification> Observe(const std::string& job, const v1::IncidentUpdate& update);
 
  private:

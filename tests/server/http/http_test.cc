@@ -1,4 +1,6 @@
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -6,6 +8,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/http/post.h"
+#include "server/http/proxy.h"
 #include "server/http/server.h"
 #include "server/http/url.h"
 
@@ -74,6 +77,62 @@ TEST(Http, TellsWhatIsWorthAnotherTry) {
   EXPECT_TRUE(absl::IsFailedPrecondition(post("404")));
   EXPECT_THAT(post("404").ToString(), Not(HasSubstr("secret")));
   EXPECT_THAT(post("the-handler-throws").ToString(), HasSubstr("status 500"));
+}
+
+TEST(Http, TellsWhenToTryAgain) {
+  const auto wait = [](const std::string& value) {
+    auto server = Serve([&](const Request&) {
+      return Response{
+          .status = 429,
+          .headers = {{"retry-after", value}, {"Date", "Fri, 01 Jan 2021 23:59:50 GMT"}}};
+    });
+    absl::Duration retry_after;
+    EXPECT_TRUE(
+        absl::IsUnavailable(Post({.url = UrlOf(*server), .timeout = kPatience}, &retry_after)));
+    return absl::ToDoubleSeconds(retry_after);
+  };
+  EXPECT_EQ(wait("6"), 6);
+  EXPECT_EQ(wait("1.5"), 1.5);
+  EXPECT_EQ(wait("Sat, 02 Jan 2021 00:00:10 GMT"), 20);
+  EXPECT_EQ(wait("Fri, 01 Jan 2021 00:00:00 GMT"), 0);
+  EXPECT_EQ(wait("nan"), 0);
+}
+
+// The proxy's address, "direct", or the error.
+std::string Route(const char* url, const std::map<std::string, std::string>& variables) {
+  const auto proxy = ProxyFor(*ParseUrl(url), [&](const std::string& name) {
+    return variables.contains(name) ? std::optional(variables.at(name)) : std::nullopt;
+  });
+  if (!proxy.ok()) return proxy.status().ToString();
+  return *proxy ? (*proxy)->address.text() : "direct";
+}
+
+TEST(Proxy, IsTheOneForTheScheme) {
+  EXPECT_EQ(Route("https://a.test", {{"HTTPS_PROXY", "p:1"}, {"http_proxy", "q:1"}}), "p:1");
+  EXPECT_EQ(Route("https://a.test", {{"HTTPS_PROXY", "p:1"}, {"https_proxy", "http://q:2/"}}),
+            "q:2");
+  EXPECT_EQ(Route("http://a.test", {{"https_proxy", "p:1"}}), "direct");
+  for (const char* url : {"http://localhost:1", "http://127.0.0.2", "http://[::1]:1"}) {
+    EXPECT_EQ(Route(url, {{"http_proxy", "p:1"}}), "direct");
+  }
+  const std::string error = Route("http://a.test", {{"http_proxy", "socks5://me:secret@p"}});
+  EXPECT_THAT(error, HasSubstr("add a.test to no_proxy"));
+  EXPECT_THAT(error, Not(HasSubstr("secret")));
+}
+
+TEST(Proxy, IsLeftOutForWhatNoProxyLists) {
+  const auto is_direct = [](const char* url, const char* list) {
+    return Route(url, {{"https_proxy", "p:1"}, {"NO_PROXY", list}}) == "direct";
+  };
+  for (const char* list : {"*", "b.test", ".B.test", "*.b.test", "x, a.b.test:443"}) {
+    EXPECT_TRUE(is_direct("https://a.b.test", list)) << list;
+  }
+  for (const char* list : {"b.test", "ab.test:80", ",", "10.0.0.0/0"}) {
+    EXPECT_FALSE(is_direct("https://ab.test", list)) << list;
+  }
+  EXPECT_TRUE(is_direct("https://10.1.2.3", "10.0.0.0/15"));
+  EXPECT_FALSE(is_direct("https://10.2.2.3", "10.0.0.0/15,10.2.2.3/99"));
+  EXPECT_TRUE(is_direct("https://[fd00::1]:8", "fd00:0::1"));
 }
 
 TEST(Http, RefusesALargeBody) {

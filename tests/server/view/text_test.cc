@@ -121,5 +121,25 @@ TEST(Notifier, TellsOnlyNews) {
   EXPECT_EQ(notifier.Observe("bert", update)->event(), "recovered");
 }
 
+TEST(Notifier, LeavesOutTheMessagesOfExceptions) {
+  v1::IncidentUpdate update;
+  v1::Incident& incident = *update.mutable_incident();
+  incident.set_severity("fatal");
+  incident.set_summary("rank 1 raised gaierror: row 7, raised X: private...");
+  v1::Frame& place = *incident.add_locations();
+  place.set_file("/a/train.py");
+  place.set_line(5);
+  incident.add_evidence("The error was Custom: private.");
+  incident.add_evidence("Thread t of rank 1 died 2 s ago of Bad: private, from a.py:3 in f.");
+  incident.add_evidence("Rank 0 saw KeyError: private.");
+  incident.add_evidence("It waits for: a lock.");
+  const v1::Notification news = Notifier().Observe("default", update).value();
+  EXPECT_THAT(news.text(), testing::EndsWith("rank 1 raised gaierror at train.py:5"));
+  EXPECT_THAT(news.incident().evidence(),
+              testing::ElementsAre("The error was Custom.",
+                                   "Thread t of rank 1 died 2 s ago of Bad, from a.py:3 in f.",
+                                   "Rank 0 saw KeyError.", "It waits for: a lock."));
+}
+
 }  // namespace
 }  // namespace hangdog::view
