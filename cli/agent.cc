@@ -58,7 +58,8 @@ class Page {
       source_ = std::make_unique<RemoteSource>(flags.coordinator, flags.job);
     }
     // The TLS files of `run` are a client's.
-    auto shown = ShowPage(*source_, flags.http, {.token = flags.coordinator.files.token});
+    auto shown =
+        ShowPage(*source_, flags.http, {.token = flags.coordinator.files.token}, LinkKey::kNew);
     if (shown.ok()) {
       server_ = *std::move(shown);
     } else {
@@ -95,7 +96,7 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
   std::optional<Embedded> embedded;
   if (flags.coordinator.address.empty()) embedded.emplace();
   const auto dial = [&]() -> absl::StatusOr<connect::Connection> {
-    if (embedded) return connect::Connection(embedded->server->Connect(), "");
+    if (embedded) return connect::Connection(embedded->server->Connect());
     return connect::Connection::Open(flags.coordinator);
   };
   const std::string job = flags.job.empty() ? hub::kDefaultJob : flags.job;

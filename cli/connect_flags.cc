@@ -21,9 +21,10 @@ std::string Absolute(const std::string& file) {
 void AddConnectFlags(CLI::App& command, connect::Endpoint& endpoint) {
   connect::SecretFiles& files = endpoint.files;
   AddAddress(command, "--coordinator", "Where hangdog serve listens", endpoint.address);
-  AddPath(command, "--token-file", "FILE", "A copy of the coordinator's token", files.token);
+  AddPath(command, "--token-file", "FILE", "A copy of the coordinator's token; else your own",
+          files.token);
   AddPath(command, "--tls-ca", "FILE",
-          "Use TLS, and trust a coordinator whose certificate this one has signed", files.tls_ca);
+          "Trust a coordinator whose --tls-cert this certificate has signed", files.tls_ca);
   AddPath(command, "--tls-cert", "FILE", "This host's certificate, for mutual TLS", files.tls_cert);
   AddPath(command, "--tls-key", "FILE", "That certificate's key", files.tls_key);
 }

@@ -39,6 +39,7 @@ std::string DescribeMismatch(const std::string& message) {
 
 int Main(std::vector<std::string> arguments) {
   connect::SilenceGrpc();
+  if (!arguments.empty() && arguments[0] != "run") connect::UseSystemResolver();
   CLI::App app("Names the rank, the cause and the line when a training job hangs.", "hangdog");
   app.set_version_flag("--version", "hangdog " HANGDOG_VERSION);
   app.require_subcommand(0, 1);

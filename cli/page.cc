@@ -6,11 +6,16 @@ namespace hangdog::cli {
 
 absl::StatusOr<std::unique_ptr<web::PageServer>> ShowPage(view::Source& source,
                                                           const std::string& address,
-                                                          const connect::SecretFiles& files) {
-  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecrets(files);
+                                                          const connect::SecretFiles& files,
+                                                          LinkKey link_key) {
+  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecretsOrOwnToken(files);
   if (!secrets.ok()) return secrets.status();
+  const absl::StatusOr<std::string> key = link_key == LinkKey::kNew ? connect::RandomHex(16) : "";
+  if (!key.ok()) return key.status();
   auto page = web::PageServer::Start(source, {.address = address,
+                                              .loopback_only = files.token.empty(),
                                               .token = secrets->token,
+                                              .link_key = *key,
                                               .certificate = secrets->tls_cert,
                                               .key = secrets->tls_key,
                                               .client_ca = secrets->tls_ca});

@@ -12,10 +12,19 @@
 
 namespace hangdog::cli {
 
+// What the printed link holds.
+enum class LinkKey : unsigned char {
+  // The token's, with which an open page outlasts a restart.
+  kPageKey,
+  // One that ends with this process, since a job's output is kept and passed around.
+  kNew,
+};
+
 // Starts the page on `address`, and tells the user where it is. `source` must outlive it.
 absl::StatusOr<std::unique_ptr<web::PageServer>> ShowPage(view::Source& source,
                                                           const std::string& address,
-                                                          const connect::SecretFiles& files);
+                                                          const connect::SecretFiles& files,
+                                                          LinkKey link_key);
 
 }  // namespace hangdog::cli
 

@@ -47,7 +47,7 @@ rpc::ServerOptions ServerOptionsOf(const ServeFlags& flags, const Address& addre
     throw CLI::ValidationError(
         "--tls-ca is for mutual TLS; also give the coordinator's own --tls-cert and --tls-key");
   }
-  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecrets(flags.files);
+  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecretsOrOwnToken(flags.files);
   Require(secrets.status());
   return {.listen = address.text(),
           .token = secrets->token,
@@ -110,7 +110,8 @@ void Serve(const ServeFlags& flags) {
         options.tls_cert.empty() ? "" : ". Or --tls-key does not belong to --tls-cert"));
   }
   view::HubSource source(hub);
-  const auto page = flags.http.empty() ? nullptr : ShowPage(source, flags.http, flags.files);
+  const auto page =
+      flags.http.empty() ? nullptr : ShowPage(source, flags.http, flags.files, LinkKey::kPageKey);
   Require(page.status());
   address.port = (*server)->port();
   ShowNotice("listening on " + address.text());
@@ -140,8 +141,10 @@ void AddServe(CLI::App& app) {
   AddDuration(*serve, "--keep-jobs", "Delete a job once it has been unused for this long",
               flags->keep_jobs)
       ->default_str("30d");
-  AddPath(*serve, "--token-file", "FILE", "The token that every call must bring", files.token);
-  AddPath(*serve, "--tls-cert", "FILE", "Use TLS, with this certificate", files.tls_cert);
+  AddPath(*serve, "--token-file", "FILE", "The token that every call must bring; else your own",
+          files.token);
+  AddPath(*serve, "--tls-cert", "FILE", "A certificate to show in place of the token's",
+          files.tls_cert);
   AddPath(*serve, "--tls-key", "FILE", "That certificate's key", files.tls_key);
   AddPath(*serve, "--tls-ca", "FILE", "Let in only hosts whose certificates this one has signed",
           files.tls_ca);

@@ -26,7 +26,6 @@ constexpr char kPrefix[] = "view-";
 // Fields that each end in a null, since a path may hold anything else.
 constexpr char kFile[] = "directions";
 constexpr size_t kFields = 7;
-constexpr size_t kTokenBytes = 32;
 
 // A socket's path is short, and gRPC reads it as part of a URI.
 bool CanBeSocket(const std::string& path) {
@@ -76,7 +75,7 @@ absl::Status Signpost::Listen(hub::Hub& hub, connect::Endpoint& endpoint) {
   const std::string socket = (folder_->path() / "socket").string();
   rpc::ServerOptions options{.listen = "unix:" + socket};
   if (!CanBeSocket(socket)) {
-    absl::StatusOr<std::string> token = connect::RandomHex(kTokenBytes);
+    absl::StatusOr<std::string> token = connect::NewToken();
     if (!token.ok()) return token.status();
     endpoint.files.token = (folder_->path() / "token").string();
     absl::Status written = platform::CreatePrivateFile(endpoint.files.token, *token);

@@ -1,21 +1,28 @@
 #include <iostream>
 #include <memory>
+#include <string>
 
+#include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "client/connect/secrets.h"
 #include "client/launch/messages.h"
 #include "client/platform/user_files.h"
+#include "proto/token_keys.h"
 
 namespace hangdog::cli {
 namespace {
 
-constexpr size_t kTokenBytes = 32;
+struct TokenFlags {
+  std::string file;
+  bool page_key = false;
+  bool certificate = false;
+  connect::SecretFiles source;
+};
 
-void MakeToken(const std::string& file) {
-  const absl::StatusOr<std::string> token = connect::RandomHex(kTokenBytes);
-  Require(token.status());
-  const absl::Status written = platform::CreatePrivateFile(file, *token + "\n");
+void Write(const std::string& file, const std::string& content, const std::string& what,
+           const std::string& use) {
+  const absl::Status written = platform::CreatePrivateFile(file, content);
   if (absl::IsAlreadyExists(written)) {
     throw CLI::ValidationError(file + " is there already; use it, or name a new file");
   }
@@ -23,17 +30,51 @@ void MakeToken(const std::string& file) {
     throw CLI::ValidationError(std::string(written.message()) +
                                "; name a file in a folder that you can write");
   }
-  std::cout << "Wrote a new token to " << launch::Printable(file)
-            << ". Give it to hangdog serve, and a copy to each host, with --token-file.\n";
+  std::cout << "Wrote " << what << " to " << launch::Printable(file) << ". " << use << ".\n";
+}
+
+void WriteNewToken(const std::string& file) {
+  const absl::StatusOr<std::string> token = connect::NewToken();
+  Require(token.status());
+  Write(file, *token + "\n", "a new token",
+        "Give it to hangdog serve, and a copy to each host, with --token-file");
+}
+
+void WriteDerived(const TokenFlags& flags) {
+  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecretsOrOwnToken(flags.source);
+  Require(secrets.status());
+  const absl::StatusOr<TokenKeys> keys = KeysOf(secrets->token);
+  Require(keys.status());
+  if (flags.page_key) {
+    Write(flags.file, keys->page_key + "\n", "the page key",
+          "It opens the page and /metrics, and nothing else");
+  } else {
+    Write(flags.file, keys->ca_certificate, "the token's CA certificate",
+          absl::StrCat("A client that trusts it must expect the server name ", kCertificateName));
+  }
 }
 
 }  // namespace
 
 void AddToken(CLI::App& app) {
   CLI::App* token = app.add_subcommand("token", "Make a token: the password of a coordinator");
-  const auto file = std::make_shared<std::string>();
-  token->add_option("FILE", *file, "A new file, which only you can read")->required();
-  token->callback([file] { MakeToken(*file); });
+  const auto flags = std::make_shared<TokenFlags>();
+  token->add_option("FILE", flags->file, "A new file, which only you can read")->required();
+  CLI::Option* page_key = token->add_flag(
+      "--page-key", flags->page_key, "Write a token's read-only key instead, as for Prometheus");
+  token
+      ->add_flag("--certificate", flags->certificate,
+                 "Write a token's CA certificate instead, for clients other than hangdog")
+      ->excludes(page_key);
+  AddPath(*token, "--token-file", "FILE", "The token for those two; else your own",
+          flags->source.token);
+  token->callback([flags] {
+    if (flags->page_key || flags->certificate) {
+      WriteDerived(*flags);
+    } else {
+      WriteNewToken(flags->file);
+    }
+  });
 }
 
 }  // namespace hangdog::cli

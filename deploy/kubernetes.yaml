@@ -29,7 +29,7 @@ spec:
       containers:
         - name: coordinator
           image: registry.example.com/hangdog:0.1.0
-          # A probe of the kind `grpc` cannot send the token.
+          # A probe of the kind `grpc` has neither TLS nor the token.
           readinessProbe:
             exec: {command: [hangdog, ping, --coordinator, "127.0.0.1:29600"]}
             timeoutSeconds: 10

@@ -12,18 +12,20 @@ set -euo pipefail
 folder=$PWD/hangdog-reports/slurm-$SLURM_JOB_ID
 # Another job on this node is unlikely to get the same port, and torch's own are from 29400 up.
 port=$((20000 + SLURM_JOB_ID % 9000))
-export HANGDOG_COORDINATOR=$HOSTNAME:$port
+# $HOSTNAME is Slurm's name for the node, which need not resolve. The ranks use this one too.
+HANGDOG_COORDINATOR=$(hostname):$port
+export HANGDOG_COORDINATOR
 export HANGDOG_JOB=slurm-$SLURM_JOB_ID
-export HANGDOG_TOKEN_FILE=$folder/token
 mkdir -p "$folder"
-# A requeued job has its token already.
-[[ -e $HANGDOG_TOKEN_FILE ]] || hangdog token "$HANGDOG_TOKEN_FILE"
 
 # SQLite needs a local disk. Each node saves the reports too, in $folder.
 state=$(mktemp -d)
+# Every node must see the token, and it must not be passed on with the reports.
+secrets=$(mktemp -d "$PWD/.hangdog-token.XXXXXX")
+trap 'kill %1 && wait || true; rm -rf "$state" "$secrets"' EXIT
+export HANGDOG_TOKEN_FILE=$secrets/token
+hangdog token "$HANGDOG_TOKEN_FILE"
 hangdog serve --listen "0.0.0.0:$port" --state-dir "$state" &
-coordinator=$!
-trap 'kill "$coordinator" && wait "$coordinator" || true; rm -rf "$state"' EXIT
 
 # shellcheck disable=SC2016 # Each node fills in its own name.
 srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \

@@ -8,9 +8,11 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/platform/machine.h"
 #include "client/platform/subprocess.h"
 #include "proto/address.h"
 #include "proto/token.h"
+#include "proto/token_keys.h"
 #include "proto/words.h"
 
 namespace hangdog::connect {
@@ -28,29 +30,34 @@ grpc::ChannelArguments Arguments() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // A proxy is meant for the internet, and would see the token.
+  // A proxy is meant for the internet.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectMilliseconds);
-  arguments.SetInt(GRPC_ARG_DNS_ARES_QUERY_TIMEOUT_MS, kConnectMilliseconds);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMilliseconds);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMilliseconds);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   return arguments;
 }
 
-std::string WhyUnreachable(const std::string& message, bool uses_tls) {
+// The peer has answered, and not with a certificate that this side trusts. gRPC has other words for
+// a connection that breaks during the handshake.
+bool IsUntrusted(const std::string& message) {
+  return absl::StrContains(absl::AsciiStrToLower(message), "ssl handshake failed");
+}
+
+std::string WhyUnreachable(const std::string& message, bool has_tls_ca) {
   const std::string lower = absl::AsciiStrToLower(message);
   const auto says = [&](const char* words) { return absl::StrContains(lower, words); };
   if (says("refused")) return "nothing listens there; start hangdog serve";
   if (says("dns") || says("resol")) return "its name is not known; check the spelling";
-  if (says("handshake") || says("ssl") || says("peer name")) {
+  if (has_tls_ca && (says("handshake") || says("ssl") || says("peer name"))) {
     return "TLS failed; check that it has --tls-cert, that --tls-ca has signed that, and that the "
            "certificate holds this name";
   }
   if (says("failed to connect") && (says("closed") || says("reset") || says("broken pipe"))) {
-    return uses_tls ? "it hung up; it may need a --tls-cert that its own --tls-ca has signed"
-                    : "it hung up; if it uses TLS, give --tls-ca";
+    return has_tls_ca ? "it hung up; it may need a --tls-cert that its own --tls-ca has signed"
+                      : "it hung up; check the port, and that its hangdog is not an older one";
   }
   if (says("failed to connect")) return "it does not answer; check the address and the firewall";
   return "the connection was lost";
@@ -72,19 +79,34 @@ absl::StatusOr<Secrets> CheckEndpoint(const Endpoint& endpoint) {
 }
 
 absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint) {
-  const absl::StatusOr<Secrets> secrets = CheckEndpoint(endpoint);
+  absl::StatusOr<Secrets> secrets = CheckEndpoint(endpoint);
   if (!secrets.ok()) return secrets.status();
-  const bool uses_tls = !secrets->tls_ca.empty();
-  const std::string target = IsLocalSocket(endpoint)
-                                 ? endpoint.address
-                                 : "dns:///" + ParseAddress(endpoint.address)->text();
-  const auto credentials =
-      uses_tls ? grpc::SslCredentials({secrets->tls_ca, secrets->tls_key, secrets->tls_cert})
-               : grpc::InsecureChannelCredentials();
-  Connection connection(grpc::CreateCustomChannel(target, credentials, Arguments()),
-                        secrets->token);
+  Connection connection(nullptr);
   connection.name_ += " at " + endpoint.address;
-  connection.uses_tls_ = uses_tls;
+  connection.has_token_file_ = !endpoint.files.token.empty();
+  connection.has_tls_ca_ = !endpoint.files.tls_ca.empty();
+  grpc::ChannelArguments arguments = Arguments();
+  if (IsLocalSocket(endpoint)) {
+    connection.channel_ =
+        grpc::CreateCustomChannel(endpoint.address, grpc::InsecureChannelCredentials(), arguments);
+    return connection;
+  }
+  const Address address = *ParseAddress(endpoint.address);
+  // A certificate from --tls-ca does not show that another machine has this user's own token.
+  if (!connection.has_token_file_ && (!connection.has_tls_ca_ || IsLoopback(address.host))) {
+    secrets = ReadSecretsOrOwnToken(endpoint.files);
+    if (!secrets.ok()) return secrets.status();
+  }
+  if (!connection.has_tls_ca_) {
+    const absl::StatusOr<TokenKeys> keys = KeysOf(secrets->token);
+    if (!keys.ok()) return keys.status();
+    secrets->tls_ca = keys->ca_certificate;
+    arguments.SetSslTargetNameOverride(kCertificateName);
+  }
+  connection.token_ = secrets->token;
+  connection.channel_ = grpc::CreateCustomChannel(
+      "dns:///" + address.text(),
+      grpc::SslCredentials({secrets->tls_ca, secrets->tls_key, secrets->tls_cert}), arguments);
   return connection;
 }
 
@@ -94,11 +116,17 @@ void Connection::Authorize(grpc::ClientContext& context) const {
 
 absl::Status Connection::Explain(const grpc::Status& failure) const {
   const std::string message = ValidUtf8(failure.error_message());
+  const std::string refusal =
+      absl::StrCat(name_, has_token_file_ ? " refused the token" : " needs a token",
+                   "; give --token-file, or HANGDOG_TOKEN_FILE, a copy of its token file");
+  if (failure.error_code() == grpc::StatusCode::UNAVAILABLE && !has_tls_ca_ &&
+      IsUntrusted(message)) {
+    return absl::UnauthenticatedError(
+        refusal + ". If it has --tls-cert, give --tls-ca; if it is an older hangdog, upgrade it");
+  }
   switch (failure.error_code()) {
     case grpc::StatusCode::UNAUTHENTICATED:
-      return absl::UnauthenticatedError(
-          absl::StrCat(name_, token_.empty() ? " needs a token" : " refused the token",
-                       "; give --token-file, or HANGDOG_TOKEN_FILE, a copy of its token file"));
+      return absl::UnauthenticatedError(refusal);
     case grpc::StatusCode::UNIMPLEMENTED:
       return absl::UnimplementedError(name_ + " is no hangdog, or an older one; check the port");
     case grpc::StatusCode::NOT_FOUND:
@@ -114,12 +142,14 @@ absl::Status Connection::Explain(const grpc::Status& failure) const {
       return absl::UnavailableError(absl::StrCat("cannot reach ", name_, ": it does not answer"));
     default:
       return absl::UnavailableError(
-          absl::StrCat("cannot reach ", name_, ": ", WhyUnreachable(message, uses_tls_)));
+          absl::StrCat("cannot reach ", name_, ": ", WhyUnreachable(message, has_tls_ca_)));
   }
 }
 
 void SilenceGrpc() {
   if (!platform::GetVariable("GRPC_VERBOSITY")) gpr_set_log_function([](gpr_log_func_args*) {});
 }
+
+void UseSystemResolver() { platform::SetVariable("GRPC_DNS_RESOLVER", "native"); }
 
 }  // namespace hangdog::connect

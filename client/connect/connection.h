@@ -18,7 +18,7 @@ class Status;
 namespace hangdog::connect {
 
 struct Endpoint {
-  // HOST:PORT, or "unix:PATH".
+  // HOST:PORT, or "unix:PATH" in a folder that only this user can enter.
   std::string address;
   SecretFiles files;
 
@@ -32,10 +32,11 @@ absl::StatusOr<Secrets> CheckEndpoint(const Endpoint& endpoint);
 // minutes before it looked the name up again, and a container comes back at another address.
 class Connection {
  public:
+  // A port is always called over TLS, and is sent nothing until it has shown that it has the token,
+  // or a certificate that `tls_ca` has signed. With no token file, the token is this user's own.
   static absl::StatusOr<Connection> Open(const Endpoint& endpoint);
   // To a coordinator in this process.
-  Connection(std::shared_ptr<grpc::Channel> channel, std::string token)
-      : channel_(std::move(channel)), token_(std::move(token)) {}
+  explicit Connection(std::shared_ptr<grpc::Channel> channel) : channel_(std::move(channel)) {}
 
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
   // Adds the token.
@@ -47,11 +48,16 @@ class Connection {
   std::shared_ptr<grpc::Channel> channel_;
   std::string token_;
   std::string name_ = "the coordinator";
-  bool uses_tls_ = false;
+  bool has_token_file_ = false;
+  bool has_tls_ca_ = false;
 };
 
 // gRPC's own messages would land in the job's output. GRPC_VERBOSITY brings them back.
 void SilenceGrpc();
+
+// Has gRPC look names up as other programs do: its own resolver knows no nsswitch, mDNS or NetBIOS.
+// It sets a variable, so call it before any thread starts, and not in a parent of the job.
+void UseSystemResolver();
 
 }  // namespace hangdog::connect
 

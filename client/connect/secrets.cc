@@ -9,11 +9,13 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "client/connect/own_token.h"
 #include "client/platform/files.h"
 
 namespace hangdog::connect {
 namespace {
 
+constexpr size_t kTokenBytes = 32;
 constexpr size_t kShortestToken = 16;
 constexpr size_t kLongestToken = 1024;
 
@@ -78,6 +80,15 @@ absl::StatusOr<Secrets> ReadSecrets(const SecretFiles& files) {
   return secrets;
 }
 
+absl::StatusOr<Secrets> ReadSecretsOrOwnToken(const SecretFiles& files) {
+  absl::StatusOr<Secrets> secrets = ReadSecrets(files);
+  if (!secrets.ok() || !files.token.empty()) return secrets;
+  const absl::StatusOr<OwnToken> own = FindOrMakeOwnToken();
+  if (!own.ok()) return own.status();
+  secrets->token = own->text;
+  return secrets;
+}
+
 absl::StatusOr<std::string> RandomHex(size_t bytes) {
   std::string random(bytes, '\0');
   if (RAND_bytes(reinterpret_cast<unsigned char*>(random.data()), static_cast<int>(bytes)) != 1) {
@@ -85,5 +96,7 @@ absl::StatusOr<std::string> RandomHex(size_t bytes) {
   }
   return absl::BytesToHexString(random);
 }
+
+absl::StatusOr<std::string> NewToken() { return RandomHex(kTokenBytes); }
 
 }  // namespace hangdog::connect

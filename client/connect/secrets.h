@@ -30,8 +30,13 @@ struct Secrets {
 // The error names the file and the mend, and never shows what the file holds.
 absl::StatusOr<Secrets> ReadSecrets(const SecretFiles& files);
 
-// `bytes` random bytes in hexadecimal, fit for a token.
+// The same, with this user's own token if `files` names none.
+absl::StatusOr<Secrets> ReadSecretsOrOwnToken(const SecretFiles& files);
+
+// `bytes` random bytes in hexadecimal.
 absl::StatusOr<std::string> RandomHex(size_t bytes);
+
+absl::StatusOr<std::string> NewToken();
 
 }  // namespace hangdog::connect
 

@@ -37,6 +37,7 @@ struct ResolvedName {
 absl::StatusOr<ResolvedName> ResolveName(const std::string& name, absl::Duration timeout);
 
 // For this process and its later children. Not safe once other threads run.
+void SetVariable(const std::string& name, const std::string& value);
 void UnsetVariable(const std::string& name);
 
 }  // namespace hangdog::platform

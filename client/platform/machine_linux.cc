@@ -91,6 +91,10 @@ absl::StatusOr<ResolvedName> ResolveName(const std::string& name, absl::Duration
       .value_or(absl::DeadlineExceededError("the name server did not answer in time"));
 }
 
+void SetVariable(const std::string& name, const std::string& value) {
+  setenv(name.c_str(), value.c_str(), 1);
+}
+
 void UnsetVariable(const std::string& name) { unsetenv(name.c_str()); }
 
 }  // namespace hangdog::platform

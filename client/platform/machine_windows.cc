@@ -67,6 +67,11 @@ absl::StatusOr<ResolvedName> ResolveName(const std::string& name, absl::Duration
       .value_or(absl::DeadlineExceededError("the name server did not answer in time"));
 }
 
+void SetVariable(const std::string& name, const std::string& value) {
+  // This sets the process's too.
+  _wputenv(Wide(name + "=" + value).c_str());
+}
+
 void UnsetVariable(const std::string& name) {
   // The C runtime keeps a copy of its own.
   _putenv((name + "=").c_str());

@@ -21,9 +21,22 @@ absl::Status CreatePrivateFile(const std::filesystem::path& path, std::string_vi
   return OsError(error, what);
 }
 
+// No other user can put a file in the one place that PrivateFilePlaces gives.
+bool IsPrivateFile(const std::filesystem::path& path) {
+  // Every bit is set for a path that is not there.
+  return (GetFileAttributesW(path.c_str()) &
+          (FILE_ATTRIBUTE_REPARSE_POINT | FILE_ATTRIBUTE_DIRECTORY)) == 0;
+}
+
 std::optional<std::filesystem::path> UserStateFolder() {
   if (const auto local = GetVariable("LOCALAPPDATA")) return Wide(*local);
   return std::nullopt;
+}
+
+std::vector<std::filesystem::path> PrivateFilePlaces(const std::string& name) {
+  const std::optional<std::filesystem::path> state = UserStateFolder();
+  if (!state) return {};
+  return {*state / "hangdog" / Wide(name)};
 }
 
 }  // namespace hangdog::platform

@@ -1,4 +1,6 @@
 # Scrapes one coordinator that was started with --http 127.0.0.1:29601.
+# Write its page key beside this file, for Prometheus's user to read:
+#   hangdog token --page-key hangdog-key    (add --token-file FILE if the coordinator has one)
 rule_files:
   - alerts.yml
 
@@ -7,6 +9,8 @@ scrape_configs:
     scrape_interval: 15s
     static_configs:
       - targets: ["127.0.0.1:29601"]
-    # For a coordinator that has a token:
-    # authorization:
-    #   credentials_file: /etc/hangdog/token
+    authorization:
+      credentials_file: hangdog-key
+    # From another machine, after: hangdog token --certificate hangdog-ca.pem --token-file FILE
+    # scheme: https
+    # tls_config: {ca_file: hangdog-ca.pem, server_name: hangdog}

@@ -62,6 +62,16 @@ std::string ToBytes(const Response& response, bool with_body) {
   return absl::StrCat(bytes, "\r\n", with_body ? response.body : "");
 }
 
+bool ComesFromLoopback(const Tcp::socket& socket) {
+  Error error;
+  const asio::ip::address peer = socket.remote_endpoint(error).address();
+  // That is how a listener on [::] sees IPv4.
+  if (peer.is_v6() && peer.to_v6().is_v4_mapped()) {
+    return asio::ip::make_address_v4(asio::ip::v4_mapped, peer.to_v6()).is_loopback();
+  }
+  return peer.is_loopback();
+}
+
 // One request and its answer. Only the handler runs outside the network's thread.
 class Exchange : public std::enable_shared_from_this<Exchange> {
  public:
@@ -71,17 +81,19 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     const Server::Handler& handler;
   };
 
-  Exchange(Tcp::socket socket, asio::ssl::context* tls, Context context)
-      : context_(context), stream_(std::move(socket), tls), deadline_(context.network) {
+  Exchange(Tcp::socket socket, asio::ssl::context* tls, bool needs_tls, Context context)
+      : context_(context),
+        needs_tls_(needs_tls),
+        stream_(std::move(socket), tls),
+        deadline_(context.network) {
     parser_.header_limit(kLargestHeader);
     parser_.body_limit(kLargestBody);
   }
 
   void Start() {
     Allow(kTimeToAsk);
-    stream_.Handshake(asio::ssl::stream_base::server, [self = shared_from_this()](Error error) {
-      if (error) return;
-      self->stream_.Parse(self->parser_, true, [self](Error error) { self->Asked(error); });
+    stream_.FollowClient([self = shared_from_this()](Error error) {
+      if (!error) self->Read();
     });
   }
 
@@ -95,11 +107,20 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
     }));
   }
 
+  void Read() {
+    stream_.Handshake(asio::ssl::stream_base::server, [self = shared_from_this()](Error error) {
+      if (error) return;
+      self->stream_.Parse(self->parser_, true, [self](Error error) { self->Asked(error); });
+    });
+  }
+
   void Asked(const Error& error) {
     if (error == beast::error::body_limit || error == beast::error::header_limit) {
       Answer({.status = 413, .body = "The request is too large.\n"});
     } else if (error.category() == make_error_code(beast::error::bad_method).category()) {
       Answer({.status = 400, .body = "The request is not valid HTTP.\n"});
+    } else if (needs_tls_ && !stream_.has_tls()) {
+      Answer({.status = 400, .body = "This port needs TLS; write https:// in place of http://.\n"});
     } else if (!error) {
       Allow(kTimeToAnswer);
       Post(context_.workers, [self = shared_from_this()]() mutable {
@@ -130,6 +151,7 @@ class Exchange : public std::enable_shared_from_this<Exchange> {
   }
 
   Context context_;
+  const bool needs_tls_;
   Stream stream_;
   asio::steady_timer deadline_;
   beast::request_parser<beast::string_body> parser_;
@@ -149,6 +171,7 @@ class AsioServer final : public Server {
   int port() const override { return port_; }
 
   absl::Status UseTls(const ServerOptions& options) try {
+    plain_on_loopback_ = options.plain_on_loopback;
     tls_.emplace(asio::ssl::context::tls_server);
     SSL_CTX_set_min_proto_version(tls_->native_handle(), TLS1_2_VERSION);
     // Else OpenSSL would ask for an encrypted key's password on the terminal.
@@ -229,8 +252,9 @@ class AsioServer final : public Server {
       if (const auto oldest = open_.front().lock()) oldest->Drop();
       open_.pop_front();
     }
+    const bool needs_tls = tls_ && !(plain_on_loopback_ && ComesFromLoopback(socket));
     const auto exchange =
-        std::make_shared<Exchange>(std::move(socket), tls_ ? &*tls_ : nullptr,
+        std::make_shared<Exchange>(std::move(socket), tls_ ? &*tls_ : nullptr, needs_tls,
                                    Exchange::Context{network_, workers_, handler_});
     open_.push_back(exchange);
     exchange->Start();
@@ -238,6 +262,7 @@ class AsioServer final : public Server {
 
   const Handler handler_;
   std::optional<asio::ssl::context> tls_;
+  bool plain_on_loopback_ = false;
   // The workers' tasks hold sockets, so they must go before the network does.
   asio::io_context network_;
   asio::io_context workers_;

@@ -21,6 +21,9 @@ struct ServerOptions {
   std::string key;
   // If set, a client must show a certificate that this signed.
   std::string client_ca;
+  // With a certificate, a request without TLS is refused, unless this is set and it comes from
+  // loopback.
+  bool plain_on_loopback = false;
 };
 
 class Server {

@@ -34,7 +34,18 @@ class Stream {
   }
 
   Tcp::socket& socket() { return socket_; }
+  bool has_tls() const { return tls_.has_value(); }
   SSL* tls() { return tls_->native_handle(); }
+
+  // For a server, before the handshake: drops TLS if the client's first byte is not of TLS.
+  void FollowClient(const Done& done) {
+    constexpr char kHandshakeRecord = 22;
+    const Moved peeked = [=, this](const Error& error, size_t /*size*/) {
+      if (block_[0] != kHandshakeRecord) tls_.reset();
+      done(error);
+    };
+    socket_.async_receive(asio::buffer(block_.data(), 1), Tcp::socket::message_peek, peeked);
+  }
 
   void Handshake(asio::ssl::stream_base::handshake_type side, const Done& done) {
     if (!tls_) {

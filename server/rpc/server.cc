@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "proto/limits.h"
+#include "proto/token_keys.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
@@ -75,7 +76,13 @@ class GrpcServer final : public Server {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(hub::Hub& hub, const ServerOptions& options) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(hub::Hub& hub, ServerOptions options) {
+  if (!options.token.empty() && options.tls_cert.empty()) {
+    const absl::StatusOr<ServerIdentity> identity = NewServerIdentity(options.token);
+    if (!identity.ok()) return identity.status();
+    options.tls_cert = identity->certificate;
+    options.tls_key = identity->key;
+  }
   auto server = std::make_unique<GrpcServer>(hub, options);
   if (server->started()) return server;
   if (options.listen.empty()) return absl::InternalError("gRPC could not start the coordinator");

@@ -19,9 +19,10 @@ namespace hangdog::rpc {
 struct ServerOptions {
   // HOST:PORT, or "unix:PATH". If it is empty, the server can be reached only through Connect.
   std::string listen;
-  // Empty for none. Calls through Connect need it too.
+  // Empty only for a server with no port. Calls through Connect need it too.
   std::string token;
-  // In PEM; empty for no TLS. With `tls_ca`, clients need a certificate that it has signed.
+  // In PEM; empty for a certificate that is derived from the token. With `tls_ca`, clients need a
+  // certificate that it has signed.
   std::string tls_cert;
   std::string tls_key;
   std::string tls_ca;
@@ -30,7 +31,7 @@ struct ServerOptions {
 class Server {
  public:
   // `hub` must outlive the server.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(hub::Hub& hub, const ServerOptions& options);
+  static absl::StatusOr<std::unique_ptr<Server>> Start(hub::Hub& hub, ServerOptions options);
 
   // Cancels the streams that are open.
   virtual ~Server() = default;

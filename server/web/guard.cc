@@ -1,10 +1,10 @@
 #include "server/web/guard.h"
 
-#include <optional>
+#include <algorithm>
 
 #include "absl/strings/match.h"
-#include "proto/address.h"
 #include "proto/token.h"
+#include "server/http/url.h"
 
 namespace hangdog::web {
 namespace {
@@ -27,15 +27,13 @@ bool FromAnotherSite(const http::Request& request) {
 
 }  // namespace
 
-Entry CheckEntry(const http::Request& request, const std::string& token) {
-  const std::optional<HostPort> asked = ParseHostPort(request.Header("host"));
-  if (!asked) return Entry::kForeignHost;
-  // Any port will do, for the sake of ssh tunnels. With a token any name will, because a browser
-  // never sends the token by itself.
-  if (token.empty() && !IsLoopback(asked->host)) return Entry::kForeignHost;
+Entry CheckEntry(const http::Request& request, const std::vector<std::string>& keys) {
   if (FromAnotherSite(request)) return Entry::kForeignSite;
-  const bool allowed = token.empty() || CarriesToken(request.Header("authorization"), token);
-  return allowed ? Entry::kAllowed : Entry::kNoToken;
+  const std::string in_query = AuthorizationWith(http::QueryValue(request.query, "key"));
+  const auto is_brought = [&](const std::string& key) {
+    return CarriesToken(request.Header("authorization"), key) || CarriesToken(in_query, key);
+  };
+  return std::ranges::any_of(keys, is_brought) ? Entry::kAllowed : Entry::kNoKey;
 }
 
 }  // namespace hangdog::web

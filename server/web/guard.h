@@ -3,6 +3,7 @@
 #define HANGDOG_SERVER_WEB_GUARD_H_
 
 #include <string>
+#include <vector>
 
 #include "server/http/message.h"
 
@@ -10,15 +11,14 @@ namespace hangdog::web {
 
 enum class Entry : unsigned char {
   kAllowed,
-  // Another site may have pointed a name of its own at this machine.
-  kForeignHost,
   // A page of another origin made the browser send it.
   kForeignSite,
-  kNoToken,
+  kNoKey,
 };
 
-// With no `token`, only requests to a name of this machine's loopback get in.
-Entry CheckEntry(const http::Request& request, const std::string& token);
+// One of `keys` must come as a bearer token, or as "key" in the query. A browser sends neither by
+// itself, so a site that points a name of its own at this machine gains nothing.
+Entry CheckEntry(const http::Request& request, const std::vector<std::string>& keys);
 
 }  // namespace hangdog::web
 

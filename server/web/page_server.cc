@@ -4,24 +4,35 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "proto/token_keys.h"
 #include "server/web/page_address.h"
 
 namespace hangdog::web {
 
 absl::StatusOr<std::unique_ptr<PageServer>> PageServer::Start(view::Source& source,
                                                               const PageOptions& options) {
-  if (absl::Status status = CheckPageAddress(options.address, !options.token.empty());
+  if (absl::Status status = CheckPageAddress(options.address, !options.loopback_only);
       !status.ok()) {
     return status;
   }
+  const absl::StatusOr<TokenKeys> keys = KeysOf(options.token);
+  if (!keys.ok()) return keys.status();
+  const bool derives_certificate = options.certificate.empty();
+  const absl::StatusOr<ServerIdentity> identity =
+      derives_certificate ? NewServerIdentity(options.token)
+                          : ServerIdentity{options.certificate, options.key};
+  if (!identity.ok()) return identity.status();
+  const std::string& link_key = options.link_key.empty() ? keys->page_key : options.link_key;
   HostPort address = *ParseHostPort(options.address);
-  std::unique_ptr<PageServer> page(new PageServer(source, options.token));
+  std::unique_ptr<PageServer> page(
+      new PageServer(source, {options.token, keys->page_key, link_key}));
   auto server = http::Server::Start(
       {.listen = address,
-       .loopback_only = options.token.empty(),
-       .certificate = options.certificate,
-       .key = options.key,
-       .client_ca = options.client_ca},
+       .loopback_only = options.loopback_only,
+       .certificate = identity->certificate,
+       .key = identity->key,
+       .client_ca = options.client_ca,
+       .plain_on_loopback = derives_certificate},
       [self = page.get()](const http::Request& request) { return self->Answer(request); });
   if (const absl::Status& error = server.status(); !error.ok()) {
     const char* mend = absl::IsPermissionDenied(error)  ? "add --token-file, or use 127.0.0.1"
@@ -32,8 +43,8 @@ absl::StatusOr<std::unique_ptr<PageServer>> PageServer::Start(view::Source& sour
   }
   page->server_ = *std::move(server);
   address.port = page->server_->port();
-  page->url_ =
-      absl::StrCat(options.certificate.empty() ? "http://" : "https://", address.text(), "/");
+  const bool plain = derives_certificate && IsLoopback(address.host);
+  page->url_ = absl::StrCat(plain ? "http://" : "https://", address.text(), "/?key=", link_key);
   return page;
 }
 

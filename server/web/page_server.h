@@ -4,6 +4,8 @@
 
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
@@ -18,9 +20,13 @@ namespace hangdog::web {
 struct PageOptions {
   // HOST:PORT. Port 0 picks a free one.
   std::string address;
-  // Without one, only loopback is allowed.
+  bool loopback_only = true;
+  // It opens the page, and so does the page key that is derived from it.
   std::string token;
-  // In PEM, as for http::ServerOptions.
+  // A third key, for the link. If it is empty, the link holds the page key.
+  std::string link_key;
+  // In PEM, as for http::ServerOptions. With no certificate, one is derived from the token, and
+  // clients on this machine may go without TLS.
   std::string certificate;
   std::string key;
   std::string client_ca;
@@ -32,7 +38,7 @@ class PageServer {
   static absl::StatusOr<std::unique_ptr<PageServer>> Start(view::Source& source,
                                                            const PageOptions& options);
 
-  // "http://127.0.0.1:8080/"
+  // "http://127.0.0.1:8080/?key=KEY"
   const std::string& url() const { return url_; }
 
   // For a process that is about to exit. If a browser is showing the page, this waits up to 2 s for
@@ -40,7 +46,8 @@ class PageServer {
   void AwaitLastLook() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  PageServer(view::Source& source, const std::string& token) : site_(source, token) {}
+  PageServer(view::Source& source, std::vector<std::string> keys)
+      : site_(source, std::move(keys)) {}
 
   http::Response Answer(const http::Request& request) ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -61,9 +61,9 @@ Response Download(const v1::Incident& incident) {
 
 }  // namespace
 
-Site::Site(view::Source& source, std::string token)
+Site::Site(view::Source& source, std::vector<std::string> keys)
     : source_(source),
-      token_(std::move(token)),
+      keys_(std::move(keys)),
       document_(page::LiveDocument()),
       policy_(page::LivePolicy()) {}
 
@@ -79,21 +79,20 @@ Response Site::Answer(const http::Request& request) {
 }
 
 Response Site::Admit(const http::Request& request) {
-  switch (CheckEntry(request, token_)) {
+  switch (CheckEntry(request, keys_)) {
     case Entry::kAllowed:
       return Route(request);
-    case Entry::kForeignHost:
-      return Refusal(403, "open this page as localhost or 127.0.0.1, or give hangdog --token-file");
     case Entry::kForeignSite:
       return Refusal(403, "another web site may not use this page");
-    case Entry::kNoToken:
+    case Entry::kNoKey:
       break;
   }
-  // The document holds nothing of any job, and its script asks for the token.
-  Response response =
-      request.path == "/"
-          ? Response{.status = 401, .content_type = kHtml, .body = document_}
-          : Refusal(401, "send the token, as the header Authorization: Bearer TOKEN");
+  // The document holds nothing of any job, and its script asks for the key.
+  Response response = request.path == "/"
+                          ? Response{.status = 401, .content_type = kHtml, .body = document_}
+                          : Refusal(401,
+                                    "send the page key, as the header Authorization: Bearer KEY; "
+                                    "hangdog token --page-key FILE writes it");
   response.headers.emplace_back("WWW-Authenticate", "Bearer realm=\"hangdog\"");
   return response;
 }

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <string>
+#include <vector>
 
 #include "server/http/message.h"
 #include "server/view/source.h"
@@ -13,8 +14,8 @@ namespace hangdog::web {
 // Thread-safe.
 class Site {
  public:
-  // `token` may be empty.
-  Site(view::Source& source, std::string token);
+  // A request must bring one of `keys`.
+  Site(view::Source& source, std::vector<std::string> keys);
 
   http::Response Answer(const http::Request& request);
 
@@ -24,7 +25,7 @@ class Site {
   http::Response Stacks(const std::string& job);
 
   view::Source& source_;
-  const std::string token_;
+  const std::vector<std::string> keys_;
   const std::string document_;
   const std::string policy_;
   std::atomic<int> taking_stacks_ = 0;

@@ -36,7 +36,7 @@ class Play {
       Host& host = hosts_.emplace_back(SimulatedAgent(healthy_.reports()[i], hung_.reports()[i]));
       host.falls_silent = hung_.IsSilent(hung_.reports()[i]);
       if (!host.falls_silent) ++untold_;
-      host.stream = v1::CoordinatorService::Stub(OwnConnection(address))
+      host.stream = v1::CoordinatorService::Stub(OwnConnection(address, host.context))
                         .AsyncWatch(&host.context, loop_.queue(),
                                     EventLoop::Then([this, &host] { Report(host); }));
     }

@@ -25,7 +25,7 @@ class Meetings {
       Host& host = hosts_.emplace_back();
       host.first_rank = first;
       ++writing_;
-      host.stream = v1::RendezvousService::Stub(OwnConnection(address))
+      host.stream = v1::RendezvousService::Stub(OwnConnection(address, host.context))
                         .AsyncCallMany(&host.context, loop_.queue(), EventLoop::Then([this, &host] {
                           --writing_;
                           Listen(host);

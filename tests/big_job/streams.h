@@ -8,18 +8,20 @@
 #include <string>
 #include <utility>
 
+#include "client/connect/connection.h"
+#include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
 #include "grpcpp/completion_queue.h"
-#include "grpcpp/create_channel.h"
 
 namespace hangdog::sim {
 
-// To a coordinator that needs no token.
-inline std::shared_ptr<grpc::Channel> OwnConnection(const std::string& address) {
-  grpc::ChannelArguments arguments;
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetMaxReceiveMessageSize(-1);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+// Connects as a host does, with this user's own token, and adds that to `context`.
+inline std::shared_ptr<grpc::Channel> OwnConnection(const std::string& address,
+                                                    grpc::ClientContext& context) {
+  const absl::StatusOr<connect::Connection> connection = connect::Connection::Open({address});
+  if (!connection.ok()) throw std::runtime_error(std::string(connection.status().message()));
+  connection->Authorize(context);
+  return connection->channel();
 }
 
 class EventLoop {

@@ -9,10 +9,20 @@ from harness import PATIENCE_S
 ANY_PORT = ("--http", "127.0.0.1:0")
 
 
-def page_url(job):
-    """The address that `run` or `serve` has printed last."""
+def page_link(job):
+    """The link, with its key, that `run` or `serve` has printed last."""
     pattern = re.compile(r"hangdog: the page is at (\S+)\n")
     return job.wait_for(lambda: pattern.findall(job.stderr), "the page's address")[-1]
+
+
+def page_url(job):
+    """That link without its key."""
+    return page_link(job).partition("?")[0]
+
+
+def page_key(job):
+    """That link's key, as a header for `ask`."""
+    return {"Authorization": f"Bearer {page_link(job).partition('?key=')[2]}"}
 
 
 def ask(url, method="GET", tls=None, **headers):

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from harness import HANGDOG, PATIENCE_S, PYTHON, ROOT
-from page import ANY_PORT, ask, page_url
+from page import ANY_PORT, ask, page_key, page_link, page_url
 
 FORMAT_1 = (ROOT / "tests/server/report/format-1.json").read_text()
 
@@ -42,15 +42,17 @@ def connect(url):
 
 
 @pytest.mark.quick
-def test_host_and_origin_are_checked(serve):
-    url = page_url(serve(*ANY_PORT).job)
-    assert json.loads(ask(f"{url}api/jobs").text) == {"jobs": []}
-    assert ask(f"{url}metrics").getheader("Content-Type").startswith("text/plain; version=0.0.4")
+def test_key_and_origin_are_checked(serve):
+    job = serve(*ANY_PORT).job
+    url, key = page_url(job), page_key(job)
+    assert json.loads(ask(f"{url}api/jobs", **key).text) == {"jobs": []}
+    metrics = ask(f"{url}metrics", **key)
+    assert metrics.getheader("Content-Type").startswith("text/plain; version=0.0.4")
     assert ask(url).getheader("X-Frame-Options") == "DENY"
     assert ask(url, "HEAD").text == ""
-    assert ask(f"{url}metrics", Host="other.test").status == 403
-    assert ask(f"{url}api/stacks", "POST", Origin="http://other.test").status == 403
-    assert ask(f"{url}api/stacks", "POST", Origin=url[:-1]).status == 404
+    assert "hangdog token --page-key" in ask(f"{url}metrics").text
+    assert ask(f"{url}api/stacks", "POST", Origin="http://other.test", **key).status == 403
+    assert ask(f"{url}api/stacks", "POST", Origin=url[:-1], **key).status == 404
 
 
 def test_the_token_guards_a_run_too(watch, token):
@@ -65,9 +67,8 @@ def test_a_run_lets_an_open_page_see_its_end(watch):
     url = page_url(job)
 
     def states():
-        return [
-            each["state"] for each in json.loads(ask(f"{url}api/jobs", Referer=url).text)["jobs"]
-        ]
+        jobs = json.loads(ask(f"{url}api/jobs", Referer=url, **page_key(job)).text)["jobs"]
+        return [each["state"] for each in jobs]
 
     job.wait_for(lambda: states() == ["starting"], "the job was listed")
     (job.folder / "go").touch()
@@ -77,8 +78,8 @@ def test_a_run_lets_an_open_page_see_its_end(watch):
 
 def test_a_run_shows_the_coordinator_that_it_joined(serve, watch):
     job = watch("sleep", "600", flags=(*ANY_PORT, *serve().flags("elsewhere")))
-    url = page_url(job)
-    job.wait_for(lambda: "elsewhere" in ask(f"{url}api/jobs").text, "the job was listed")
+    url, key = page_url(job), page_key(job)
+    job.wait_for(lambda: "elsewhere" in ask(f"{url}api/jobs", **key).text, "the job was listed")
 
 
 @pytest.mark.parametrize("mutual", [False, True])
@@ -94,6 +95,7 @@ def test_tls(serve, token, tmp_path, mutual):
         tls.load_cert_chain(cert, key)
     assert ask(f"{url}metrics", tls=tls, **bearer(token)).status == 200
     assert ask(f"{url}metrics", tls=tls).status == 401
+    assert ask(f"{url}metrics", **bearer(token)).status == 400
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,7 @@ def test_idle_and_broken_clients_lock_nobody_out(serve):
             broken.sendall(b"\x00\xff nonsense\r\n\r\n")
             assert broken.recv(100).startswith(b"HTTP/1.1 400")
         assert ask(url, Cookie="x" * 100_000).status == 413
-        assert ask(url).status == 200
+        assert ask(page_link(coordinator.job)).status == 200
         assert coordinator.job.stop() == 0
 
 

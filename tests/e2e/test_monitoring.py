@@ -130,19 +130,21 @@ def test_a_bad_webhook_is_refused_without_showing_it(start, command):
 
 
 @needs_promtool
-def test_promtool_accepts_the_metrics_of_a_hung_job_and_the_rules(train, serve):
+def test_promtool_accepts_the_metrics_of_a_hung_job_and_the_rules(train, serve, tmp_path):
     coordinator = serve("--http", "127.0.0.1:0")
     url = page_url(coordinator.job) + "metrics"
+    key = shutil.copytree(RULES, tmp_path / "prometheus") / "hangdog-key"
+    subprocess.run([HANGDOG, "token", "--page-key", key], check=True)
     job = train(MISMATCH, flags=(*coordinator.flags('b"e\\rt'), "--observe-only"))
     job.verdict("mismatch", [0])
 
     def scrape():
-        text = ask(url).text
+        text = ask(url, Authorization=f"Bearer {key.read_text().strip()}").text
         return 'hangdog_job_ranks{job_name="b\\"e\\\\rt",state="waiting"} 3\n' in text and text
 
     metrics = wait_for(scrape, "the metrics to show the ranks")
     assert 'hangdog_job_failed{job_name="b\\"e\\\\rt"} 1\n' in metrics
     promtool("check", "metrics", text=metrics)
-    promtool("check", "config", RULES / "prometheus.yml")
+    promtool("check", "config", key.with_name("prometheus.yml"))
     for name in re.findall(r"hangdog_\w+", (RULES / "alerts.yml").read_text()):
         assert f"# TYPE {name} " in metrics

@@ -10,7 +10,7 @@ import pytest
 
 from browser import OTHER_SITE, Browser
 from harness import HANGDOG, PYTHON, ROOT, line_of, wait_for
-from page import ANY_PORT, page_url
+from page import ANY_PORT, page_link, page_url
 
 pytestmark = pytest.mark.browser
 
@@ -68,8 +68,9 @@ def assert_shows_the_mismatch(browser, job):
 def test_a_hang_appears_live_and_in_the_saved_file(train, browser, tmp_path):
     job = train(MISMATCH, flags=(*ANY_PORT, "--observe-only"))
     url = page_url(job)
-    browser.open(url)
+    browser.open(page_link(job))
     browser.wait_for_text("#verdict", "watching 3 ranks")
+    assert browser.driver.current_url == url
     browser.click("#take-stacks")
     browser.wait_for_text("#stacks .quoted", "time.sleep(0.05)")
     assert browser.texts(".is-culprit") == []
@@ -105,7 +106,7 @@ def test_markup_in_an_exception_stays_text(watch, torch_script, browser):
         launch(worker, 2)
     """)
     job = watch("sh", "-c", '"$@"; echo over; sleep 600', "sh", PYTHON, script, flags=ANY_PORT)
-    url = page_url(job)
+    url = page_link(job)
     job.wait_for_output("over\n")
     job.verdict("rank_crashed", [1])
     browser.open(url)
@@ -135,11 +136,11 @@ def test_signing_in_and_a_deadlock_by_keyboard_alone(serve, train, browser, tmp_
     )
     url = page_url(coordinator.job)
     browser.open(f"{url}#jobs")
-    browser.wait_for_text("#sign-in", "Paste the token")
+    browser.wait_for_text("#sign-in", "paste the key")
     browser.tab_to("input")
     browser.press("wrong", "ENTER")
-    browser.wait_for_text("#sign-in", "not the right token")
-    browser.press(*["BACKSPACE"] * 5, token.read_text().strip(), "ENTER")
+    browser.wait_for_text("#sign-in", "not the right key")
+    browser.press(*["BACKSPACE"] * 5, page_link(coordinator.job).partition("=")[2], "ENTER")
     browser.wait_for_text("#jobs a", name)
     browser.tab_to("#jobs a")
     browser.press("ENTER")
@@ -166,7 +167,7 @@ def test_signing_in_and_a_deadlock_by_keyboard_alone(serve, train, browser, tmp_
     browser.wait_for_text("#link", "Live")
     assert browser.texts("#alert") == [""]
     browser.click("#sign-out")
-    browser.wait_for_text("#sign-in", "Paste the token")
+    browser.wait_for_text("#sign-in", "paste the key")
 
 
 def test_one_culprit_is_found_among_16384_ranks(browser, tmp_path):
@@ -212,16 +213,17 @@ def test_a_format_1_file_opens_in_light_and_dark(browser, tmp_path):
 
 
 def test_another_site_cannot_read_or_frame_the_page(watch, browser):
-    url = page_url(watch(PYTHON, "-c", "import time; time.sleep(600)", flags=ANY_PORT))
+    job = watch(PYTHON, "-c", "import time; time.sleep(600)", flags=ANY_PORT)
+    url, link = page_url(job), page_link(job)
     browser.open(url.replace("127.0.0.1", OTHER_SITE))
-    browser.wait_for_text("body", "Open this page as localhost")
+    browser.wait_for_text("#sign-in", "paste the key")
 
     class Framing(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
             self.send_response(200)
             self.send_header("Content-Type", "text/html")
             self.end_headers()
-            self.wfile.write(f'<a href="{url}">link</a><iframe src="{url}"></iframe>'.encode())
+            self.wfile.write(f'<a href="{link}">link</a><iframe src="{link}"></iframe>'.encode())
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Framing) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()

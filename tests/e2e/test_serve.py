@@ -50,6 +50,23 @@ def pki(tmp_path_factory):
     return folder
 
 
+@pytest.fixture
+def standard_client(hangdog, serve, token, tmp_path):
+    """A channel to a coordinator, set up as the docs say, which sends the token or not."""
+    address = serve("--token-file", token).address
+    assert hangdog("token", "--certificate", "ca.pem", "--token-file", token)[0] == 0
+
+    def connect(with_token=True):
+        credentials = grpc.ssl_channel_credentials((tmp_path / "ca.pem").read_bytes())
+        if with_token:
+            bearer = grpc.access_token_call_credentials(token.read_text().strip())
+            credentials = grpc.composite_channel_credentials(credentials, bearer)
+        options = [("grpc.enable_http_proxy", 0), ("grpc.ssl_target_name_override", "hangdog")]
+        return grpc.secure_channel(address, credentials, options)
+
+    return connect
+
+
 def identity(pki, name):
     return "--tls-cert", pki / f"{name}.pem", "--tls-key", pki / f"{name}.key"
 
@@ -119,8 +136,8 @@ def test_it_ends_in_good_order_with_streams_open(hangdog, serve, number):
     assert "nothing listens there" in text
 
 
-def test_standard_clients_find_health_and_reflection(serve):
-    with grpc.insecure_channel(serve().address, [("grpc.enable_http_proxy", 0)]) as channel:
+def test_standard_clients_find_health_and_reflection(standard_client):
+    with standard_client() as channel:
         health = health_pb2_grpc.HealthStub(channel)
         request = health_pb2.HealthCheckRequest(service="hangdog.v1.RendezvousService")
         assert health.Check(request).status == health_pb2.HealthCheckResponse.SERVING
@@ -131,17 +148,16 @@ def test_standard_clients_find_health_and_reflection(serve):
         assert [method.name for method in file.service[0].method] == ["Call", "CallMany"]
 
 
-def test_a_client_may_send_its_calls_one_to_a_message(serve):
+def test_a_client_may_send_its_calls_one_to_a_message(standard_client):
     # Client "c" of job "j" counts the keys, in its first call.
     count = b"\x0a\x01j\x12\x01c\x18\x01\x82\x01\x00"
-    with grpc.insecure_channel(serve().address, [("grpc.enable_http_proxy", 0)]) as channel:
+    with standard_client() as channel:
         call = channel.stream_stream("/hangdog.v1.RendezvousService/Call")
         assert list(call(iter([count]), timeout=60)) == [b"\x0a\x01c\x10\x01"]
 
 
-def test_every_method_checks_the_token(serve, token):
-    options = [("grpc.enable_http_proxy", 0)]
-    with grpc.insecure_channel(serve().address, options) as channel:
+def test_every_method_checks_the_token(standard_client, token):
+    with standard_client() as channel:
         reflection = ProtoReflectionDescriptorDatabase(channel)
         methods = [
             f"/{name}/{method.name}"
@@ -151,7 +167,7 @@ def test_every_method_checks_the_token(serve, token):
     methods.append("/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo")
     assert len(methods) >= 6
     right = token.read_text().strip()
-    with grpc.insecure_channel(serve("--token-file", token).address, options) as channel:
+    with standard_client(with_token=False) as channel:
         for method in methods:
             for offered in (None, "", right[:-1], right + "0", right[::-1]):
                 metadata = [] if offered is None else [("authorization", f"Bearer {offered}")]

@@ -1,6 +1,7 @@
 """Windows ranks and their agent, with a coordinator on Linux."""
 
 import json
+import secrets
 
 import pytest
 
@@ -9,17 +10,21 @@ from harness import HANGDOG, SOON, Job
 from jobs import MISMATCH, STUCK
 from wine import EXE
 
+TOKEN = ("--token-file", "token")
+
 
 @pytest.fixture
 def coordinator(tmp_path):
-    server = Coordinator(lambda *argv: Job(argv, tmp_path), tmp_path / "state", ())
+    # To Wine and to Linux, the user's own token is in different folders.
+    (tmp_path / "token").write_text(secrets.token_hex(32))
+    server = Coordinator(lambda *argv: Job(argv, tmp_path), tmp_path / "state", TOKEN)
     yield server
     print(f"--- {HANGDOG} serve\n{server.job.stderr}")
     server.job.close()
 
 
 def test_the_coordinator_finds_and_ends_a_mismatch(train, coordinator):
-    job = train(MISMATCH, flags=coordinator.flags("gan"))
+    job = train(MISMATCH, flags=(*coordinator.flags("gan"), *TOKEN))
     assert job.wait() == 124
     here = job.verdict("mismatch", [], at="dist.barrier()")
     (there,) = coordinator.incidents()
@@ -36,7 +41,7 @@ def test_ranks_meet_at_the_coordinator(train, coordinator):
             say("sum", total.item())
         """,
         f"launch(worker, init={coordinator.url('gan')!r})",
-        flags=coordinator.flags("gan"),
+        flags=(*coordinator.flags("gan"), *TOKEN),
     )
     job.assert_healthy()
     assert job.stdout.count("sum 2.0") == 2

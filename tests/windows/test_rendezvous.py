@@ -1,6 +1,7 @@
 """Ranks on Windows meet at a coordinator on Linux, through named pipes."""
 
 import os
+import secrets
 import signal
 
 import pytest
@@ -9,10 +10,14 @@ from coordinator import Coordinator
 from harness import Job
 from wine import PYTHON, WITH_PACKAGE
 
+# To Wine and to Linux, the user's own token is in different folders.
+TOKEN = {"HANGDOG_TOKEN_FILE": "token"}
+
 
 @pytest.fixture
 def url(tmp_path):
-    coordinator = Coordinator(lambda *argv: Job(argv, tmp_path), tmp_path / "state", ())
+    (tmp_path / "token").write_text(secrets.token_hex(32))
+    coordinator = Coordinator(lambda *argv: Job(argv, tmp_path, TOKEN), tmp_path / "state", ())
     yield coordinator.url("job")
     coordinator.job.close()
 
@@ -27,7 +32,9 @@ def test_ranks_meet_with_no_hangdog_run(start, torch_script, url):
         # Torch 2.7 can deadlock if it destroys a group whose thread still has a tensor to free.
         dist.barrier()
     """
-    job = start(PYTHON, torch_script(source, f"launch(worker, 2, {url!r})"), env=WITH_PACKAGE)
+    job = start(
+        PYTHON, torch_script(source, f"launch(worker, 2, {url!r})"), env={**WITH_PACKAGE, **TOKEN}
+    )
     assert (job.wait(), job.stdout.split()) == (0, ["3", "3", "done"])
     job.assert_nothing_left()
 
@@ -46,7 +53,7 @@ def test_a_wait_can_be_interrupted_and_outlasts_the_agent(train, url):
         store.check(["large"])
     say(len(store.get("large")))
     """
-    job = train("", main)
+    job = train("", main, env=TOKEN)
     job.wait_for_output("interrupted")
     (agent,) = job.pids_with("agent")
     os.kill(agent, signal.SIGKILL)

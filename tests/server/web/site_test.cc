@@ -49,11 +49,10 @@ class OneJob : public view::Source {
 };
 
 struct Visit {
-  explicit Visit(const std::string& token = "") : site(source, token) {}
-
   http::Response Ask(const std::string& method, const std::string& path, Headers headers = {},
                      const std::string& query = "number=1") {
     headers.try_emplace("host", "localhost:8080");
+    headers.try_emplace("authorization", "Bearer secret");
     return site.Answer({.method = method, .path = path, .query = query, .headers = headers});
   }
   int Get(const std::string& path, Headers headers) {
@@ -61,20 +60,8 @@ struct Visit {
   }
 
   OneJob source;
-  Site site;
+  Site site{source, {"secret", "second"}};
 };
-
-TEST(Guard, TakesOnlyLoopbackNamesWithoutAToken) {
-  Visit visit;
-  for (const char* host : {"localhost", "LOCALHOST:9", "127.0.0.1:1", "[::1]:80"}) {
-    EXPECT_EQ(visit.Get("/api/jobs", {{"host", host}}), 200) << host;
-  }
-  for (const char* host : {"", "other.test", "localhost.other.test", "127.0.0.1.other.test:80",
-                           "localhost, other.test"}) {
-    EXPECT_EQ(visit.Get("/api/jobs", {{"host", host}}), 403) << host;
-    EXPECT_EQ(visit.Get("/", {{"host", host}}), 403) << host;
-  }
-}
 
 TEST(Guard, KeepsOtherSitesFromTheButton) {
   Visit visit;
@@ -97,16 +84,21 @@ TEST(Guard, LetsOtherSitesLinkToThePageAndNoMore) {
               Contains(Pair("Content-Security-Policy", HasSubstr("frame-ancestors 'none'"))));
 }
 
-TEST(Guard, DemandsTheTokenEvenOnLoopback) {
-  Visit visit("secret");
+TEST(Guard, DemandsAKeyEvenOnLoopback) {
+  Visit visit;
   for (const char* path : kDataPaths) {
     for (const char* given : {"", "Bearer ", "Bearer secre", "Bearer secrets", "Beaver secret"}) {
       EXPECT_EQ(visit.Get(path, {{"authorization", given}}), 401) << path << given;
     }
     EXPECT_EQ(visit.Get(path, {{"authorization", "bearer secret"}, {"host", "node1:80"}}), 200);
   }
-  EXPECT_EQ(visit.Ask("POST", "/api/stacks").status, 401);
-  const http::Response door = visit.Ask("GET", "/");
+  const Headers none = {{"authorization", ""}};
+  EXPECT_EQ(visit.Ask("GET", "/metrics", none, "key=second").status, 200);
+  for (const char* query : {"key=", "key=secon", "other=second"}) {
+    EXPECT_EQ(visit.Ask("GET", "/metrics", none, query).status, 401) << query;
+  }
+  EXPECT_EQ(visit.Ask("POST", "/api/stacks", none).status, 401);
+  const http::Response door = visit.Ask("GET", "/", none);
   EXPECT_EQ(door.status, 401);
   EXPECT_THAT(door.body, HasSubstr("Sign in"));
   EXPECT_THAT(door.body, Not(HasSubstr("private-name")));

@@ -1,16 +1,24 @@
-// Calls to the coordinator. The token goes in a header and never in a cookie, so no other site and
+// Calls to the coordinator. The key goes in a header and never in a cookie, so no other site and
 // no other port of this host can borrow it.
 import { recall, remember } from "../views/frame.js";
 
-let token = recall("sessionStorage", "token") ?? "";
+let pageKey = recall("sessionStorage", "key") ?? "";
 
-export function hasToken() {
-  return token !== "";
+export function hasKey() {
+  return pageKey !== "";
 }
 
-export function setToken(text) {
-  token = text;
-  remember("sessionStorage", "token", token);
+export function setKey(text) {
+  // A header can hold no other characters, and so neither can a key.
+  pageKey = text.trim().replace(/[^ -~]/g, "?");
+  remember("sessionStorage", "key", pageKey);
+}
+
+// It is taken out of the address bar, from where it would get into screenshots and copied links.
+const linkKey = new URLSearchParams(location.search).get("key");
+if (linkKey !== null) {
+  setKey(linkKey);
+  history.replaceState(null, "", location.pathname + location.hash);
 }
 
 // The coordinator answered, but with an error.
@@ -25,7 +33,7 @@ export class Refusal extends Error {
 export async function ask(path, query = {}, { method = "GET", seconds = 8 } = {}) {
   const response = await fetch(`${path}?${new URLSearchParams(query)}`, {
     method,
-    headers: token ? { Authorization: `Bearer ${token}` } : {},
+    headers: pageKey ? { Authorization: `Bearer ${pageKey}` } : {},
     signal: AbortSignal.timeout(seconds * 1000),
   });
   if (!response.ok) throw new Refusal(response.status, (await response.text()).trim());

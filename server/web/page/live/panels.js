@@ -4,7 +4,7 @@ import { card, firstFew, quiet, table } from "../views/parts.js";
 import { stacksCard } from "../views/stacks.js";
 import { incidentTone, toneBadge, verdictFrame } from "../views/verdict.js";
 import { capitalized, counted, percentText, timeText } from "../views/words.js";
-import { hasToken, setToken } from "./api.js";
+import { hasKey, setKey } from "./api.js";
 import { linkTo, refresh, session, takeStacks } from "./session.js";
 
 // In the order of the list of jobs.
@@ -38,14 +38,14 @@ export function linkControls() {
     redraw();
   };
   const signOut = () => {
-    setToken("");
+    setKey("");
     location.reload();
   };
   const button = (id, onclick, text) => el("button", { id, type: "button", onclick }, text);
   return [
     el("span", { id: "link", role: "status" }, toneBadge(tone, word)),
     link !== "locked" && button("pause", togglePause, paused ? "Resume" : "Pause"),
-    link !== "locked" && hasToken() && button("sign-out", signOut, "Sign out"),
+    link !== "locked" && hasKey() && button("sign-out", signOut, "Sign out"),
   ];
 }
 
@@ -62,23 +62,22 @@ export function alertBanner() {
 export function signInCard() {
   const onsubmit = (event) => {
     event.preventDefault();
-    // A header can hold no other characters, and so neither can a token.
-    setToken(event.target.elements.token.value.trim().replace(/[^ -~]/g, "?"));
+    setKey(event.target.elements.key.value);
     refresh();
   };
-  const field = { name: "token", type: "password", autocomplete: "current-password" };
+  const field = { name: "key", type: "password", autocomplete: "current-password" };
   return card(
     "sign-in",
     "Sign in",
-    "Paste the token: the text in the file that was given to hangdog as --token-file. This tab " +
-      "keeps it until you close it.",
+    "Open the link that hangdog printed when it started, or paste the key at that link's end. " +
+      "This tab keeps it until you close it.",
     el(
       "form",
       { class: "finder", onsubmit },
-      el("label", {}, "Token ", el("input", { ...field, required: true, autofocus: true })),
+      el("label", {}, "Key ", el("input", { ...field, required: true, autofocus: true })),
       el("button", { class: "primary" }, "Sign in"),
     ),
-    el("p", { role: "alert" }, hasToken() && toneBadge("fatal", "That is not the right token.")),
+    el("p", { role: "alert" }, hasKey() && toneBadge("fatal", "That is not the right key.")),
   );
 }
 
