@@ -124,7 +124,7 @@ def test_source_with_a_relative_path_is_read_from_the_folder_of_the_rank(watch, 
     assert job.wait() == 1
     (incident,) = job.incidents()
     lines = [line for excerpt in incident["sources"] for line in excerpt["lines"]]
-    assert 'raise ValueError("right")' in lines
+    assert 'raise ValueError("...")' in lines
 
 
 def test_an_incident_holds_its_picture_and_source_but_no_secret(train, start):
