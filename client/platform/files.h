@@ -31,6 +31,10 @@ std::filesystem::path ExecutablePath();
 // The size of the file that stderr goes to; nothing for a terminal or a pipe.
 std::optional<uint64_t> StderrFileSize();
 
+// For a process about to exit. A thread that is stuck on a mount would keep stdout and stderr open,
+// and their readers waiting.
+void CloseOutputs();
+
 }  // namespace hangdog::platform
 
 #endif  // HANGDOG_CLIENT_PLATFORM_FILES_H_

@@ -71,4 +71,9 @@ std::optional<uint64_t> StderrFileSize() {
   return info.st_size;
 }
 
+void CloseOutputs() {
+  close(STDOUT_FILENO);
+  close(STDERR_FILENO);
+}
+
 }  // namespace hangdog::platform

@@ -75,4 +75,9 @@ std::filesystem::path ExecutablePath() {
 
 std::optional<uint64_t> StderrFileSize() { return SizeOf(GetStdHandle(STD_ERROR_HANDLE)); }
 
+void CloseOutputs() {
+  CloseHandle(GetStdHandle(STD_OUTPUT_HANDLE));
+  CloseHandle(GetStdHandle(STD_ERROR_HANDLE));
+}
+
 }  // namespace hangdog::platform
