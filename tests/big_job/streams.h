@@ -2,6 +2,7 @@
 #define HANGDOG_TESTS_BIG_JOB_STREAMS_H_
 
 // Many gRPC streams, each on a connection of its own, served by one thread.
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <stdexcept>
@@ -21,6 +22,11 @@ inline std::shared_ptr<grpc::Channel> OwnConnection(const std::string& address,
   const absl::StatusOr<connect::Connection> connection = connect::Connection::Open({address});
   if (!connection.ok()) throw std::runtime_error(std::string(connection.status().message()));
   connection->Authorize(context);
+  // One at a time: thousands of handshakes on this one thread would outlast their timeouts.
+  const auto deadline = std::chrono::system_clock::now() + std::chrono::minutes(2);
+  if (!connection->channel()->WaitForConnected(deadline)) {
+    throw std::runtime_error("cannot connect to " + address);
+  }
   return connection->channel();
 }
 
