@@ -13,7 +13,9 @@
 #include "cli/remote_source.h"
 #include "cli/signpost.h"
 #include "cli/watch_flags.h"
+#include "client/launch/run_folder.h"
 #include "client/platform/clock.h"
+#include "client/platform/files.h"
 #include "client/platform/parent_channel.h"
 #include "client/relay/relay.h"
 #include "server/hub/hub.h"
@@ -90,6 +92,8 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
   platform::BecomeBackgroundService();
   const WatchFlags& flags = arguments.flags;
   Require(CheckWatchFlags(flags));
+  // For hangdog.spawn, which has no supervisor to do it.
+  launch::SweepRunFolders();
   // If this fails, ranks start relays of their own.
   relay::StartRelay(arguments.run_dir, ShowNotice).IgnoreError();
 
@@ -130,6 +134,8 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
   }
   page.AwaitLastLook();
   hooks.Finish();
+  platform::ParentChannel().WriteLine("gone");
+  platform::CloseOutputs();
   // Threads may still be reading stacks or asking a driver, and the user waits for this exit.
   std::_Exit(0);
 }
