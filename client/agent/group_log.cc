@@ -57,6 +57,14 @@ std::shared_ptr<CallRecord> GroupLog::Add(const HangdogEvent& call, absl::Time t
   return record;
 }
 
+std::shared_ptr<CallRecord> GroupLog::Recall(const HangdogEvent& wait) const {
+  std::shared_ptr<CallRecord> record = Find(wait.number);
+  for (const auto* kept : {&differing_, &old_unfinished_}) {
+    if (const auto found = kept->find(wait.number); found != kept->end()) record = found->second;
+  }
+  return record != nullptr && record->event.call == wait.call ? record : nullptr;
+}
+
 void GroupLog::Retract(const CallRecord& record) {
   if (IsMessage(record.event)) {
     channels_.Retract(record);
@@ -187,7 +195,7 @@ std::vector<v1::Wait> GroupLog::StreamWaits() const {
   const auto pending = std::ranges::find(history_, v1::CALL_STATE_PENDING, &CallRecord::state);
   if (!history_.empty()) {
     const CallRecord& record = pending != history_.end() ? **pending : *history_.back();
-    // A group can have a backend for the CPU too.
+    // The native client lets one group have calls of both kinds.
     if ((record.event.flags & HANGDOG_FLAG_ON_DEVICE) != 0) {
       waits.push_back(StreamWait(record, StreamWaitSource::kFramework));
     }
@@ -209,8 +217,13 @@ v1::Group GroupLog::Summarize(const LiveThreads& threads) const {
       chosen[history_[i]->event.number] = history_[i];
     }
   }
-  for (const auto& [number, record] : chosen) *group.add_calls() = Describe(*record);
   channels_.Summarize(group);
+  if (first_unknown_) {
+    chosen.erase(chosen.lower_bound(*first_unknown_), chosen.end());
+    group.set_issued_unsure(true);
+    group.set_channels_unsure(true);
+  }
+  for (const auto& [number, record] : chosen) *group.add_calls() = Describe(*record);
 
   const bool has_caller =
       std::ranges::any_of(callers_, [&](int32_t thread) { return threads.contains(thread); });

@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -53,12 +54,18 @@ class GroupLog {
   const ArrivalLog& arrivals() const { return arrivals_; }
 
   std::shared_ptr<CallRecord> Add(const HangdogEvent& call, absl::Time time);
+  // The call that a wait names, for when the caller has lost it or let go of it. Null if it is not
+  // here either.
+  std::shared_ptr<CallRecord> Recall(const HangdogEvent& wait) const;
   // A recv from any source has found one.
   void FoundSource(const CallRecord& recv, int32_t source) { channels_.FoundSource(recv, source); }
   // The call was refused before it was issued.
   void Retract(const CallRecord& record);
   void ApplyStatus(const v1::Note::StreamStatus& status);
   void MarkEventsLost();
+  // The call with this number may take the place of none of the peers' calls, or of several. So
+  // from there on, nothing is compared and no count is sure.
+  void MarkUnknownCall(int64_t number) { first_unknown_ = first_unknown_.value_or(number); }
   void MarkDestroyed() { description_.set_destroyed(true); }
 
   v1::Call Describe(const CallRecord& record) const;
@@ -86,6 +93,7 @@ class GroupLog {
   std::map<int64_t, std::shared_ptr<CallRecord>> differing_;
   std::map<int64_t, std::shared_ptr<CallRecord>> old_unfinished_;
   int64_t compared_ = 0;
+  std::optional<int64_t> first_unknown_;
   ChannelLog channels_;
   ArrivalLog arrivals_;
   std::deque<std::shared_ptr<CallRecord>> last_queued_messages_;

@@ -103,15 +103,22 @@ void MembershipLog::Apply(const HangdogEvent& event, absl::Time time) {
     case HANGDOG_EVENT_CALL:
       if (const auto group = groups_.find(event.group); group != groups_.end()) {
         waits_.BeginCall(group->second, event, time);
+        // A call that was inferred from torch's own counter is sure of its place.
+        if (event.operation == v1::OPERATION_UNSPECIFIED &&
+            (event.flags & HANGDOG_FLAG_INFERRED) == 0) {
+          group->second->MarkUnknownCall(event.number);
+        }
         if ((event.flags & HANGDOG_FLAG_ON_DEVICE) != 0) communicators_.ExpectCallFrom(event.site);
       }
       break;
     case HANGDOG_EVENT_CALL_END:
       waits_.EndCall(event, time);
       break;
-    case HANGDOG_EVENT_WAIT:
-      waits_.BeginWait(event, time);
+    case HANGDOG_EVENT_WAIT: {
+      const auto group = groups_.find(event.group);
+      waits_.BeginWait(group == groups_.end() ? nullptr : group->second, event, time);
       break;
+    }
     case HANGDOG_EVENT_WAIT_END:
       waits_.EndWait(event, time);
       break;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "client/agent/file_names.h"
 #include "client/agent/surroundings.h"
 #include "client/agent/user_code.h"
 #include "client/platform/files.h"
@@ -161,8 +162,12 @@ Threads ReadPythonProgram(const StackTarget& target, PySpy& py_spy, v1::ProcessS
     target.file->RequestStacks();
   }
   absl::StatusOr<Threads> attached = py_spy.Read(pid);
-  Threads threads = attached.ok() ? *attached : OwnDump(target);
-  const bool is_own = !attached.ok() && !threads.empty();
+  // py-spy leaves out the frames of a file whose name is not UTF-8.
+  const bool whole = attached.ok() && !MayHaveLostBytes(target.process.last_seen().file()) &&
+                     !MayHaveLostBytes(LatestMembership(target.process).site().file());
+  Threads threads = whole ? Threads() : OwnDump(target);
+  const bool is_own = !threads.empty();
+  if (!is_own && attached.ok()) threads = *attached;
   stacks.set_source(is_own ? stack_source::kOwnDump : stack_source::kAttached);
   stacks.set_source_note(std::string(attached.status().message()));
   // An interpreter that is shutting down has no Python frames left.

@@ -41,18 +41,41 @@ void WaitLog::EndCall(const HangdogEvent& event, absl::Time time) {
   std::erase_if(waits_, [&](const auto& entry) { return entry.second.call.record == call.record; });
 }
 
-void WaitLog::BeginWait(const HangdogEvent& event, absl::Time time) {
-  const auto call = open_.find(event.call);
-  const bool inferred = Has(event, HANGDOG_FLAG_INFERRED);
-  const auto present = waits_.find(event.thread);
-  if (call == open_.end() || (inferred && present != waits_.end() && !present->second.inferred)) {
-    return;
+std::optional<WaitLog::KnownCall> WaitLog::AwaitedCall(const std::shared_ptr<GroupLog>& group,
+                                                       const HangdogEvent& wait) {
+  if (const auto call = open_.find(wait.call); call != open_.end()) return call->second;
+  if (group == nullptr || group->description().destroyed()) return std::nullopt;
+  if (const std::shared_ptr<CallRecord> record = group->Recall(wait)) {
+    if (record->state == v1::CALL_STATE_DONE || record->state == v1::CALL_STATE_FAILED) {
+      return std::nullopt;
+    }
+    if (!Has(record->event, HANGDOG_FLAG_UNTRACKED)) record->state = v1::CALL_STATE_PENDING;
+    return open_[wait.call] = {group, record};
   }
-  waits_[event.thread] = {.id = ++last_wait_id_,
-                          .event = event,
-                          .call = call->second,
-                          .since = time,
-                          .inferred = inferred};
+  // With neither its peer nor its root, the call shows that the thread waits, but not for whom.
+  const HangdogEvent lost = {.operation = wait.operation,
+                             .thread = wait.thread,
+                             .call = wait.call,
+                             .site = wait.site,
+                             .peer = -1,
+                             .elements = -1};
+  return KnownCall{group, std::make_shared<CallRecord>(CallRecord{lost, v1::CALL_STATE_UNTRACKED})};
+}
+
+void WaitLog::BeginWait(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
+                        absl::Time time) {
+  const bool inferred = Has(event, HANGDOG_FLAG_INFERRED);
+  if (const auto present = waits_.find(event.thread); present != waits_.end()) {
+    const WaitRecord& wait = present->second;
+    if (wait.inferred == inferred ? wait.event.call == event.call : inferred) return;
+  }
+  if (std::optional<KnownCall> call = AwaitedCall(group, event)) {
+    waits_[event.thread] = {.id = ++last_wait_id_,
+                            .event = event,
+                            .call = *std::move(call),
+                            .since = time,
+                            .inferred = inferred};
+  }
 }
 
 void WaitLog::EndWait(const HangdogEvent& event, absl::Time time) {
@@ -78,7 +101,7 @@ void WaitLog::TimeWait(const WaitRecord& wait, absl::Time ended) {
   // An inferred wait is noticed late, and one for a GPU's call ends once that is queued.
   if (wait.inferred || wait.call.record == nullptr) return;
   const HangdogEvent& call = wait.call.record->event;
-  if (IsMessage(call) || Has(call, HANGDOG_FLAG_ON_DEVICE)) return;
+  if (IsMessage(call) || call.number == 0 || Has(call, HANGDOG_FLAG_ON_DEVICE)) return;
   wait.call.group->arrivals().NoteWait(call.number, wait.since, ended);
 }
 

@@ -30,8 +30,9 @@ class WaitLog {
   void BeginCall(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
                  absl::Time time);
   void EndCall(const HangdogEvent& event, absl::Time time);
-  // A wait for a call.
-  void BeginWait(const HangdogEvent& event, absl::Time time);
+  // A wait for a call, which may be told more than once. `group` is the call's, or null.
+  void BeginWait(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
+                 absl::Time time);
   void EndWait(const HangdogEvent& event, absl::Time time);
   // Any other wait.
   void BeginWait(v1::Wait wait, absl::Time time);
@@ -62,6 +63,8 @@ class WaitLog {
     bool inferred = false;
   };
 
+  std::optional<KnownCall> AwaitedCall(const std::shared_ptr<GroupLog>& group,
+                                       const HangdogEvent& wait);
   static void TimeWait(const WaitRecord& wait, absl::Time ended);
   v1::Wait DescribeEvent(const HangdogEvent& event) const;
   v1::Wait Describe(const WaitRecord& record, const Circumstances& circumstances,

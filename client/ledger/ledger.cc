@@ -15,9 +15,11 @@ using py::FieldsOf;
 using py::Object;
 using py::Ref;
 
-// gloo runs two calls of a group at a time, so one that trails a finished call by this many has
-// a Work that never says it is complete. Holding it would hold its tensors.
-constexpr int64_t kMostOvertaken = 16;
+// A call is overtaken once it trails a finished call of its group by this many.
+constexpr int64_t kOvertakenBy = 16;
+// An overtaken call is stuck in one of gloo's few threads. If there are more, their Works are of a
+// kind that never says it is complete, and to hold those would hold ever more tensors.
+constexpr int32_t kMostOvertaken = 6;
 // Of the pending calls, so many of the oldest are polled at each new call, and searched for a Work.
 constexpr py::Size kOldest = 8;
 
@@ -26,6 +28,8 @@ thread_local int32_t thread_id;
 thread_local const Object* exception_in_flight;
 
 int64_t last_call_id;
+// Owned, or null.
+Object* last_group;
 // by_work.pop, for the weak references that are its keys.
 Object* untie;
 
@@ -77,22 +81,21 @@ bool Attribute(HangdogEvent& event) {
   return site.has_value();
 }
 
-// With any backend but gloo, a Work says nothing of the device, and polling it can hang.
-std::optional<bool> CompletesOnHost(const Group& group, Object* tensor) {
-  if (group.all_on_host) return true;
-  if (!group.cpu_on_host || tensor == nullptr) return false;
-  return py::AsBool(py::Get(tensor, names::is_cpu));
+// The group whose sequence the call is part of.
+Ref SideFor(Object* group, int operation, Object* tensor) {
+  if (!FieldsOf<Group>(group).has_cpu_side) return Ref::Share(group);
+  return py::InvokeMethod(group, names::side_for, *py::Int(operation),
+                          tensor != nullptr ? tensor : py::none);
 }
 
 // Works out how the call's end will be known.
 bool Track(Object* call_object, Object* tensor, HangdogEvent& event) {
   Call& call = FieldsOf<Call>(call_object);
   auto& group = FieldsOf<Group>(call.group);
-  const auto tracked = CompletesOnHost(group, tensor);
-  if (!tracked) return false;
-  call.tracked = *tracked;
-  // A reduce_scatter's Work on gloo looks unfinished even after its wait.
-  if (call.tracked && event.operation == kReduceScatter) {
+  // With any backend but gloo, a Work says nothing of the device, and polling it can hang.
+  call.tracked = group.on_host;
+  // A reduce_scatter's Work on gloo looks unfinished even after its wait, and so may any new kind.
+  if (call.tracked && (event.operation == kReduceScatter || event.operation == kUnknown)) {
     event.flags |= HANGDOG_FLAG_UNTRACKED;
     return py::Put(unpolled, *ThreadKey(call.thread), call_object);
   }
@@ -110,10 +113,24 @@ bool IsUnpolled(Object* call) {
          *py::Find(unpolled, *ThreadKey(FieldsOf<Call>(call).thread)) == call;
 }
 
+// It names the call in full, since the agent may have lost that or let go of it.
+HangdogEvent WaitEvent(const Call& call, int32_t thread) {
+  return {.type = HANGDOG_EVENT_WAIT,
+          .operation = call.operation,
+          .thread = thread,
+          .call = static_cast<uint64_t>(call.id),
+          .site = call.wait_site,
+          .peer = -1,
+          .tag = call.timeout_ms,
+          .group = static_cast<uint32_t>(FieldsOf<Group>(call.group).id),
+          .number = call.number,
+          .elements = -1};
+}
+
 }  // namespace
 
 bool InitLedger() {
-  for (Object** table : {&pending, &waiting, &issuing, &unpolled, &by_work}) {
+  for (Object** table : {&pending, &waiting, &waiting_unmatched, &issuing, &unpolled, &by_work}) {
     *table = py::PyDict_New();
     if (*table == nullptr) return false;
   }
@@ -167,6 +184,8 @@ Ref NewCall(Object* group, int64_t number, int32_t thread, uint32_t site, int or
 
 int64_t LastCallId() { return last_call_id; }
 
+Ref LastGroup() { return Ref::Share(last_group != nullptr ? last_group : py::none); }
+
 Ref Begin(Object* group, Arguments arguments) {
   if (py::PyDict_Size(pending) > 0 && !RetireOldest()) return {};
   HangdogEvent event = {.type = HANGDOG_EVENT_CALL,
@@ -177,17 +196,25 @@ Ref Begin(Object* group, Arguments arguments) {
   const Ref thread = ThreadKey();
   // No hook runs after a call that torch refuses.
   if (const Ref refused = py::Find(issuing, *thread); refused && !Retract(*refused)) return {};
-  if (!Attribute(event) || !NoteExceptionInFlight()) return {};
   // The shards of an all_to_all may be uneven.
   const auto tensors = Measure(arguments.tensors, arguments.operation != kAllToAll);
-  const auto peer = tensors ? GlobalRank(group, arguments.peer) : std::nullopt;
+  const Ref side = tensors ? SideFor(group, arguments.operation, *tensors->first) : Ref();
+  if (!side) return {};
+  auto& counts = FieldsOf<Group>(*side);
+  const bool is_collective = arguments.operation != kUnknown && arguments.operation < kSend;
+  if (counts.drops_empty_calls && is_collective && tensors->elements == 0) {
+    return Ref::Share(py::none);
+  }
+  if (!Attribute(event) || !NoteExceptionInFlight()) return {};
+  const auto peer = GlobalRank(group, arguments.peer);
   if (!peer) return {};
 
-  auto& counts = FieldsOf<Group>(group);
+  const Ref previous_group(std::exchange(last_group, Ref::Share(*side).Release()));
   event.number = arguments.operation < kSend ? ++counts.issued : 0;
-  Ref call = NewCall(group, event.number, event.thread, event.site, event.origin);
+  Ref call = NewCall(*side, event.number, event.thread, event.site, event.origin);
   if (!call || !py::Put(issuing, *thread, *call) || !Track(*call, *tensors->first, event))
     return {};
+  FieldsOf<Call>(*call).operation = event.operation;
   FieldsOf<Call>(*call).from_any = arguments.operation == kRecv && arguments.peer < 0;
   event.call = FieldsOf<Call>(*call).id;
   event.peer = static_cast<int32_t>(*peer);
@@ -225,6 +252,7 @@ bool End(Object* call_object, int flags, int64_t source) {
   py::Drop(pending, call.key);
   const Ref work(std::exchange(call.work, nullptr));
   if (IsUnpolled(call_object)) py::Drop(unpolled, *ThreadKey(call.thread));
+  if (std::exchange(call.overtaken, false)) --group.overtaken;
   if (flags == 0) group.finished = std::max(group.finished, call.number);
   const auto peer = GlobalRank(call.group, source);
   if (!peer) return false;
@@ -238,14 +266,18 @@ bool End(Object* call_object, int flags, int64_t source) {
 }
 
 bool Retire(Object* call_object) {
-  const Call& call = FieldsOf<Call>(call_object);
+  Call& call = FieldsOf<Call>(call_object);
   if (call.work == nullptr || call.waiters > 0) return true;
   const Ref work = Ref::Share(call.work);
   const auto completed = py::AsBool(py::Invoke(links::is_completed, *work));
   if (!completed) return false;
   if (*completed) return End(call_object, 0);
-  return call.number + kMostOvertaken >= FieldsOf<Group>(call.group).finished ||
-         End(call_object, HANGDOG_FLAG_UNTRACKED);
+  auto& group = FieldsOf<Group>(call.group);
+  // Another thread may have ended it meanwhile.
+  if (call.work == nullptr || call.number + kOvertakenBy >= group.finished) return true;
+  if (!std::exchange(call.overtaken, true)) ++group.overtaken;
+  return group.overtaken <= kMostOvertaken ||
+         (Tie(*work, call_object) && End(call_object, HANGDOG_FLAG_UNTRACKED));
 }
 
 bool Tie(Object* work, Object* call) {
@@ -274,15 +306,32 @@ bool BeginWait(Object* call_object, int32_t timeout_ms) {
   if (!py::Put(waiting, *thread, call_object)) return false;
   ++call.waiters;
   if (*py::Find(issuing, *thread) == call_object) py::Drop(issuing, *thread);
-  const HangdogEvent event = {.type = HANGDOG_EVENT_WAIT,
-                              .thread = ThisThread(),
-                              .call = static_cast<uint64_t>(call.id),
-                              .site = *site,
-                              .peer = -1,
-                              .tag = timeout_ms,
-                              .elements = -1};
+  call.wait_site = *site;
+  call.timeout_ms = timeout_ms;
+  const HangdogEvent event = WaitEvent(call, ThisThread());
   record_event(&event);
   return true;
+}
+
+void RecordWait(Object* call, int32_t thread, uint32_t site, int flags) {
+  HangdogEvent event = WaitEvent(FieldsOf<Call>(call), thread);
+  event.flags = static_cast<uint8_t>(flags);
+  event.site = site;
+  event.tag = 0;
+  record_event(&event);
+}
+
+void RepeatWaits() {
+  // Nothing here lets another thread run, so no wait is recorded after its end.
+  py::Size position = 0;
+  Object* thread = nullptr;
+  Object* call = nullptr;
+  while (py::PyDict_Next(waiting, &position, &thread, &call) != 0) {
+    if (call == py::none) continue;
+    const HangdogEvent event =
+        WaitEvent(FieldsOf<Call>(call), static_cast<int32_t>(py::PyLong_AsLongLong(thread)));
+    record_event(&event);
+  }
 }
 
 bool EndWait(Object* call_object, Object* work, int32_t timeout_ms, bool failed) {

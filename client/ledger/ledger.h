@@ -13,6 +13,7 @@
 namespace hangdog::ledger {
 
 // Operation of job.proto, as far as the ledger tells them apart.
+inline constexpr int kUnknown = 0;
 inline constexpr int kAllReduce = 1;
 inline constexpr int kBroadcast = 2;
 inline constexpr int kReduce = 3;
@@ -29,9 +30,14 @@ struct Group {
   int64_t issued;
   int64_t finished;
   int32_t id;
-  // Whether a Work tells of its call's end: always, or only for tensors on the CPU.
-  bool all_on_host;
-  bool cpu_on_host;
+  // How many pending calls are marked as overtaken.
+  int32_t overtaken;
+  // Whether a Work tells of its call's end.
+  bool on_host;
+  // Calls on the CPU go to another backend, and are numbered apart.
+  bool has_cpu_side;
+  // The backend sends nothing for a collective with no elements.
+  bool drops_empty_calls;
   bool has_messages;
   bool knows_device;
 };
@@ -50,8 +56,13 @@ struct Call {
   int32_t origin;
   // How many threads are in its wait().
   int32_t waiters;
+  // Of its latest wait.
+  uint32_t wait_site;
+  int32_t timeout_ms;
+  uint8_t operation;
   bool tracked;
   bool from_any;
+  bool overtaken;
 };
 
 inline py::Object* group_type;
@@ -60,6 +71,7 @@ inline py::Object* call_type;
 // Dictionaries, which ledger.py describes.
 inline py::Object* pending;
 inline py::Object* waiting;
+inline py::Object* waiting_unmatched;
 inline py::Object* issuing;
 inline py::Object* unpolled;
 inline py::Object* by_work;
@@ -88,8 +100,10 @@ struct Arguments {
 py::Ref NewCall(py::Object* group, int64_t number, int32_t thread, uint32_t site, int origin);
 // The id of the newest call.
 int64_t LastCallId();
+// The group of the newest call, or None.
+py::Ref LastGroup();
 
-// Records a call that this thread is about to issue.
+// Records a call that this thread is about to issue. None if the backend will drop it.
 py::Ref Begin(py::Object* group, Arguments arguments);
 // Ties a call to the Work that torch has returned for it, which may be None.
 bool Issued(py::Object* call, py::Object* work);
@@ -106,6 +120,10 @@ py::Ref CallOf(py::Object* work);
 // `timeout_ms` is the wait's own, or 0. `work` may be None.
 bool BeginWait(py::Object* call, int32_t timeout_ms);
 bool EndWait(py::Object* call, py::Object* work, int32_t timeout_ms, bool failed);
+// Records a wait that was deduced.
+void RecordWait(py::Object* call, int32_t thread, uint32_t site, int flags);
+// Records the present waits again, in case the agent has lost their events.
+void RepeatWaits();
 
 // A collective in a `finally` or `except` block can hang with the real error unprinted.
 bool NoteExceptionInFlight();

@@ -17,6 +17,7 @@ namespace hangdog::ledger {
   X(is_completed)        \
   X(name_id)             \
   X(note_exception)      \
+  X(note_unknown)        \
   X(reduce_op_id)        \
   X(role_of)             \
   X(timeout_ms)
@@ -25,8 +26,8 @@ namespace hangdog::ledger {
 // clang-format off
 #define HANGDOG_NAMES(X)                                                                           \
   X(_source_rank) X(armed) X(dtype) X(f_back) X(f_code) X(f_lasti) X(f_lineno) X(global_rank)      \
-  X(input_tensors) X(is_cpu) X(is_sparse) X(name) X(note_device) X(numel) X(output_tensors) X(pop) \
-  X(reductions) X(root) X(work)
+  X(input_tensors) X(is_sparse) X(name) X(note_device) X(numel) X(output_tensors) X(pop) \
+  X(reductions) X(root) X(side_for) X(work)
 // clang-format on
 
 // NOLINTBEGIN(readability-identifier-naming): Python's names.

@@ -136,6 +136,23 @@ Ref EndWaitFunction(Object* args) {
                 EndWait(call, py::none, timeout_ms, failed != 0));
 }
 
+Ref RecordWaitFunction(Object* args) {
+  Object* call = nullptr;
+  int32_t thread = 0;
+  uint32_t site = 0;
+  int flags = 0;
+  if (!Parse(args, "O!iIi", call_type, &call, &thread, &site, &flags)) return {};
+  RecordWait(call, thread, site, flags);
+  return NoneIf(true);
+}
+
+Ref RepeatWaitsFunction(Object* /*args*/) {
+  RepeatWaits();
+  return NoneIf(true);
+}
+
+Ref LastGroupFunction(Object* /*args*/) { return LastGroup(); }
+
 Ref NoteExceptionFunction(Object* /*args*/) { return NoneIf(NoteExceptionInFlight()); }
 
 Ref PresentReduceOpFunction(Object* /*args*/) { return py::Int(PresentReduceOp()); }
@@ -200,11 +217,12 @@ Object* NewType(const char* name, size_t size, unsigned flags, py::MemberDef* me
 }
 
 bool InitTypes() {
-  static std::array<py::MemberDef, 7> group;
+  static std::array<py::MemberDef, 8> group;
   group = {Member("id", kInt32Member, offsetof(Group, id)),
            Member("issued", kInt64Member, offsetof(Group, issued)),
-           Member("all_on_host", kBoolMember, offsetof(Group, all_on_host)),
-           Member("cpu_on_host", kBoolMember, offsetof(Group, cpu_on_host)),
+           Member("on_host", kBoolMember, offsetof(Group, on_host)),
+           Member("has_cpu_side", kBoolMember, offsetof(Group, has_cpu_side)),
+           Member("drops_empty_calls", kBoolMember, offsetof(Group, drops_empty_calls)),
            Member("has_messages", kBoolMember, offsetof(Group, has_messages)),
            Member("knows_device", kBoolMember, offsetof(Group, knows_device))};
   static std::array<py::MemberDef, 8> call;
@@ -223,7 +241,7 @@ bool InitTypes() {
 }
 
 Ref Load() {
-  static std::array<py::MethodDef, 19> functions;
+  static std::array<py::MethodDef, 22> functions;
   functions = {Define<LinkFunction>("link"),
                Define<ForgetFunction>("forget"),
                Define<FindUserFunction>("find_user"),
@@ -237,6 +255,9 @@ Ref Load() {
                Define<CallOfFunction>("call_of"),
                Define<BeginWaitFunction>("begin_wait"),
                Define<EndWaitFunction>("end_wait"),
+               Define<RecordWaitFunction>("record_wait"),
+               Define<RepeatWaitsFunction>("repeat_waits"),
+               Define<LastGroupFunction>("last_group"),
                Define<NoteExceptionFunction>("note_exception_in_flight"),
                Define<PresentReduceOpFunction>("present_reduce_op"),
                Define<HooksFunction>("hooks"),
@@ -244,9 +265,10 @@ Ref Load() {
                Define<WrapFunction<SetReduceOp>>("wrap_op_setter"),
                Define<WrapFunction<Wait>>("wrap_wait")};
   if (!InitLinks() || !InitLedger() || !InitTypes()) return {};
-  Ref all(py::Py_BuildValue("{sOsOsOsOsOsOsO}", "GroupCounts", group_type, "Call", call_type,
-                            "pending", pending, "waiting", waiting, "issuing", issuing, "unpolled",
-                            unpolled, "by_work", by_work));
+  Ref all(py::Py_BuildValue("{sOsOsOsOsOsOsOsO}", "GroupCounts", group_type, "Call", call_type,
+                            "pending", pending, "waiting", waiting, "waiting_unmatched",
+                            waiting_unmatched, "issuing", issuing, "unpolled", unpolled, "by_work",
+                            by_work));
   if (!all) return {};
   for (py::MethodDef& definition : functions) {
     const Ref function(py::PyCFunction_NewEx(&definition, nullptr, nullptr));

@@ -15,6 +15,8 @@ using py::FieldsOf;
 using py::Object;
 using py::Ref;
 
+constexpr int kNoCall = -1;
+
 // The method that this thread is in.
 struct Method {
   int operation;
@@ -52,6 +54,11 @@ Object* CallThen(Object* setting, Object* args, Object* kwargs, const After& aft
 
 bool HasKeywords(Object* kwargs) { return kwargs != nullptr && py::PyDict_Size(kwargs) > 0; }
 
+bool IsIssuing(int operation) {
+  const Ref call = py::Find(issuing, *ThreadKey());
+  return call && FieldsOf<Call>(*call).operation == operation;
+}
+
 // Each object that torch makes for a hook's argument costs about as much as a whole record. So the
 // name is not asked for where the hook is plainly that of the method which this thread is in.
 // The tensors are, since a subclass of Tensor may turn the method's call into others.
@@ -64,7 +71,15 @@ std::optional<int> OperationOf(Object* hook_arguments, Object* inputs, Object* o
   const py::Size hash = name ? py::PyObject_Hash(*name) : -1;
   if (hash == -1) return std::nullopt;
   const Ref known = py::Find(operations, *py::Int(hash));
-  return known ? py::AsInt(known) : 0;
+  const auto operation = known ? py::AsInt(known) : kUnknown;
+  if (!operation) return std::nullopt;
+  // A hook does not see a tag, so sends and recvs are recorded by the wrappers of their methods.
+  // One made from C++ passes through none.
+  const bool is_message = *operation >= kSend;
+  if (is_message && IsIssuing(*operation)) return kNoCall;
+  if (!is_message && *operation != kUnknown) return operation;
+  if (!py::Invoke(links::note_unknown, *py::Get(*name, names::name))) return std::nullopt;
+  return kUnknown;
 }
 
 bool BeginFromHook(Object* setting, Object* hook_arguments) {
@@ -72,7 +87,7 @@ bool BeginFromHook(Object* setting, Object* hook_arguments) {
   if (!tensors) return false;
   const auto operation = OperationOf(hook_arguments, *tensors, py::PyTuple_GetItem(setting, 1));
   if (!operation) return false;
-  passed_over = *operation == 0;
+  passed_over = *operation == kNoCall;
   if (passed_over) return true;
   // Of a gather or scatter only the root has the list, and shards may be uneven.
   if (*operation == kAllGather || *operation == kScatter) {
@@ -111,13 +126,17 @@ bool FindReduceOp(Object* args, Object* kwargs) {
   return id.has_value();
 }
 
-// Leaves `call` null if this is no wait for a known one.
+// Sets `call` to None if the Work is of no known one, and leaves it null if the arguments are
+// wrong.
 bool BeginWaitFor(Object* args, Object* kwargs, Ref& call, int32_t& timeout_ms) {
   const py::Size count = py::PyTuple_Size(args);
   if (count == 0) return true;
   Ref found = CallOf(py::PyTuple_GetItem(args, 0));
   if (!found) return false;
-  if (*found == py::none) return true;
+  if (*found == py::none) {
+    call = std::move(found);
+    return py::Put(waiting_unmatched, *ThreadKey(), py::none);
+  }
   if (count > 1 || HasKeywords(kwargs)) {
     const auto given =
         py::AsInt(py::Invoke(links::timeout_ms, args, kwargs != nullptr ? kwargs : py::none));
@@ -191,7 +210,9 @@ Object* Wait(Object* setting, Object* args, Object* kwargs) {
     if (!BeginWaitFor(args, kwargs, call, timeout_ms) && !GoBlind()) return nullptr;
   }
   return CallThen(setting, args, kwargs, [&](Object* result) {
-    return !call || EndWait(*call, py::PyTuple_GetItem(args, 0), timeout_ms, result == nullptr);
+    if (*call == py::none) py::Drop(waiting_unmatched, *ThreadKey());
+    return !call || *call == py::none ||
+           EndWait(*call, py::PyTuple_GetItem(args, 0), timeout_ms, result == nullptr);
   });
 }
 

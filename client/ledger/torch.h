@@ -11,7 +11,7 @@
 namespace hangdog::ledger {
 
 // A process group's hooks. `setting` is a tuple: the group, and a dictionary from the hash of each
-// HookOpName that is of interest to its Operation.
+// HookOpName that is known to its Operation, or to -1 if it is no call.
 py::Object* BeforeCall(py::Object* setting, py::Object* hook_arguments);
 py::Object* AfterCall(py::Object* unused, py::Object* hook_arguments);
 

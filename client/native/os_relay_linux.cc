@@ -2,6 +2,7 @@
 #include <spawn.h>
 #include <sys/auxv.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -24,19 +25,29 @@ using std::chrono::milliseconds;
 
 constexpr milliseconds kRelayPatience = std::chrono::seconds(60);
 
+// Tells open files apart; zeros if the descriptor is closed.
+std::pair<dev_t, ino_t> IdentityOf(int descriptor) {
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0) return {};
+  return {status.st_dev, status.st_ino};
+}
+
 class Socket : public Pipe {
  public:
   explicit Socket(int descriptor) : descriptor_(descriptor) {}
   Socket(const Socket&) = delete;
   Socket& operator=(const Socket&) = delete;
   ~Socket() override {
+    if (!is_open()) return;
     // This reaches the other end even if a forked child has a copy.
     if (is_own()) shutdown(descriptor_, SHUT_RDWR);
     close(descriptor_);
   }
 
   int descriptor() const { return descriptor_; }
-  bool is_own() const { return owner_ == getpid(); }
+  // The program may have closed the descriptor, and have a file of its own under that number.
+  bool is_open() const { return IdentityOf(descriptor_) == identity_; }
+  bool is_own() const { return owner_ == getpid() && is_open(); }
 
   Outcome Write(std::string_view bytes, milliseconds patience) override {
     return Transfer(bytes.size(), POLLOUT, patience, [&](size_t done) {
@@ -56,6 +67,7 @@ class Socket : public Pipe {
     const bool endless =
         patience.count() == 0 || patience.count() > std::numeric_limits<int>::max();
     for (size_t done = 0; done < size;) {
+      if (!is_open()) return Outcome::kBroken;
       const ssize_t count = step(done);
       if (count > 0) {
         done += count;
@@ -71,6 +83,7 @@ class Socket : public Pipe {
   }
 
   const int descriptor_;
+  const std::pair<dev_t, ino_t> identity_ = IdentityOf(descriptor_);
   const pid_t owner_ = getpid();
 };
 

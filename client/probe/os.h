@@ -2,6 +2,7 @@
 #ifndef HANGDOG_CLIENT_PROBE_OS_H_
 #define HANGDOG_CLIENT_PROBE_OS_H_
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -12,6 +13,9 @@ int32_t ParentId();
 int32_t ThreadId();
 int64_t MonotonicNanoseconds();
 void SleepMilliseconds(int milliseconds);
+// As that, but may return sooner once `flag` is not 0 and Wake has been called.
+void SleepUnless(std::atomic<uint32_t>& flag, int milliseconds);
+void Wake(std::atomic<uint32_t>& flag);
 
 // Maps a new file of `size` bytes that the agent cannot see yet. Space is set aside for the first
 // `reserved`, since a write to a mapping on a full disk would kill the process.

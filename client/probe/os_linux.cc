@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -61,6 +62,14 @@ int64_t MonotonicNanoseconds() {
 }
 
 void SleepMilliseconds(int milliseconds) { usleep(milliseconds * 1000); }
+
+void SleepUnless(std::atomic<uint32_t>& flag, int milliseconds) {
+  const timespec span = {.tv_sec = milliseconds / 1000,
+                         .tv_nsec = int64_t{milliseconds % 1000} * 1'000'000};
+  syscall(SYS_futex, &flag, FUTEX_WAIT_PRIVATE, 0, &span);
+}
+
+void Wake(std::atomic<uint32_t>& flag) { syscall(SYS_futex, &flag, FUTEX_WAKE_PRIVATE, INT_MAX); }
 
 int CreateSharedFile(const char* run_dir, size_t size, size_t reserved, void** mapping) {
   if (!WithinFileLimit(size)) return EFBIG;

@@ -98,6 +98,12 @@ int64_t MonotonicNanoseconds() {
 void SleepMilliseconds(int milliseconds) { Sleep(milliseconds); }
 
 // A mapping gives its file all of its space at once.
+void SleepUnless(std::atomic<uint32_t>& /*flag*/, int milliseconds) {
+  SleepMilliseconds(milliseconds);
+}
+
+void Wake(std::atomic<uint32_t>& /*flag*/) {}
+
 int CreateSharedFile(const char* run_dir, size_t size, size_t /*reserved*/, void** mapping) {
   shared_file = OwnPath(run_dir, ".new");
   HANDLE file = CreateFileW(shared_file.data(), GENERIC_READ | GENERIC_WRITE,

@@ -16,6 +16,10 @@ constexpr size_t kNativeNoteBytes = 256 << 10;
 std::atomic<Header*> shared{nullptr};
 std::atomic<bool> events_enabled{false};
 std::atomic<bool> heartbeat_started{false};
+std::atomic<bool> has_native_adapter{false};
+// Set to ask the heartbeat's thread to end, which answers by putting its id in `stopped_thread`.
+std::atomic<uint32_t> stopping{0};
+std::atomic<int32_t> stopped_thread{0};
 // Our own copy, since anything may scribble on the shared one.
 uint32_t note_slots = 0;
 
@@ -23,20 +27,27 @@ void Forget() {
   shared = nullptr;
   events_enabled = false;
   heartbeat_started = false;
+  has_native_adapter = false;
+  stopping = 0;
 }
 
 void Beat() {
   Header* header = shared;
   if (header == nullptr) return;
   header->heartbeat_thread = os::ThreadId();
-  uint64_t served = 0;
+  uint64_t served = header->signal_requests;
   while (shared == header) {
+    if (stopping != 0) {
+      header->heartbeat_ns = header->tick_ns = 0;
+      stopped_thread = os::ThreadId();
+      return;
+    }
     header->heartbeat_ns = os::MonotonicNanoseconds();
     if (const uint64_t asked = header->signal_requests; asked != served) {
       served = asked;
       os::RaiseDumpSignal();
     }
-    os::SleepMilliseconds(kHeartbeatMilliseconds);
+    os::SleepUnless(stopping, kHeartbeatMilliseconds);
   }
 }
 
@@ -89,6 +100,7 @@ int hangdog_probe_open_native() {
     error = probe::Open(run_dir, probe::kNativeNoteBytes);
     if (error == 0) probe::SayNativeHello();
   }
+  probe::has_native_adapter = true;
   if (error == 0) error = hangdog_probe_enable_events();
   if (error == 0) error = hangdog_probe_start_heartbeat(0);
   opening.clear();
@@ -116,7 +128,19 @@ int hangdog_probe_enable_events() {
 int hangdog_probe_start_heartbeat(int dump_signal) {
   if (probe::shared == nullptr) return EBADF;
   if (probe::heartbeat_started.exchange(true)) return 0;
-  return probe::os::StartThread(probe::Beat, dump_signal);
+  const int error = probe::os::StartThread(probe::Beat, dump_signal);
+  probe::heartbeat_started = error == 0;
+  return error;
+}
+
+int32_t hangdog_probe_stop_heartbeat() {
+  if (!probe::heartbeat_started || probe::has_native_adapter) return 0;
+  probe::stopping = 1;
+  probe::os::Wake(probe::stopping);
+  while (probe::stopped_thread == 0) probe::os::SleepMilliseconds(1);
+  probe::stopping = 0;
+  probe::heartbeat_started = false;
+  return probe::stopped_thread.exchange(0);
 }
 
 void hangdog_probe_note(const char* json, size_t size) {

@@ -98,6 +98,11 @@ int hangdog_probe_enable_events(void);
 // Returns 0, or an errno value.
 int hangdog_probe_start_heartbeat(int dump_signal);
 
+// Ends that thread at once, and withdraws the heartbeat and the tick, so that their absence is no
+// sign of trouble. Returns the thread's id, since it takes a moment to go. Returns 0 if there is
+// none, or if a native adapter relies on it.
+int32_t hangdog_probe_stop_heartbeat(void);
+
 // Writes a Note of note.proto, as JSON.
 void hangdog_probe_note(const char* json, size_t size);
 

@@ -31,7 +31,10 @@ Answer HasAnswered(const Member& member, const v1::Wait& wait, const v1::Group& 
   if (wait.kind() == v1::WAIT_KIND_CONNECT) {
     return IsConnecting(peer, mine) || (!IsMessage(call) && theirs->issued() >= call.number());
   }
+  // The call's place among the peer's is not known.
+  if (call.number() == 0) return std::nullopt;
   if (!IsMessage(call)) {
+    if (mine.issued_unsure()) return std::nullopt;
     const bool by_start = wait.started() && theirs->has_started() && !peer.gone();
     if ((by_start ? theirs->started() : theirs->issued()) >= call.number()) return true;
     return theirs->issued_unsure() ? Answer() : Answer(false);

@@ -20,12 +20,12 @@ def synchronize():
     while not all(work.is_completed() for work in works):
         pass
 def dump(with_collectives, only_active):
+    if with_collectives:
+        open("cuda_events_queried", "w").close()
     completed = sum(work.is_completed() for work in works)
     status = {"last_enqueued_collective": str(len(works)),
               "last_completed_collective": str(completed)}
-    entry = {"collective_seq_id": 1, "profiling_name": "nccl:all_reduce", "input_sizes": [[4]],
-             "process_group": ["0", "default_pg"], "state": "scheduled"}
-    return json.dumps({"pg_status": {"0": status}, "entries": [entry] * with_collectives}).encode()
+    return json.dumps({"pg_status": {"0": status}}).encode()
 def run(worker, with_status=False):
     if with_status:
         torch._C._distributed_c10d._dump_nccl_trace_json = dump
@@ -63,7 +63,9 @@ def test_a_rank_that_spins_after_queueing_is_waiting(on_device, with_status):
     incident = job.verdict("rank_stuck", [1], at="time.sleep")
     assert "ranks 0, 2 have waited" in incident["summary"]
     record = attachment(incident, "flight recorder on rank 0")
-    assert "nccl:all_reduce" in record["text"] if with_status else record["missing"]
+    assert "enqueued #1, last completed #0" in record["text"] if with_status else record["missing"]
+    # That would fail a graph capture on any thread.
+    assert not (job.folder / "cuda_events_queried").exists()
     assert attachment(incident, "RAS")["missing"]
 
 

@@ -92,6 +92,15 @@ class Rank {
   }
   void End(uint64_t call) { Event({.type = HANGDOG_EVENT_CALL_END, .call = call, .peer = -1}); }
   void Wait(uint64_t call) { Event({.type = HANGDOG_EVENT_WAIT, .thread = 7, .call = call}); }
+  // As the ledger tells it, with the call's group and number.
+  void WaitInFull(int64_t number) {
+    Event({.type = HANGDOG_EVENT_WAIT,
+           .operation = v1::OPERATION_ALL_REDUCE,
+           .thread = 7,
+           .call = static_cast<uint64_t>(number),
+           .group = 1,
+           .number = number});
+  }
 
   v1::Process Summary(Circumstances circumstances = {.now = At(5)}) const {
     v1::Process process;
@@ -130,6 +139,46 @@ TEST(ProcessLogTest, AGapInTheEventsLeavesNothingToProveAHangWith) {
   const v1::Membership membership = rank.Summary().memberships(0);
   EXPECT_EQ(membership.waits_size(), 0);
   EXPECT_TRUE(membership.groups(0).issued_unsure());
+}
+
+TEST(ProcessLogTest, AWaitThatIsToldAgainIsTheSameWait) {
+  Rank rank;
+  rank.Call(1, 4);
+  rank.WaitInFull(1);
+  const int64_t id = rank.Summary().memberships(0).waits(0).id();
+  rank.WaitInFull(1);
+  EXPECT_EQ(rank.Summary().memberships(0).waits(0).id(), id);
+}
+
+TEST(ProcessLogTest, AWaitIsFoundBehindThousandsOfOpenCalls) {
+  Rank rank;
+  for (int number = 1; number <= 10000; ++number) rank.Call(number, 4);
+  rank.WaitInFull(1);
+  const v1::Membership membership = rank.Summary().memberships(0);
+  ASSERT_EQ(membership.waits_size(), 1);
+  EXPECT_EQ(membership.waits(0).call().number(), 1);
+  EXPECT_EQ(membership.waits(0).call().state(), v1::CALL_STATE_PENDING);
+}
+
+TEST(ProcessLogTest, AWaitForACallThatWasLostHasNoNumberToCompare) {
+  Rank rank;
+  rank.WaitInFull(5);
+  const v1::Membership membership = rank.Summary().memberships(0);
+  ASSERT_EQ(membership.waits_size(), 1);
+  EXPECT_EQ(membership.waits(0).call().operation(), v1::OPERATION_ALL_REDUCE);
+  EXPECT_EQ(membership.waits(0).call().number(), 0);
+}
+
+TEST(ProcessLogTest, NoCountIsSureAfterAnUnknownOperation) {
+  Rank rank;
+  rank.Call(1, 4);
+  rank.Event({.type = HANGDOG_EVENT_CALL, .thread = 7, .call = 2, .group = 1, .number = 2});
+  rank.Call(3, 4);
+  const v1::Group group = rank.Summary().memberships(0).groups(0);
+  EXPECT_TRUE(group.issued_unsure());
+  EXPECT_TRUE(group.channels_unsure());
+  ASSERT_EQ(group.calls_size(), 1);
+  EXPECT_EQ(group.calls(0).number(), 1);
 }
 
 TEST(ProcessLogTest, ANoteThatCannotBeReadBlindsItOnceAndForAll) {

@@ -2,8 +2,15 @@
 
 from __future__ import annotations
 
-from . import children, debuggers, devices, distributed, endings, frames, loaders, probe
+import sys
+
+from . import children, debuggers, devices, distributed, endings, forks, frames, loaders, probe
 from .patching import when_imported
+
+if sys.platform == "win32":
+    from . import traces_windows as traces
+else:
+    from . import traces_linux as traces
 
 _installed = False
 
@@ -15,9 +22,11 @@ def install(run_dir: str) -> None:
     if _installed:
         return
     _installed = True
+    traces.install()
     children.install()
     debuggers.install()
     endings.install()
+    forks.install()
     loaders.install()
     when_imported("torch.version", frames.add_torch)
     when_imported("torch.cuda", devices.install)

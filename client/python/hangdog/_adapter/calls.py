@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import threading
 import weakref
 from typing import Any, Sequence
 
@@ -29,14 +30,30 @@ class Operation(enum.IntEnum):
 
 
 class Group(ledger.GroupCounts):
-    """Holds no reference to torch's group, which must close its sockets when it is destroyed."""
+    """The calls that one backend of a group gets.
 
-    def __init__(self, ranks: Sequence[int], backend: str) -> None:
+    Holds no reference to torch's group, which must close its sockets when it is destroyed.
+    """
+
+    def __init__(self, ranks: Sequence[int], backend: str, cpu_backend: str = "") -> None:
         self.id = next(_group_ids)
         self.ranks = ranks
         self.backend = backend
-        self.all_on_host = backend == "gloo"
-        self.cpu_on_host = "cpu:gloo" in backend
+        self.on_host = backend == "gloo"
+        self.drops_empty_calls = "nccl" in backend
+        self.has_cpu_side = bool(cpu_backend)
+        self.cpu_side = Group(ranks, cpu_backend) if cpu_backend else None
+
+    def sides(self) -> list[Group]:
+        return [self] if self.cpu_side is None else [self, self.cpu_side]
+
+    def side_for(self, operation: int, tensor: Any) -> Group:
+        """The ledger calls this if there are two. Neither backend knows of the other's calls."""
+        if operation == Operation.BARRIER:
+            on_cpu = threading.get_ident() in in_cpu_barrier
+        else:
+            on_cpu = operation == Operation.MONITORED_BARRIER or getattr(tensor, "is_cpu", False)
+        return self.cpu_side if on_cpu and self.cpu_side else self
 
     def global_rank(self, rank: int) -> int:
         return self.ranks[rank] if 0 <= rank < len(self.ranks) else -1
@@ -52,6 +69,9 @@ _group_ids = itertools.count(1)
 groups: weakref.WeakKeyDictionary[Any, Group] = weakref.WeakKeyDictionary()
 # By thread: the call that it has asked about since the watcher last looked, and how often.
 polled: dict[int, tuple[ledger.Call, int]] = {}
+# The threads that are making a barrier on the CPU.
+in_cpu_barrier: set[int] = set()
+_unknown: set[str] = set()
 _inherited: list[object] = []
 
 
@@ -59,7 +79,7 @@ def forget_after_fork() -> None:
     # Destroying a Work here could touch connections that are the parent's.
     _inherited.append(dict(ledger.pending))
     tables = (ledger.by_work, ledger.pending, ledger.waiting, ledger.issuing, ledger.unpolled)
-    for table in (groups, polled, *tables):
+    for table in (groups, polled, in_cpu_barrier, _unknown, ledger.waiting_unmatched, *tables):
         table.clear()
 
 
@@ -78,4 +98,15 @@ def _note_exception(error: Exception | None) -> None:
     probe.note("exception_in_flight", {} if error is None else frames.describe_exception(error))
 
 
-ledger.link(note_exception=_note_exception)
+def note_unknown(name: str) -> None:
+    if name not in _unknown:
+        _unknown.add(name)
+        sentence = (
+            f"hangdog cannot follow this torch's operation {name}, so a hang in a group that has"
+            " used it is only a warning."
+        )
+        probe.note("limit", sentence)
+        probe.note("notice", sentence)
+
+
+ledger.link(note_exception=_note_exception, note_unknown=note_unknown)

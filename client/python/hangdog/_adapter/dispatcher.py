@@ -6,10 +6,14 @@ import inspect
 from typing import Any, Callable
 
 from . import calls, ledger, probe
+from .calls import Operation
 from .signatures import SIGNATURES, Signature
 
 # The order of c10d::ReduceOp::RedOpType.
 _REDUCE_OPS = ("SUM", "AVG", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR", "PREMUL_SUM")
+
+# These are seen through their methods.
+_LEFT_TO_METHODS = ("send", "recv_", "recv_any_source_", "monitored_barrier_")
 
 # The kernels last as long as this does.
 _library: Any = None
@@ -25,12 +29,30 @@ def is_available(torch: Any, native: Any) -> bool:
     )
 
 
+def unknown_operators(torch: Any) -> list[str]:
+    """Those that act on a group, and that have no Signature."""
+    known = {*_LEFT_TO_METHODS, *(name for each in SIGNATURES for name in each.operators)}
+    names = (n[6:] for n in torch._C._dispatch_get_all_op_names() if n.startswith("c10d::"))
+    return [
+        name
+        for name in sorted(names)
+        if name not in known
+        and "." not in name
+        and "process_group" in _positions(getattr(torch.ops.c10d, name).default)
+    ]
+
+
+def _positions(operator: Any) -> dict[str, int]:
+    return {argument.name: i for i, argument in enumerate(operator._schema.arguments)}
+
+
 def install(torch: Any, native: Any) -> None:
     global _library
     _library = torch.library.Library("c10d", "IMPL")
     # Autograd's keys are skipped under inference_mode; this one never is.
     key = torch._C.DispatchKey.BackendSelect
-    for signature in SIGNATURES:
+    unknown = Signature(Operation.UNKNOWN, (), tuple(unknown_operators(torch)), (), None)
+    for signature in (*SIGNATURES, unknown):
         for name in signature.operators:
             if hasattr(torch.ops.c10d, name):
                 operator = getattr(torch.ops.c10d, name).default
@@ -39,7 +61,7 @@ def install(torch: Any, native: Any) -> None:
 
 
 def _kernel(native: Any, operator: Any, signature: Signature, key: Any) -> Callable[..., Any]:
-    position = {argument.name: i for i, argument in enumerate(operator._schema.arguments)}
+    position = _positions(operator)
     group_at, root_at = position["process_group"], position.get("root_rank")
     reduce_op_at, tensors_at = position.get("reduce_op"), signature.tensors
     operation = int(signature.operation)
@@ -54,6 +76,8 @@ def _kernel(native: Any, operator: Any, signature: Signature, key: Any) -> Calla
             group = calls.groups.get(unbox_group(args[group_at]))
             tensors = None if tensors_at is None else args[tensors_at]
             if group is not None and not _is_traced(tensors):
+                if not operation:
+                    calls.note_unknown(operator._schema.name)
                 reduce_op = 0
                 if reduce_op_at is not None:
                     reduce_op = ledger.present_reduce_op() or _reduce_op_id(args[reduce_op_at])

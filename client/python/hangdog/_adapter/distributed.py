@@ -132,6 +132,14 @@ def _tcp(host: object, port: Any) -> str:
     return f"tcp://{'127.0.0.1' if host == 'localhost' else host}:{int(port)}"
 
 
+def _backends(config: str) -> tuple[str, str]:
+    """From "gloo" or "cpu:gloo,cuda:nccl": the devices' backend, and the CPU's if that differs."""
+    by_device = dict(part.strip().rpartition(":")[::2] for part in config.split(","))
+    on_cpu = by_device.get("cpu", "")
+    others = sorted(set(by_device.values()) - {on_cpu})
+    return (",".join(others), on_cpu) if others else (on_cpu, "")
+
+
 def _waiting(wait: probe.Json) -> Generator[None, Outcome, Outcome]:
     thread = threading.get_native_id()
     ledger.waiting[thread] = None
@@ -252,27 +260,30 @@ class _World:
         backend = str(c10d.get_backend(process_group))
         if backend == "undefined":
             backend = str(c10d.get_backend_config(process_group))
-        if {part.rpartition(":")[2] for part in backend.split(",")} == {"gloo"}:
-            backend = "gloo"
-        group = calls.groups[process_group] = calls.Group(sorted(ranks, key=ranks.get), backend)
-        description = {
-            "name": name or str(names[process_group]),
-            "ranks": [] if name else group.ranks,
-            "backend": backend,
-            "site": frames.user_site(),
-            **_timeout(passed),
-        }
-        probe.note("group_made", {"id": group.id, "group": description})
-        if backend != "gloo":
-            probe.note("limit", _DEVICE_LIMIT.format(backend))
-            if self._source == "counter":
-                probe.note("limit", counter.DEVICE_LIMIT.format(backend))
-                probe.note("notice", counter.DEVICE_LIMIT.format(backend))
+        members = sorted(ranks, key=ranks.get)
+        group = calls.groups[process_group] = calls.Group(members, *_backends(backend))
+        description = {"ranks": [] if name else members, "site": frames.user_site()}
+        description.update(_timeout(passed))
+        name = name or str(names[process_group])
+        for side, suffix in zip(group.sides(), ("", ":cpu")):
+            self._announce(side, {**description, "name": name + suffix})
+        if group.has_cpu_side:
+            methods.watch_barriers(self._native)
+        if not group.on_host:
             streams.follow(self._native, process_group, group)
         if self._source == "hooks":
             hooks.attach(self._native, process_group, group)
         elif self._source == "counter":
             counter.attach(process_group, group)
+
+    def _announce(self, group: calls.Group, description: probe.Json) -> None:
+        backend = group.backend
+        probe.note("group_made", {"id": group.id, "group": {**description, "backend": backend}})
+        if not group.on_host:
+            probe.note("limit", _DEVICE_LIMIT.format(backend))
+            if self._source == "counter":
+                probe.note("limit", counter.DEVICE_LIMIT.format(backend))
+                probe.note("notice", counter.DEVICE_LIMIT.format(backend))
 
     def destroy_process_group(self, passed: dict[str, Any]) -> Steps:
         if not self._joined:
@@ -294,9 +305,10 @@ class _World:
             if self._source == "hooks":
                 hooks.detach(process_group)
         for group in before - set(calls.groups.values()):
-            calls.abandon(group)
             streams.forget(group)
-            probe.note("group_destroyed", group.id)
+            for side in group.sides():
+                calls.abandon(side)
+                probe.note("group_destroyed", side.id)
         if leaving:
             self._joined_pid = 0
             probe.note("left", frames.user_site())

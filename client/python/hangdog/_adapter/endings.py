@@ -5,7 +5,6 @@ It is noted at once, since a thread or a handler can keep the process, and the t
 
 from __future__ import annotations
 
-import faulthandler
 import os
 import sys
 import threading
@@ -112,11 +111,6 @@ def _task_failed(_wrapper: object, error: BaseException, *_: object) -> Steps:
     yield
 
 
-def _enable_faulthandler(*_: object, **__: object) -> Steps:
-    probe.cede_fatal_signals()
-    yield
-
-
 def install() -> None:
     when_imported(
         "multiprocessing.process", lambda m: observe(m.BaseProcess, "_bootstrap", _bootstrap)
@@ -136,5 +130,3 @@ def install() -> None:
     observe(threading, "excepthook", _thread_failed)
     observe(sys, "exit", _exit)
     observe(os, "_exit", _exit_at_once)
-    observe(faulthandler, "enable", _enable_faulthandler)
-    faulthandler.is_enabled = probe.user_has_faulthandler

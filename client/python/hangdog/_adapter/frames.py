@@ -8,7 +8,7 @@ import sys
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Iterator
 
-from . import ledger, probe
+from . import ledger, probe, variables
 
 _MOST_FRAMES = 60
 
@@ -153,7 +153,7 @@ def message_of(error: BaseException) -> str:
 
 
 def describe_exception(error: BaseException) -> probe.Json:
-    message = message_of(error)
+    message = variables.without_secrets(message_of(error))
     if len(message) > 4000:
         message = f"{message[:2000]} ... {message[-2000:]}"
     stack = [as_json(frame, line) for frame, line in traceback_of(error)[:_MOST_FRAMES]]

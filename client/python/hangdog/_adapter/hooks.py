@@ -6,21 +6,19 @@ from typing import Any
 
 from . import calls, ledger
 from .calls import Operation
+from .signatures import SIGNATURES
 
 # Any number that nobody else is likely to choose.
 _HOOK_ID = 0x68616E67
 
-# Sends and recvs are left to methods.py, since a hook does not see their tags.
-_OPERATIONS = {
-    "ALLREDUCE": Operation.ALL_REDUCE,
-    "BROADCAST": Operation.BROADCAST,
-    "REDUCE": Operation.REDUCE,
-    "ALLGATHER": Operation.ALL_GATHER,
-    "GATHER": Operation.GATHER,
-    "SCATTER": Operation.SCATTER,
-    "REDUCE_SCATTER": Operation.REDUCE_SCATTER,
-    "ALLTOALL": Operation.ALL_TO_ALL,
-    "BARRIER": Operation.BARRIER,
+# They make or change a group, and take no place among its calls.
+_NO_CALLS = ("SPLIT", "NEW_WINDOW", "RECONFIGURE")
+# By HookOpName. Any other is recorded as unknown, which rules out proof in its group.
+OPERATIONS: dict[str, int] = {
+    **{name: int(signature.operation) for signature in SIGNATURES for name in signature.hooks},
+    "SEND": int(Operation.SEND),
+    "RECV": int(Operation.RECV),
+    **dict.fromkeys(_NO_CALLS, -1),
 }
 
 
@@ -31,7 +29,7 @@ def are_available(native: Any) -> bool:
 def attach(native: Any, process_group: Any, group: calls.Group) -> None:
     members = native.HookOpName.__members__
     # Comparing two members takes longer than all the rest of a hook.
-    operations = {hash(members[n]): int(_OPERATIONS[n]) for n in members if n in _OPERATIONS}
+    operations = {hash(members[n]): OPERATIONS[n] for n in members if n in OPERATIONS}
     before, after = ledger.hooks(group, operations)
     process_group.register_pre_hook(_HOOK_ID, before)
     process_group.register_post_hook(_HOOK_ID, after)

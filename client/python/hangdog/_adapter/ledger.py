@@ -44,8 +44,9 @@ if TYPE_CHECKING:
     class GroupCounts:
         id: int
         issued: int
-        all_on_host: bool
-        cpu_on_host: bool
+        on_host: bool
+        has_cpu_side: bool
+        drops_empty_calls: bool
         has_messages: bool
         knows_device: bool
 
@@ -65,6 +66,8 @@ else:
 pending: dict[int, Call] = _native["pending"]
 # By thread: the call whose wait() it is in, or None in any other wait for ranks.
 waiting: dict[int, Call | None] = _native["waiting"]
+# The threads that are in the wait() of a Work that is no known call's.
+waiting_unmatched: dict[int, None] = _native["waiting_unmatched"]
 # By thread: the call that torch has not returned from yet, or has refused.
 issuing: dict[int, Call] = _native["issuing"]
 # By thread: its last call, if that is one whose Work cannot be polled.
@@ -80,7 +83,7 @@ forget: Callable[[], None] = _native["forget"]
 # Of a group, with its number, thread, site and origin.
 new_call: Callable[[GroupCounts, int, int, int, int], Call] = _native["new_call"]
 # Takes a group and an operation, and then optionally tensors, a peer, a tag and a reduce op.
-begin: Callable[..., Call] = _native["begin"]
+begin: Callable[..., Call | None] = _native["begin"]
 issued: Callable[[Call, object], None] = _native["issued"]
 retract: Callable[[Call], None] = _native["retract"]
 retire: Callable[[Call], None] = _native["retire"]
@@ -88,6 +91,9 @@ end: Callable[[Call, int], None] = _native["end"]
 call_of: Callable[[object], Call | None] = _native["call_of"]
 begin_wait: Callable[[Call, int], None] = _native["begin_wait"]
 end_wait: Callable[[Call, int, bool], None] = _native["end_wait"]
+record_wait: Callable[[Call, int, int, int], None] = _native["record_wait"]
+repeat_waits: Callable[[], None] = _native["repeat_waits"]
+last_group: Callable[[], GroupCounts | None] = _native["last_group"]
 note_exception_in_flight: Callable[[], None] = _native["note_exception_in_flight"]
 
 hooks: Callable[[GroupCounts, dict[int, int]], tuple[Any, Any]] = _native["hooks"]

@@ -38,19 +38,8 @@ def _watch_queues(module: Any) -> None:
         setattr(module.Queue, name, staticmethod(getattr(module.Queue, name)))
 
 
-def _set_signal_handlers() -> Steps:
-    """A worker installs handlers for fatal signals that print no Python line."""
-    probe.release_fatal_signals()
-    yield
-    probe.catch_fatal_signals()
-
-
 def install() -> None:
     when_imported(
         "torch._utils", lambda m: observe(m.ExceptionWrapper, "__init__", _wrap_exception)
     )
     when_imported("multiprocessing.queues", _watch_queues)
-    when_imported(
-        "torch.utils.data._utils.signal_handling",
-        lambda m: observe(m, "_set_worker_signal_handlers", _set_signal_handlers),
-    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import operator
 import os
 import sys
@@ -49,6 +50,19 @@ def install(native: Any, *, sees_collectives: bool) -> None:
                 observe(native.Work, "wait", _wait_after_fork)
 
         os.register_at_fork(after_in_child=watch_child)
+
+
+@functools.lru_cache(maxsize=None)
+def watch_barriers(native: Any) -> None:
+    """For groups with two backends. A barrier has no tensor that would tell which one it is for."""
+    observe(native.ProcessGroup, "barrier", _barrier)
+
+
+def _barrier(_group: Any, opts: Any = None, **_: Any) -> Steps:
+    if getattr(getattr(opts, "device", None), "type", "") == "cpu":
+        calls.in_cpu_barrier.add(threading.get_ident())
+        yield
+        calls.in_cpu_barrier.discard(threading.get_ident())
 
 
 def _wrap(owner: Any, name: str, wrap: Callable[..., Any], *details: object) -> None:
@@ -110,7 +124,9 @@ def _collective(signature: Signature) -> Observer:
     return observer
 
 
-def _issued(call: ledger.Call, work: Any, error: BaseException | None) -> None:
+def _issued(call: ledger.Call | None, work: Any, error: BaseException | None) -> None:
+    if call is None:
+        return
     if error is None:
         ledger.issued(call, work)
     else:
@@ -147,6 +163,7 @@ def _monitored_barrier(process_group: Any, timeout: Any = None, *_: Any, **__: A
     if group is not None:
         with counter.seen_call(process_group):
             call = ledger.begin(group, Operation.MONITORED_BARRIER)
+            assert call is not None
             ledger.begin_wait(call, _milliseconds(timeout))
             _, error = yield
             ledger.end_wait(call, _milliseconds(timeout), error is not None)

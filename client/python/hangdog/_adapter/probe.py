@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import faulthandler
 import itertools
 import json
 import os
-import signal
 import struct
 import sys
 from typing import Any, Callable, Dict
@@ -43,17 +41,15 @@ _library.hangdog_probe_tick.restype = ctypes.c_uint64
 record_event = _library.hangdog_probe_record
 tick: Callable[[int, int], int] = _library.hangdog_probe_tick
 
-_faulthandler_is_enabled = faulthandler.is_enabled
-
 run_dir = ""
 library_roots = [PACKAGE, os.path.dirname(os.__file__)]
 is_worker = False
-# For those who remember the numbers of definitions.
+# The signal that dumps the stacks of a process whose GIL is held; 0 is none.
+dump_signal = 0
+on_open: list[Callable[[], None]] = []
 on_close: list[Callable[[], None]] = []
 _is_open = False
-_trace_fd = -1
-_dump_signal = 0
-_catches_fatal_signals = False
+_heartbeat_paused = False
 _definitions: dict[object, int] = {}
 _definition_ids = itertools.count(1)
 
@@ -80,25 +76,18 @@ def _open() -> None:
     _check(_library.hangdog_probe_open(os.fsencode(run_dir), size))
     _is_open = True
     say_hello()
-    _start_tracing()
+    for start in on_open:
+        start()
 
 
 def _close() -> None:
     """Forgets the file, which is the parent's after a fork. The next note opens a new one."""
-    global _is_open, _trace_fd, _dump_signal, _catches_fatal_signals
+    global _is_open, _heartbeat_paused
     _library.hangdog_probe_close()
-    _is_open = False
+    _is_open = _heartbeat_paused = False
     _definitions.clear()
     for forget in on_close:
         forget()
-    if _catches_fatal_signals:
-        faulthandler.disable()
-    if sys.platform != "win32" and _dump_signal:
-        faulthandler.unregister(_dump_signal)
-    if _trace_fd >= 0:
-        with contextlib.suppress(OSError):
-            os.close(_trace_fd)
-    _trace_fd, _dump_signal, _catches_fatal_signals = -1, 0, False
 
 
 if hasattr(os, "register_at_fork"):
@@ -127,45 +116,6 @@ def write_own_file(suffix: str, value: Json) -> None:
         os.replace(own_file(f"{suffix}.new"), own_file(suffix))
 
 
-def _start_tracing() -> None:
-    """Has faulthandler write stacks to a file, on a fatal signal and at the agent's request."""
-    global _trace_fd, _dump_signal
-    _trace_fd = os.open(own_file("trace"), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    catch_fatal_signals()
-    # Windows has no signal to ask with. There, only the watcher's thread dumps stacks.
-    if sys.platform != "win32":
-        spare_signal = signal.SIGRTMAX - 3
-        if signal.getsignal(spare_signal) == signal.SIG_DFL:
-            faulthandler.register(spare_signal, _trace_fd)
-            _dump_signal = spare_signal
-
-
-def catch_fatal_signals() -> None:
-    """Puts faulthandler in front of the present handlers, unless the user has it."""
-    global _catches_fatal_signals
-    if _trace_fd >= 0 and not _faulthandler_is_enabled():
-        faulthandler.enable(_trace_fd, all_threads=False)
-        _catches_fatal_signals = True
-
-
-def release_fatal_signals() -> None:
-    global _catches_fatal_signals
-    if _catches_fatal_signals:
-        faulthandler.disable()
-        _catches_fatal_signals = False
-
-
-def cede_fatal_signals() -> None:
-    """The program has enabled faulthandler itself, so it is no longer ours to turn off."""
-    global _catches_fatal_signals
-    _catches_fatal_signals = False
-
-
-def user_has_faulthandler() -> bool:
-    """Stands in for faulthandler.is_enabled, which programs ask before they enable it."""
-    return _faulthandler_is_enabled() and not _catches_fatal_signals
-
-
 def say_hello() -> None:
     hello: Json = {"parent_pid": os.getppid(), "library_roots": library_roots, "worker": is_worker}
     rank = os.environ.get("RANK", "")
@@ -179,9 +129,19 @@ def is_open() -> bool:
 
 
 def start_heartbeat() -> None:
+    global _heartbeat_paused
+    _heartbeat_paused = False
     _open()
     if _is_open:
-        _check(_library.hangdog_probe_start_heartbeat(_dump_signal))
+        _check(_library.hangdog_probe_start_heartbeat(dump_signal))
+
+
+def pause_heartbeat() -> int:
+    """Until the next note. Gives the id of its thread, which takes a moment to end, or 0."""
+    global _heartbeat_paused
+    thread: int = _library.hangdog_probe_stop_heartbeat()
+    _heartbeat_paused = _heartbeat_paused or thread != 0
+    return thread
 
 
 def enable_events() -> None:
@@ -196,6 +156,8 @@ def encode(value: object) -> bytes:
 
 def note(event: str, value: object) -> None:
     _open()
+    if _heartbeat_paused:
+        start_heartbeat()
     text = encode({event: value})
     _library.hangdog_probe_note(text, len(text))
 

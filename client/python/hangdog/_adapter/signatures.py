@@ -1,4 +1,4 @@
-"""Where each collective has its tensors, as a dispatcher operator and as a group's method."""
+"""Each collective's names as a hook, an operator and a method, and where its tensors are."""
 
 from __future__ import annotations
 
@@ -10,24 +10,27 @@ from .calls import Operation
 
 class Signature(NamedTuple):
     operation: Operation
+    hooks: tuple[str, ...]
     operators: tuple[str, ...]
     methods: tuple[str, ...]
-    # The position, in both forms, of the argument whose elements all ranks must agree on. Of a
-    # gather or scatter only the root has the list, and shards may be uneven.
+    # The position, in the last two forms, of the argument whose elements all ranks must agree on.
+    # Of a gather or scatter only the root has the list, and shards may be uneven.
     tensors: int | None
 
 
 SIGNATURES = (
     Signature(
         Operation.ALL_REDUCE,
+        ("ALLREDUCE", "ALLREDUCE_COALESCED"),
         ("allreduce_", "allreduce_coalesced_"),
         ("allreduce", "allreduce_coalesced"),
         0,
     ),
-    Signature(Operation.BROADCAST, ("broadcast_",), ("broadcast",), 0),
-    Signature(Operation.REDUCE, ("reduce_",), ("reduce",), 0),
+    Signature(Operation.BROADCAST, ("BROADCAST",), ("broadcast_",), ("broadcast",), 0),
+    Signature(Operation.REDUCE, ("REDUCE",), ("reduce_",), ("reduce",), 0),
     Signature(
         Operation.ALL_GATHER,
+        ("ALLGATHER", "ALLGATHER_BASE", "ALLGATHER_COALESCED", "ALLGATHER_INTO_TENSOR_COALESCED"),
         (
             "allgather_",
             "_allgather_base_",
@@ -37,10 +40,11 @@ SIGNATURES = (
         ("allgather", "_allgather_base", "allgather_coalesced", "allgather_into_tensor_coalesced"),
         0,
     ),
-    Signature(Operation.GATHER, ("gather_", "gather_into_tensor_"), ("gather",), 1),
-    Signature(Operation.SCATTER, ("scatter_",), ("scatter",), 0),
+    Signature(Operation.GATHER, ("GATHER",), ("gather_", "gather_into_tensor_"), ("gather",), 1),
+    Signature(Operation.SCATTER, ("SCATTER",), ("scatter_",), ("scatter",), 0),
     Signature(
         Operation.REDUCE_SCATTER,
+        ("REDUCE_SCATTER", "REDUCE_SCATTER_BASE", "REDUCE_SCATTER_TENSOR_COALESCED"),
         ("reduce_scatter_", "_reduce_scatter_base_", "reduce_scatter_tensor_coalesced_"),
         (
             "reduce_scatter",
@@ -52,10 +56,14 @@ SIGNATURES = (
         1,
     ),
     Signature(
-        Operation.ALL_TO_ALL, ("alltoall_", "alltoall_base_"), ("alltoall", "alltoall_base"), 1
+        Operation.ALL_TO_ALL,
+        ("ALLTOALL", "ALLTOALL_BASE"),
+        ("alltoall_", "alltoall_base_"),
+        ("alltoall", "alltoall_base"),
+        1,
     ),
-    Signature(Operation.BARRIER, ("barrier",), ("barrier",), None),
-)  # fmt: skip
+    Signature(Operation.BARRIER, ("BARRIER",), ("barrier",), ("barrier",), None),
+)
 
 REDUCTIONS = (Operation.ALL_REDUCE, Operation.REDUCE, Operation.REDUCE_SCATTER)
 ROOTED = (Operation.BROADCAST, Operation.REDUCE, Operation.GATHER, Operation.SCATTER)

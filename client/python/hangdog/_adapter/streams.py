@@ -1,8 +1,8 @@
-"""Asks torch how far its NCCL groups have got, and for its flight recorder.
+"""Asks torch how far its NCCL groups have got.
 
 A Work or a future says nothing of a GPU, and to hold a Work is to hold its tensors, so neither is
-used. torch is asked by a thread that nothing else waits for. It keeps the GIL while it answers, and
-the flight recorder queries CUDA events, so that is read only from a rank that has stopped calling.
+used. torch is asked by a thread that nothing else waits for. The flight recorder's entries are
+never asked for: torch would query their CUDA events, which fails a graph capture on any thread.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ import atexit
 import contextlib
 import json
 import os
+import threading
 import time
 from typing import Any
 
 from . import calls, ledger, probe
 
 _PERIOD_S = 0.5
-_ENTRIES_SHOWN = 12
-_ENTRY = "#{collective_seq_id} {profiling_name} {input_sizes}, group {process_group}: {state}"
+_STATES = ("enqueued", "started", "completed")
 
 
 class _Follower:
@@ -28,10 +28,12 @@ class _Follower:
         self.uids: dict[calls.Group, str] = {}
         self.wants_record = False
         self.stopped = False
+        self.thread = 0
         self._issued: dict[calls.Group, int] = {}
         self.drained: dict[calls.Group, int] = {}
 
     def run(self) -> None:
+        self.thread = threading.get_native_id()
         has_status = hasattr(self._native, "_dump_nccl_trace_json")
         while True:
             time.sleep(_PERIOD_S)
@@ -40,7 +42,7 @@ class _Follower:
             before, self._issued = self._issued, {group: group.issued for group in list(self.uids)}
             if self.wants_record:
                 self.wants_record = False
-                self._write_flight_record(stands_still=before == self._issued)
+                probe.write_own_file("flight", self._describe_statuses())
             try:
                 if has_status:
                     self._poll(
@@ -62,10 +64,9 @@ class _Follower:
         ]
         if not still:
             return
-        # Without the collectives, this touches no CUDA event.
-        statuses = json.loads(self._native._dump_nccl_trace_json(False, False)).get("pg_status", {})
+        statuses = self._statuses()
         for group in still:
-            status = statuses.get(self.uids.get(group))
+            status = statuses.get(self.uids.get(group, ""))
             if status is None or group.issued != self._issued[group]:
                 continue
             queued, completed = (
@@ -80,27 +81,29 @@ class _Follower:
             if not unfinished:
                 self.drained[group] = group.issued
 
-    def _read_flight_record(self) -> probe.Json:
-        if hasattr(self._native, "_dump_nccl_trace_json"):
-            trace = json.loads(self._native._dump_nccl_trace_json(True, False))
-        elif hasattr(self._native, "_dump_nccl_trace"):
-            import pickle
+    def _statuses(self) -> probe.Json:
+        # Without the collectives, this touches no CUDA event.
+        return dict(
+            json.loads(self._native._dump_nccl_trace_json(False, False)).get("pg_status", {})
+        )
 
-            trace = pickle.loads(self._native._dump_nccl_trace())
-        else:
-            return {"missing": "this torch has none for NCCL"}
-        entries = trace.get("entries") or []
-        if not entries:
-            return {"missing": "it is off; set TORCH_NCCL_TRACE_BUFFER_SIZE=2000 to turn it on"}
-        return {"text": "\n".join(_ENTRY.format_map(entry) for entry in entries[-_ENTRIES_SHOWN:])}
-
-    def _write_flight_record(self, *, stands_still: bool) -> None:
+    def _describe_statuses(self) -> probe.Json:
         try:
-            busy = {"missing": "the rank was making calls, and reading it could have held them up"}
-            record = self._read_flight_record() if stands_still else busy
+            lines = [
+                f"group {uid}: "
+                + ", ".join(
+                    f"last {state} #{status[key]}"
+                    for state in _STATES
+                    if (key := f"last_{state}_collective") in status
+                )
+                for uid, status in self._statuses().items()
+            ]
+        except AttributeError:
+            return {"missing": "this torch has none that can be read without touching the GPU"}
         except Exception as error:
-            record = {"missing": f"it could not be read: {error!r}"}
-        probe.write_own_file("flight", record)
+            return {"missing": f"it could not be read: {error!r}"}
+        off = "it is off, or it holds nothing of this backend"
+        return {"text": "\n".join(lines)} if lines else {"missing": off}
 
 
 _follower: _Follower | None = None
@@ -132,9 +135,14 @@ def request_flight_record() -> None:
 
 
 @atexit.register
-def _stop() -> None:
-    if _follower is not None:
-        _follower.stopped = True
+def end_thread() -> int:
+    """Gives the id of the thread, which ends within a period, or 0."""
+    global _follower
+    ending, _follower = _follower, None
+    if ending is None:
+        return 0
+    ending.stopped = True
+    return ending.thread
 
 
 def _forget_after_fork() -> None:

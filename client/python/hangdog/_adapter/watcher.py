@@ -10,6 +10,7 @@ import _thread
 import atexit
 import collections
 import contextlib
+import itertools
 import os
 import sys
 import threading
@@ -25,6 +26,8 @@ _LETTING_GO_S = 0.02
 _REMEMBERED_STACKS = 16
 # In one period. A loop that asks more often has no time for anything else.
 _POLLS_OF_A_SPIN = 2000
+# How far below its caller a dispatcher's operator is entered.
+_FRAMES_OF_AN_OPERATOR = 3
 # The parts of torch from which C++ is entered that waits for collectives.
 _WAITING_PLACES = ("autograd/", "nn/parallel/", "distributed/", "futures/", "_ops.py")
 _DDP_ORIGINS = (Origin.DDP_BACKWARD, Origin.DDP_FORWARD, Origin.DDP_SETUP, Origin.DDP_JOIN)
@@ -45,16 +48,19 @@ class _Watcher:
         # Held for each look, so that none is under way when the interpreter ends.
         self.looking = threading.Lock()
         self.stopped = False
+        self.thread = 0
         self._inferred: dict[int, tuple[ledger.Call, int]] = {}
         self._waited: dict[int, ledger.Call | None] = {}
-        self._threads: list[int] = []
+        self._unmatched: ledger.Call | None = None
+        self._threads: probe.Json = {}
         self._recent_stacks: collections.deque[int] = collections.deque(maxlen=_REMEMBERED_STACKS)
         self._progress = 0
         self._dumps = 0
 
     def run(self) -> None:
         try:
-            probe.note("own_thread", threading.get_native_id())
+            self.thread = threading.get_native_id()
+            probe.note("own_thread", self.thread)
             while True:
                 with self.looking:
                     if self.stopped:
@@ -78,8 +84,9 @@ class _Watcher:
         by_id = {number: stacks[thread.ident or 0] for number, thread in threads.items()}
         counter.poll(stacks)
         calls.retire_all()
+        ledger.repeat_waits()
         self._infer_waits(by_id)
-        self._list_threads(by_id)
+        self._list_threads(threads, by_id)
         self._check_ddp()
         if self._tick(stacks.get(threading.main_thread().ident or 0)):
             streams.request_flight_record()
@@ -94,24 +101,38 @@ class _Watcher:
             call = _awaited_call(thread, stacks[thread]) if thread in stacks else None
             if call is None and polled is not None and polled.id in ledger.pending:
                 call = polled
+            if call is None and thread in stacks and _is_in_unmatched_wait(thread, stacks[thread]):
+                call = self._unmatched_call()
             # The agent discounts an inferred wait while its thread computes. This one only spins.
             inferred = 0 if call is polled and polls > _POLLS_OF_A_SPIN else probe.INFERRED
-            before, was_inferred = self._inferred.get(thread, (None, inferred))
-            if call is before and inferred == was_inferred:
-                continue
-            if self._inferred.pop(thread, None):
+            before, was_inferred = self._inferred.pop(thread, (None, inferred))
+            if before is not None and (call is not before or inferred != was_inferred):
                 probe.record(probe.WAIT_END, was_inferred, thread)
+            # It is recorded at each look, in case the agent has lost the event.
             if call is not None:
                 self._inferred[thread] = (call, inferred)
                 flags = inferred | (0 if call.origin in _DDP_ORIGINS else probe.GUESSED)
                 site = frames.site_id(frames.find_user(stacks.get(thread))[0])
-                probe.record(probe.WAIT, flags, thread, call.id, site)
+                ledger.record_wait(call, thread, site, flags)
 
-    def _list_threads(self, stacks: dict[int, FrameType]) -> None:
-        threads = sorted(thread for thread, frame in stacks.items() if not _is_harmless(frame))
-        if threads != self._threads:
-            self._threads = threads
-            probe.note("threads", {"ids": threads})
+    def _unmatched_call(self) -> ledger.Call | None:
+        """Stands for a call that is not known. On a GPU, the agent reads waits from the counts."""
+        group = ledger.last_group()
+        if group is None or not group.on_host:
+            return None
+        if self._unmatched is None or self._unmatched.group is not group:
+            self._unmatched = ledger.new_call(group, 0, 0, 0, Origin.NONE)
+        return self._unmatched
+
+    def _list_threads(
+        self, threads: dict[int, threading.Thread], stacks: dict[int, FrameType]
+    ) -> None:
+        ids = sorted(thread for thread, frame in stacks.items() if not _is_harmless(frame))
+        non_daemon = [n for n in ids if not threads[n].daemon and not _is_idle_executor(stacks[n])]
+        listed = {"ids": ids, "non_daemon_ids": non_daemon}
+        if listed != self._threads:
+            self._threads = listed
+            probe.note("threads", listed)
 
     def _check_ddp(self) -> None:
         call = ledger.waiting.get(ddp.state.thread)
@@ -148,11 +169,30 @@ def _awaited_call(thread: int, frame: FrameType) -> ledger.Call | None:
     return next(by_ddp, candidates[0] if candidates else last_unpolled)
 
 
+def _is_in_unmatched_wait(thread: int, frame: FrameType) -> bool:
+    """The functional collectives wait in C++, where the wrapper of Work.wait does not see it."""
+    innermost = itertools.islice(frames.outwards(frame), _FRAMES_OF_AN_OPERATOR)
+    return thread in ledger.waiting_unmatched or any(
+        f.f_code.co_name == "wait_tensor" and frames.torch_path(f.f_code.co_filename)
+        for f in innermost
+    )
+
+
 def _is_harmless(frame: FrameType) -> bool:
     stack = list(frames.outwards(frame))
     return not any(map(frames.is_users, stack)) and any(
         name in f.f_code.co_filename for f in stack for name in _HARMLESS_FILES
     )
+
+
+def _is_idle_executor(frame: FrameType) -> bool:
+    """A pool's thread that waits for work, or one that only minds a pool of processes."""
+
+    def is_in(each: FrameType, file: str) -> bool:
+        return each.f_code.co_filename.endswith(os.path.join("concurrent", "futures", file))
+
+    waits = frame.f_code.co_name == "_worker" and is_in(frame, "thread.py")
+    return waits or any(is_in(each, "process.py") for each in frames.outwards(frame))
 
 
 def _dump(threads: dict[int, threading.Thread], stacks: dict[int, FrameType]) -> None:
@@ -181,6 +221,16 @@ def start() -> None:
         _watcher = _Watcher()
         # Unlike a threading.Thread, this one is not in the program's list of its own threads.
         _thread.start_new_thread(_watcher.run, ())
+
+
+def end_thread() -> int:
+    """Gives the id of the thread, which ends within a period, or 0."""
+    global _watcher
+    ending, _watcher = _watcher, None
+    if ending is None:
+        return 0
+    ending.stopped = True
+    return ending.thread
 
 
 def catch_up() -> None:
