@@ -14,8 +14,9 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/time/clock.h"
+#include "absl/time/time.h"
 #include "hangdog/v1/view.pb.h"
+#include "proto/clocks.h"
 #include "server/coordinator/coordinator.h"
 #include "server/rendezvous/rendezvous.h"
 
@@ -25,8 +26,8 @@ class Job;
 
 struct HubOptions {
   std::function<absl::Time()> monotonic_clock;
-  std::function<absl::Time()> wall_clock = absl::Now;
-  // A job that nobody has used for this long is deleted.
+  std::function<absl::Time()> wall_clock = WallNow;
+  // A job that nobody has used for this much of the coordinator's running time is deleted.
   absl::Duration keep_jobs = absl::InfiniteDuration();
   // These may be empty, and may be called from any thread. The first is called for each new or
   // revised incident, with the job's lock held; before any agent is told, unless the job is large.
