@@ -66,6 +66,7 @@ absl::Status CheckArrival(const v1::Arrival& arrival) {
     return Invalid("an arrival must name its member and its host, each in ", kLongestName,
                    " bytes at most");
   }
+  if (arrival.told().size() > kLongestKey) return Invalid("a node was never told so much");
   const int size = arrival.max_size();
   if (arrival.min_size() < 1 || arrival.min_size() > size ||
       (of_ranks && arrival.min_size() != size)) {
@@ -81,12 +82,16 @@ absl::Status CheckArrival(const v1::Arrival& arrival) {
 
 absl::Status CheckArguments(const v1::CallRequest& call) {
   if (call.has_join()) return CheckArrival(call.join());
+  if (call.has_queue_pop() && call.queue_pop().keys_size() != 1) return Invalid("name one queue");
   // Those that the call does not have are empty.
   absl::Status status = CheckEntries(call.set());
   status.Update(CheckEntries(call.append()));
   for (const v1::Keys* keys : {&call.get(), &call.wait(), &call.check(), &call.remove()}) {
     status.Update(CheckKeys(keys->keys()));
   }
+  status.Update(CheckEntries(call.queue_push()));
+  status.Update(CheckKeys(call.queue_pop().keys()));
+  status.Update(CheckKey(call.queue_len()));
   status.Update(CheckKey(call.add().key()));
   status.Update(CheckKey(call.compare_set().key()));
   status.Update(CheckValue(call.compare_set().expected()));

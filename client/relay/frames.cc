@@ -72,6 +72,11 @@ void Read(FieldReader& reader, v1::Arrival* arrival) {
   arrival->set_min_size(reader.Int());
   arrival->set_max_size(reader.Int());
   arrival->set_last_call_seconds(reader.Optional<double>().value_or(0));
+  if (party != "nodes") return;
+  arrival->set_last_attempt(reader.Long());
+  arrival->set_told(ValidUtf8(reader.Bytes()));
+  arrival->set_replace_attempt(reader.Long());
+  arrival->set_rerun(reader.Int() != 0);
 }
 
 void ReadArguments(const std::string& verb, FieldReader& reader, v1::CallRequest& call) {
@@ -94,7 +99,14 @@ void ReadArguments(const std::string& verb, FieldReader& reader, v1::CallRequest
   if (verb == "count") call.mutable_count();
   if (verb == "list") call.mutable_list();
   if (verb == "hold") call.set_hold(reader.Long());
-  if (verb == "close") call.mutable_close();
+  if (verb == "close") call.mutable_close()->set_finished(reader.Int() != 0);
+  if (verb == "release") call.set_release(ValidUtf8(reader.Bytes()));
+  if (verb == "queue_push") Read(reader, call.mutable_queue_push());
+  if (verb == "queue_pop") {
+    call.mutable_queue_pop()->add_keys(reader.Bytes());
+    call.mutable_queue_pop()->set_block(reader.Int() != 0);
+  }
+  if (verb == "queue_len") call.set_queue_len(reader.Bytes());
 }
 
 }  // namespace
@@ -153,8 +165,11 @@ absl::StatusOr<v1::CallRequest> ParseCall(Fields fields) {
 Fields AnswerFields(const v1::CallRequest& call, v1::CallResponse answer) {
   if (answer.fault() != v1::FAULT_UNSPECIFIED) {
     const v1::Fault fault = v1::Fault_IsValid(answer.fault()) ? answer.fault() : v1::FAULT_FAILED;
-    return {absl::AsciiStrToLower(absl::StripPrefix(v1::Fault_Name(fault), "FAULT_")),
-            answer.message()};
+    Fields fields = {absl::AsciiStrToLower(absl::StripPrefix(v1::Fault_Name(fault), "FAULT_")),
+                     answer.message()};
+    if (fault == v1::FAULT_WAITING) fields.push_back(absl::StrCat(answer.number()));
+    fields.insert(fields.end(), answer.values().begin(), answer.values().end());
+    return fields;
   }
   Fields fields = {"ok"};
   if (call.has_join()) {
@@ -162,7 +177,7 @@ Fields AnswerFields(const v1::CallRequest& call, v1::CallResponse answer) {
     fields.insert(fields.end(), {absl::StrCat(seat.attempt()), absl::StrCat(seat.rank()),
                                  absl::StrCat(seat.size())});
   } else if (call.has_check() || call.has_add() || call.has_remove() || call.has_count() ||
-             call.has_hold()) {
+             call.has_hold() || call.has_queue_len()) {
     fields.push_back(absl::StrCat(answer.number()));
   }
   for (std::string& value : *answer.mutable_values()) fields.push_back(std::move(value));

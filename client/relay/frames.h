@@ -8,6 +8,7 @@
 //
 //   VERB          ARGUMENTS                                              ANSWER, after "ok"
 //   join          ranks|nodes MEMBER RANK INDEX PID MIN MAX LAST_CALL    ATTEMPT RANK SIZE
+//                 and for nodes LAST_ATTEMPT TOLD REPLACE_ATTEMPT RERUN
 //   set, append   KEY VALUE...
 //   get           KEY...                                                 VALUE...
 //   wait          KEY...
@@ -17,9 +18,14 @@
 //   count                                                                NUMBER
 //   list                                                                 KEY...
 //   hold          NUMBER                                                 NUMBER
-//   close
+//   close         FINISHED
+//   release       MEMBER
+//   queue_push    KEY VALUE...
+//   queue_pop     KEY BLOCK                                              VALUE, if there is one
+//   queue_len     KEY                                                    NUMBER
 //
-// Any other answer is "timed_out", "refused", "closed" or "failed", and a message.
+// Any other answer is the name of a Fault, such as "timed_out", and a message. "waiting" has its
+// number and values after that.
 #ifndef HANGDOG_CLIENT_RELAY_FRAMES_H_
 #define HANGDOG_CLIENT_RELAY_FRAMES_H_
 

@@ -95,8 +95,13 @@ void Hub::Tick() {
   for (const std::shared_ptr<Job>& job : LoadedJobs()) job->Tick();
   const absl::Time now = options_.monotonic_clock();
   if (now - tidied_ < kBetweenTidyings) return;
-  tidied_ = now;
+  // A longer gap means that the coordinator was paused.
+  const absl::Duration uptime = std::min(now - std::exchange(tidied_, now), 2 * kBetweenTidyings);
   const absl::MutexLock lock(&mutex_);
+  // If this is lost, jobs are only kept for longer.
+  database_
+      ->Transact([&](state::Transaction& transaction) { state::AddUptime(transaction, uptime); })
+      .IgnoreError();
   NoteUse();
   if (options_.keep_jobs != absl::InfiniteDuration()) Expire();
   state::KeepReserve(*database_);
@@ -124,7 +129,7 @@ void Hub::NoteUse() {
 void Hub::Expire() {
   std::vector<state::JobEntry> expired;
   absl::Status status = database_->Transact([&](state::Transaction& transaction) {
-    expired = state::ListJobsUnusedSince(transaction, options_.wall_clock() - options_.keep_jobs);
+    expired = state::ListJobsUnusedFor(transaction, options_.keep_jobs);
     std::erase_if(expired, [&](const state::JobEntry& entry) {
       const auto found = loaded_.find(entry.name);
       return found != loaded_.end() && found->second.job.use_count() > 1;

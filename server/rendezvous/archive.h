@@ -10,11 +10,14 @@
 namespace hangdog::rendezvous {
 
 struct Archive {
-  absl::Status Transact(absl::FunctionRef<void(state::JobRecords&)> work) const {
-    return database->Transact([&](state::Transaction& transaction) {
-      state::JobRecords records(transaction, job);
-      work(records);
-    });
+  absl::Status Transact(absl::FunctionRef<void(state::JobRecords&)> work,
+                        state::Sync sync = state::Sync::kLater) const {
+    return database->Transact(
+        [&](state::Transaction& transaction) {
+          state::JobRecords records(transaction, job);
+          work(records);
+        },
+        sync);
   }
 
   state::Database* database = nullptr;

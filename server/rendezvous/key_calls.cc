@@ -73,17 +73,25 @@ void CheckUsage(JobRecords& records) {
 
 bool IsWrite(const Call& call) {
   return call.has_set() || call.has_add() || call.has_compare_set() || call.has_remove() ||
-         call.has_append();
+         call.has_append() || call.has_queue_push() || call.has_queue_pop();
 }
 
 const google::protobuf::RepeatedPtrField<std::string>& AwaitedKeys(const Call& call) {
+  if (call.queue_pop().block()) return call.queue_pop().keys();
   return call.has_get() ? call.get().keys() : call.wait().keys();
+}
+
+bool IsThere(const Call& call, const std::string& key, JobRecords& records) {
+  return (!call.has_queue_pop() && records.HasKey(call.attempt(), key)) ||
+         (!call.has_get() && records.HasQueued(call.attempt(), key));
 }
 
 std::vector<std::string> WrittenKeys(const Call& call) {
   if (call.has_add()) return {call.add().key()};
   if (call.has_compare_set()) return {call.compare_set().key()};
-  const auto& keys = call.has_set() ? call.set().keys() : call.append().keys();
+  const auto& keys = call.has_set()      ? call.set().keys()
+                     : call.has_append() ? call.append().keys()
+                                         : call.queue_push().keys();
   return {keys.begin(), keys.end()};
 }
 
@@ -100,7 +108,7 @@ v1::CallResponse DoKeyCall(const Call& call, JobRecords& records) {
       Get(call, records, answer);
       break;
     case Call::kCheck: {
-      const auto is_there = [&](const std::string& key) { return records.HasKey(attempt, key); };
+      const auto is_there = [&](const std::string& key) { return IsThere(call, key, records); };
       answer.set_number(std::ranges::all_of(call.check().keys(), is_there) ? 1 : 0);
       break;
     }
@@ -124,6 +132,19 @@ v1::CallResponse DoKeyCall(const Call& call, JobRecords& records) {
     case Call::kList:
       for (std::string& key : records.ListKeys(attempt)) answer.add_values(std::move(key));
       if (answer.ByteSizeLong() > kLargestCall) records.Fail(TooLargeAnswer());
+      break;
+    case Call::kQueuePush:
+      for (int i = 0; i < call.queue_push().keys_size(); ++i) {
+        records.Push(attempt, call.queue_push().keys(i), call.queue_push().values(i));
+      }
+      break;
+    case Call::kQueuePop:
+      if (std::optional<std::string> value = records.Pop(attempt, call.queue_pop().keys(0))) {
+        answer.add_values(*std::move(value));
+      }
+      break;
+    case Call::kQueueLen:
+      answer.set_number(records.CountQueued(attempt, call.queue_len()));
       break;
     default:
       break;

@@ -15,6 +15,9 @@ bool IsWrite(const v1::CallRequest& call);
 // Those that must be there before the call is answered.
 const google::protobuf::RepeatedPtrField<std::string>& AwaitedKeys(const v1::CallRequest& call);
 
+// Whether `key` is there for the purpose of `call`: as a value, as a queue, or as either.
+bool IsThere(const v1::CallRequest& call, const std::string& key, state::JobRecords& records);
+
 // Those that may be new once the call is done.
 std::vector<std::string> WrittenKeys(const v1::CallRequest& call);
 

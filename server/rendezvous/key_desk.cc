@@ -22,36 +22,43 @@ std::optional<int> FirstMissingKey(const OpenCall& open, state::JobRecords& reco
   const auto& keys = AwaitedKeys(open.call);
   for (int i = 0; i < keys.size(); ++i) {
     const int place = (open.awaited.value_or(0) + i) % keys.size();
-    if (!records.HasKey(open.call.attempt(), keys[place])) return place;
+    if (!IsThere(open.call, keys[place], records)) return place;
   }
   return std::nullopt;
 }
 
-v1::CallResponse DoOnce(const v1::CallRequest& call, state::JobRecords& records) {
-  if (!IsWrite(call)) return DoKeyCall(call, records);
-  if (auto last = records.GetAnswer(call.client()); last && last->sequence() >= call.sequence()) {
-    if (last->sequence() == call.sequence()) return *std::move(last);
-    return FaultAnswer(call, v1::FAULT_REFUSED, "a later call of this client has been answered");
+// Nothing if the call must wait, and then `open.awaited` is set.
+std::optional<v1::CallResponse> DoOnce(OpenCall& open, state::JobRecords& records) {
+  const v1::CallRequest& call = open.call;
+  // Before any wait, since a pop that is sent again may have emptied its queue.
+  if (auto last = IsWrite(call) ? records.GetAnswer(call.client()) : std::nullopt) {
+    if (last->sequence() == call.sequence()) return last;
+    if (last->sequence() > call.sequence()) {
+      return FaultAnswer(call, v1::FAULT_REFUSED, "a later call of this client has been answered");
+    }
   }
+  open.awaited = FirstMissingKey(open, records);
+  if (open.awaited) return std::nullopt;
   v1::CallResponse answer = DoKeyCall(call, records);
-  records.SetAnswer(call.attempt(), answer);
+  if (IsWrite(call)) records.SetAnswer(call.attempt(), answer);
   return answer;
 }
 
 }  // namespace
 
 void KeyDesk::Handle(OpenCall open) {
-  v1::CallResponse answer;
-  const absl::Status status = archive_.Transact([&](state::JobRecords& records) {
-    open.awaited = FirstMissingKey(open, records);
-    if (!open.awaited) answer = DoOnce(open.call, records);
-  });
+  // An attempt's keys are many, and are of no use to the next attempt.
+  const bool is_lasting = IsWrite(open.call) && open.call.attempt() == 0;
+  std::optional<v1::CallResponse> answer;
+  const absl::Status status =
+      archive_.Transact([&](state::JobRecords& records) { answer = DoOnce(open, records); },
+                        is_lasting ? state::Sync::kNow : state::Sync::kLater);
   if (!status.ok()) {
     open.line->Send(FaultAnswer(open.call, status));
-  } else if (open.awaited) {
+  } else if (!answer) {
     waiting_.Add(std::move(open));
   } else {
-    open.line->Send(std::move(answer));
+    open.line->Send(*std::move(answer));
     for (const std::string& key : WrittenKeys(open.call)) {
       for (const std::string& client : waiting_.Awaiting(open.call.attempt(), key)) {
         Handle(*waiting_.Take(client));
@@ -84,7 +91,7 @@ std::string KeyDesk::DescribeMissingKeys(const v1::CallRequest& call) const {
   archive_
       .Transact([&](state::JobRecords& records) {
         for (const std::string& key : AwaitedKeys(call)) {
-          if (records.HasKey(call.attempt(), key)) continue;
+          if (IsThere(call, key, records)) continue;
           if (names.size() == kMostKeysNamed) {
             names.emplace_back("and more");
             break;

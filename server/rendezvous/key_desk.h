@@ -14,7 +14,7 @@ class KeyDesk {
  public:
   explicit KeyDesk(Archive archive) : archive_(archive) {}
 
-  // Nothing is answered before it is stored.
+  // Nothing is answered before it is stored, and for the job's own keys synced.
   void Handle(OpenCall open);
   void Withdraw(const std::string& client) { waiting_.Take(client); }
   // `attempts` are the job's, by number.

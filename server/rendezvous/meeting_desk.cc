@@ -12,7 +12,8 @@ namespace {
 
 // Time for a node to make its next hold, or to connect again.
 constexpr absl::Duration kBetweenHolds = absl::Seconds(5);
-constexpr char kClosed[] = "the job has ended, so its rendezvous is closed";
+// A hold's answer once the job is closed.
+constexpr int kClosed = -1;
 
 v1::Party PartyOf(const v1::Attempt& attempt) {
   return attempt.members().empty() ? v1::PARTY_UNSPECIFIED : attempt.members(0).party();
@@ -22,6 +23,18 @@ std::set<std::string> MembersOf(const v1::Attempt& attempt) {
   std::set<std::string> members;
   for (const v1::Arrival& arrival : attempt.members()) members.insert(arrival.member());
   return members;
+}
+
+bool IsMember(const v1::Arrival& node, const v1::Attempt& attempt) {
+  return std::ranges::count(attempt.members(), node.member(), &v1::Arrival::member) > 0;
+}
+
+// For a node of the run that `closed` has ended.
+v1::CallResponse ClosedAnswer(const v1::CallRequest& call, const v1::Attempt& closed) {
+  if (closed.finished() && !IsMember(call.join(), closed)) {
+    return FaultAnswer(call, v1::FAULT_FINISHED, "the job has finished without this node");
+  }
+  return FaultAnswer(call, v1::FAULT_CLOSED, "the job has ended, so its rendezvous is closed");
 }
 
 v1::CallResponse SeatAnswer(const v1::CallRequest& call, const v1::Attempt& attempt, int rank) {
@@ -67,9 +80,8 @@ void MeetingDesk::Join(OpenCall open, absl::Time now) {
     open.line->Send(*std::move(answer));
     return;
   }
-  if (Latest(party).closed() &&
-      std::ranges::count(Latest(party).members(), member, &v1::Arrival::member) > 0) {
-    open.line->Send(FaultAnswer(call, v1::FAULT_CLOSED, kClosed));
+  if (auto refusal = party == v1::PARTY_NODES ? TurnAway(call, now) : std::nullopt) {
+    open.line->Send(*std::move(refusal));
     return;
   }
   Meeting& meeting = MeetingOf(party);
@@ -78,17 +90,44 @@ void MeetingDesk::Join(OpenCall open, absl::Time now) {
     earlier.line->Send(
         FaultAnswer(earlier.call, v1::FAULT_REFUSED, "this process has joined a second time"));
   }
-  // Else a stray node would set the terms, and those that run be refused when they come back.
-  if (party == v1::PARTY_NODES && AwaitsSeatHolder(now)) {
-    status.Update(CheckSizes(call.join(), Latest(party).members(0)));
-  }
   if (status.ok()) status = meeting.Admit(call.client(), call.join(), now);
   if (!status.ok()) {
     open.line->Send(FaultAnswer(call, status));
     return;
   }
   waiting_.Add(std::move(open));
-  if (meeting.IsDue(now) && (party == v1::PARTY_RANKS || !AwaitsSeatHolder(now))) Start(party, now);
+  if (meeting.IsDue(now) && (party == v1::PARTY_RANKS || !SeatsAt(now).AreTaken())) {
+    Start(party, now);
+  }
+}
+
+std::optional<v1::CallResponse> MeetingDesk::TurnAway(const v1::CallRequest& call,
+                                                      absl::Time now) const {
+  const v1::Arrival& node = call.join();
+  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  for (const auto& [number, attempt] : attempts_) {
+    const bool is_of_run = node.last_attempt() > 0 && node.last_attempt() <= number;
+    if (attempt.closed() && (is_of_run || IsMember(node, attempt))) {
+      return ClosedAnswer(call, attempt);
+    }
+  }
+  // Nothing tells a node that is late from the first of another run.
+  if (latest.finished() && !node.rerun()) {
+    return FaultAnswer(call, v1::FAULT_CLOSED,
+                       "the job has finished, so its rendezvous is closed; to run it again, use "
+                       "another --rdzv-id, or add --rdzv-conf=rerun=true on each node");
+  }
+  if (!node.told().empty() && node.last_attempt() > latest.number()) {
+    return FaultAnswer(call, v1::FAULT_REFUSED,
+                       "the coordinator has lost the attempt that this node is a spare of, which "
+                       "may still be running; start the coordinator with its former --state-dir");
+  }
+  // Else a stray node would set the terms, and those that run be refused when they come back.
+  if (latest.number() > 0 && !latest.closed() && node.replace_attempt() != latest.number()) {
+    const absl::Status status = CheckSizes(node, latest.members(0));
+    if (!status.ok() && SeatsAt(now).AreTaken()) return FaultAnswer(call, status);
+  }
+  return std::nullopt;
 }
 
 void MeetingDesk::Start(v1::Party party, absl::Time now) {
@@ -98,6 +137,8 @@ void MeetingDesk::Start(v1::Party party, absl::Time now) {
   // Only nodes can be more than there are seats.
   const std::set<std::string> preferred = MembersOf(Latest(v1::PARTY_NODES));
   for (Meeting::Guest& guest : MeetingOf(party).Seat(preferred)) {
+    guest.arrival.clear_told();
+    guest.arrival.clear_released();
     *attempt.add_members() = std::move(guest.arrival);
     joins.push_back(*waiting_.Take(guest.client));
   }
@@ -109,14 +150,16 @@ void MeetingDesk::Start(v1::Party party, absl::Time now) {
 
   std::vector<v1::CallResponse> seats;
   seats.reserve(joins.size());
-  const absl::Status status = archive_.Transact([&](state::JobRecords& records) {
-    for (const int64_t number : outdated) records.RemoveAttempt(number);
-    records.SetAttempt(attempt);
-    for (int rank = 0; rank < std::ssize(joins); ++rank) {
-      records.SetAnswer(attempt.number(),
-                        seats.emplace_back(SeatAnswer(joins[rank].call, attempt, rank)));
-    }
-  });
+  const absl::Status status = archive_.Transact(
+      [&](state::JobRecords& records) {
+        for (const int64_t number : outdated) records.RemoveAttempt(number);
+        records.SetAttempt(attempt);
+        for (int rank = 0; rank < std::ssize(joins); ++rank) {
+          records.SetAnswer(attempt.number(),
+                            seats.emplace_back(SeatAnswer(joins[rank].call, attempt, rank)));
+        }
+      },
+      state::Sync::kNow);
   std::map<Line*, std::vector<v1::CallResponse>> by_line;
   for (int rank = 0; rank < std::ssize(joins); ++rank) {
     by_line[joins[rank].line.get()].push_back(status.ok() ? std::move(seats[rank])
@@ -136,16 +179,7 @@ void MeetingDesk::KeepSeatsFrom(absl::Time now) {
   }
 }
 
-void MeetingDesk::Hold(OpenCall open) {
-  const v1::Attempt& attempt = attempts_.at(open.call.attempt());
-  if (attempt.closed()) {
-    open.line->Send(FaultAnswer(open.call, v1::FAULT_CLOSED, kClosed));
-    return;
-  }
-  // From here on, the seat is free as soon as the node leaves.
-  if (&attempt == &Latest(v1::PARTY_NODES)) seat_kept_until_.erase(open.call.rank());
-  waiting_.Add(std::move(open));
-}
+void MeetingDesk::Hold(OpenCall open) { waiting_.Add(std::move(open)); }
 
 void MeetingDesk::Disconnect(const std::string& client, absl::Time now) {
   const std::optional<OpenCall> open = Take(client);
@@ -165,53 +199,60 @@ void MeetingDesk::Close(const OpenCall& open) {
     return;
   }
   attempt.set_closed(true);
-  const absl::Status status =
-      archive_.Transact([&](state::JobRecords& records) { records.SetAttempt(attempt); });
-  open.line->Send(status.ok() ? AnswerTo(open.call) : FaultAnswer(open.call, status));
-  if (!status.ok()) return;
-  attempts_[attempt.number()] = attempt;
-  for (const std::string& client : waiting_.Where([](const OpenCall& other) {
-         return other.call.has_hold() || other.call.join().party() == v1::PARTY_NODES;
-       })) {
+  attempt.set_finished(open.call.close().finished());
+  if (!Revise(attempt, open)) return;
+  for (const std::string& client : waiting_.Where(
+           [](const OpenCall& other) { return other.call.join().party() == v1::PARTY_NODES; })) {
     const OpenCall turned_away = *Take(client);
-    turned_away.line->Send(FaultAnswer(turned_away.call, v1::FAULT_CLOSED, kClosed));
+    turned_away.line->Send(ClosedAnswer(turned_away.call, attempt));
   }
 }
 
-// Else newcomers would start a second training beside the one that runs.
-bool MeetingDesk::AwaitsSeatHolder(absl::Time now) const {
-  const v1::Attempt& running = Latest(v1::PARTY_NODES);
-  if (running.closed()) return false;
-  std::set<int> held;
-  for (const auto& [rank, until] : seat_kept_until_) {
-    if (now < until) held.insert(rank);
+void MeetingDesk::Release(const OpenCall& open) {
+  const std::string& member = open.call.release();
+  if (const Meeting::Guest* guest = nodes_.Find(member)) {
+    const OpenCall join = *Take(std::string(guest->client));
+    join.line->Send(FaultAnswer(join.call, v1::FAULT_REFUSED, "this node has left"));
   }
+  v1::Attempt attempt = Latest(v1::PARTY_NODES);
+  const auto node = std::ranges::find(*attempt.mutable_members(), member, &v1::Arrival::member);
+  if (node == attempt.mutable_members()->end()) {
+    open.line->Send(AnswerTo(open.call));
+    return;
+  }
+  node->set_released(true);
+  Revise(attempt, open);
+}
+
+bool MeetingDesk::Revise(const v1::Attempt& attempt, const OpenCall& open) {
+  const absl::Status status = archive_.Transact(
+      [&](state::JobRecords& records) { records.SetAttempt(attempt); }, state::Sync::kNow);
+  open.line->Send(status.ok() ? AnswerTo(open.call) : FaultAnswer(open.call, status));
+  if (status.ok()) attempts_[attempt.number()] = attempt;
+  return status.ok();
+}
+
+Seats MeetingDesk::SeatsAt(absl::Time now) const {
+  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  std::set<int> holding;
   for (const auto& [client, open] : waiting_.calls()) {
-    if (open.call.has_hold() && open.call.attempt() == running.number()) {
-      held.insert(open.call.rank());
+    if (open.call.has_hold() && open.call.attempt() == latest.number()) {
+      holding.insert(open.call.rank());
     }
   }
-  return std::ranges::any_of(running.members(), [&](const v1::Arrival& node) {
-    return held.contains(node.rank()) && nodes_.Find(node.member()) == nullptr;
-  });
+  std::set<int> expected;
+  for (const auto& [rank, until] : seat_kept_until_) {
+    if (now < until) expected.insert(rank);
+  }
+  return {latest, nodes_, holding, expected};
 }
 
-int MeetingDesk::CountNodesToAdmit() const {
-  const auto& members = Latest(v1::PARTY_NODES).members();
-  const auto is_back = [&](const v1::Arrival& node) {
-    return nodes_.Find(node.member()) != nullptr;
-  };
-  const bool has_room = members.empty() || members.size() < members[0].max_size();
-  return has_room || std::ranges::any_of(members, is_back) ? nodes_.size() : 0;
-}
-
-void MeetingDesk::UpdateNodes(absl::Time now) {
-  if (nodes_.IsDue(now) && !AwaitsSeatHolder(now)) Start(v1::PARTY_NODES, now);
-  const int64_t running = Latest(v1::PARTY_NODES).number();
-  const int to_admit = CountNodesToAdmit();
-  // A node that an attempt has started without must join again.
+void MeetingDesk::UpdateHolds(const Seats& seats, absl::Time now) {
+  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  const int to_admit = latest.closed() ? kClosed : seats.ShouldMakeWay() ? nodes_.size() : 0;
+  // A node that an attempt has started without must stop its workers, and join again.
   const auto count_for = [&](const OpenCall& open) {
-    return open.call.attempt() == running ? to_admit : 1;
+    return open.call.attempt() == latest.number() ? to_admit : 1;
   };
   for (const std::string& client : waiting_.Where([&](const OpenCall& open) {
          return open.call.has_hold() &&
@@ -222,6 +263,27 @@ void MeetingDesk::UpdateNodes(absl::Time now) {
     v1::CallResponse answer = AnswerTo(hold.call);
     answer.set_number(count_for(hold));
     hold.line->Send(std::move(answer));
+  }
+}
+
+// A node is answered when it has another reason to wait, which starts its timeout afresh.
+void MeetingDesk::UpdateNewcomers(const Seats& seats, absl::Time now) {
+  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  const std::string reason = seats.DescribeWait();
+  for (const std::string& client : waiting_.Where(
+           [](const OpenCall& open) { return open.call.join().party() == v1::PARTY_NODES; })) {
+    const OpenCall& open = waiting_.calls().at(client);
+    const v1::Arrival& node = open.call.join();
+    v1::CallResponse answer = FaultAnswer(
+        open.call, v1::FAULT_WAITING, reason.empty() && seats.AreTaken() ? node.told() : reason);
+    answer.set_number(seats.NeedNoMoreNodes() ? latest.number() : node.last_attempt());
+    const bool is_news = answer.message() != node.told() || answer.number() != node.last_attempt();
+    const bool is_spare = answer.number() > 0 && !answer.message().empty();
+    if (!is_news && (!is_spare || now < open.deadline)) continue;
+    for (std::string& member : seats.UnreachableOn(node.host())) {
+      answer.add_values(std::move(member));
+    }
+    Take(client)->line->Send(std::move(answer));
   }
 }
 
@@ -239,7 +301,10 @@ std::string MeetingDesk::DescribeAbsence(v1::Party party) {
 }
 
 void MeetingDesk::Tick(absl::Time now) {
-  UpdateNodes(now);
+  if (nodes_.IsDue(now) && !SeatsAt(now).AreTaken()) Start(v1::PARTY_NODES, now);
+  const Seats seats = SeatsAt(now);
+  UpdateHolds(seats, now);
+  UpdateNewcomers(seats, now);
   // Once for each meeting, before any has left it.
   std::map<v1::Party, std::string> messages;
   for (const std::string& client :
@@ -247,7 +312,9 @@ void MeetingDesk::Tick(absl::Time now) {
     const v1::Party party = waiting_.calls().at(client).call.join().party();
     if (!messages.contains(party)) messages[party] = DescribeAbsence(party);
     const OpenCall open = *Take(client);
-    open.line->Send(FaultAnswer(open.call, v1::FAULT_TIMED_OUT, messages[party]));
+    const std::string& told = open.call.join().told();
+    open.line->Send(FaultAnswer(open.call, v1::FAULT_TIMED_OUT,
+                                told.empty() ? messages[party] : "timed out: " + told));
   }
 }
 

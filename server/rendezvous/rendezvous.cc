@@ -24,6 +24,11 @@ absl::Status Rendezvous::CheckRoom(const v1::CallRequest& call) const {
     return absl::ResourceExhaustedError(
         absl::StrCat("a job may have ", kMostOpenCalls, " calls waiting at most"));
   }
+  // Its node must hear that the job has gone on without it, however long ago.
+  if (call.has_hold() && call.attempt() > 0 &&
+      call.attempt() < meetings_.Latest(v1::PARTY_NODES).number()) {
+    return absl::OkStatus();
+  }
   const bool needs_attempt = call.attempt() != 0 || call.has_hold() || call.has_close();
   if (call.has_join() || !needs_attempt || meetings_.attempts().contains(call.attempt())) {
     return absl::OkStatus();
@@ -55,6 +60,8 @@ void Rendezvous::Handle(v1::CallRequest call, std::shared_ptr<Line> line, absl::
     meetings_.Hold(std::move(open));
   } else if (open.call.has_close()) {
     meetings_.Close(open);
+  } else if (open.call.has_release()) {
+    meetings_.Release(open);
   } else {
     keys_.Handle(std::move(open));
   }

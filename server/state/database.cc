@@ -2,7 +2,11 @@
 
 #include <sqlite3.h>
 
+#include <filesystem>
+#include <system_error>
+
 #include "absl/memory/memory.h"
+#include "absl/strings/str_replace.h"
 
 namespace hangdog::state {
 namespace {
@@ -31,6 +35,19 @@ Row ReadRow(sqlite3_stmt* statement) {
     }
   }
   return row;
+}
+
+bool HasLog(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(std::u8string(path.begin(), path.end()) + u8"-wal", ignored);
+}
+
+void CheckIntegrity(Transaction& transaction) {
+  const std::vector<Row> rows = transaction.Run("PRAGMA integrity_check(1)");
+  if (rows.empty() || rows[0][0].bytes == "ok") return;
+  transaction.Fail(absl::DataLossError(
+      "the coordinator's state is damaged: " +
+      absl::StrReplaceAll(rows[0][0].bytes, {{"*** in database main ***\n", ""}, {"\n", " "}})));
 }
 
 }  // namespace
@@ -72,14 +89,20 @@ absl::StatusOr<std::unique_ptr<Database>> Database::Open(
   auto database = absl::WrapUnique(new Database(handle));
   if (result != SQLITE_OK) return database->LastError();
   sqlite3_busy_timeout(handle, kBusyMilliseconds);
+  // Closing would move the log into the file.
+  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, HasLog(path) ? 1 : 0, nullptr);
   // With an exclusive lock the log needs no shared memory, which network file systems lack.
   Transaction setup(*database);
   setup.RunScript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT");
   check(setup);
+  CheckIntegrity(setup);
   setup.RunScript(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA temp_store = MEMORY;"
       "PRAGMA journal_size_limit = 67108864");
   if (!setup.status_.ok()) return setup.status_;
+  sqlite3_db_config(handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, nullptr);
+  // This syncs the log first. A coordinator may have been killed between a write and its sync.
+  sqlite3_wal_checkpoint(handle, nullptr);
   return database;
 }
 
@@ -88,13 +111,15 @@ Database::~Database() {
   sqlite3_close(handle_);
 }
 
-absl::Status Database::Transact(absl::FunctionRef<void(Transaction&)> work) {
+absl::Status Database::Transact(absl::FunctionRef<void(Transaction&)> work, Sync sync) {
   const absl::MutexLock lock(&mutex_);
   Transaction transaction(*this);
+  if (sync == Sync::kNow) transaction.RunScript("PRAGMA synchronous = FULL");
   transaction.Run("BEGIN");
   work(transaction);
   transaction.Run("COMMIT");
   if (!transaction.status_.ok()) Transaction(*this).Run("ROLLBACK");
+  if (sync == Sync::kNow) Transaction(*this).RunScript("PRAGMA synchronous = NORMAL");
   return transaction.status_;
 }
 

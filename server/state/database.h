@@ -50,19 +50,23 @@ class Transaction {
   absl::Status status_;
 };
 
+// Whether a commit waits until it, and all before it, are on the disk.
+enum class Sync : uint8_t { kLater, kNow };
+
 // Thread-safe. What is committed outlives the process, however that ends. A power cut can undo the
-// latest commits, but damages nothing.
+// commits since the last sync, but damages nothing.
 class Database {
  public:
   // `path` is in UTF-8, or ":memory:". While the file is open, no other process can open it:
-  // ALREADY_EXISTS. DATA_LOSS if it is no database. `check` can refuse it before anything is
-  // changed.
+  // ALREADY_EXISTS. DATA_LOSS if it is damaged. `check` can refuse it too. A file that is refused
+  // is not changed, and neither is its log.
   static absl::StatusOr<std::unique_ptr<Database>> Open(
       const std::string& path, absl::FunctionRef<void(Transaction&)> check);
   ~Database();
 
   // All of `work` or none of it.
-  absl::Status Transact(absl::FunctionRef<void(Transaction&)> work) ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status Transact(absl::FunctionRef<void(Transaction&)> work, Sync sync = Sync::kLater)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   friend class Transaction;

@@ -37,11 +37,15 @@ std::vector<JobEntry> ListJobs(Transaction& transaction, int64_t most) {
       {most}));
 }
 
-std::vector<JobEntry> ListJobsUnusedSince(Transaction& transaction, absl::Time time) {
+std::vector<JobEntry> ListJobsUnusedFor(Transaction& transaction, absl::Duration time) {
   return ToEntries(transaction.Run(
       "SELECT id, name, last_used, (SELECT count(*) FROM incidents WHERE job = id) FROM jobs "
-      "WHERE last_used < ?",
-      {absl::ToUnixSeconds(time)}));
+      "WHERE (SELECT seconds FROM uptime) - used_at_uptime > ?",
+      {absl::ToInt64Seconds(time)}));
+}
+
+void AddUptime(Transaction& transaction, absl::Duration time) {
+  transaction.Run("UPDATE uptime SET seconds = seconds + ?", {absl::ToInt64Seconds(time)});
 }
 
 int64_t CountJobs(Transaction& transaction) {
@@ -54,19 +58,23 @@ std::optional<int64_t> FindJob(Transaction& transaction, const std::string& name
 }
 
 int64_t AddJob(Transaction& transaction, const std::string& name, absl::Time now) {
-  transaction.Run("INSERT INTO jobs (name, last_used) VALUES (?, ?)",
-                  {name, absl::ToUnixSeconds(now)});
+  transaction.Run(
+      "INSERT INTO jobs (name, last_used, used_at_uptime) SELECT ?, ?, seconds FROM uptime",
+      {name, absl::ToUnixSeconds(now)});
   return FirstNumber(transaction.Run("SELECT last_insert_rowid()"));
 }
 
 void JobRecords::MarkUsed(absl::Time now) {
-  transaction_.Run("UPDATE jobs SET last_used = ? WHERE id = ?", {absl::ToUnixSeconds(now), job_});
+  transaction_.Run(
+      "UPDATE jobs SET last_used = ?, used_at_uptime = (SELECT seconds FROM uptime) WHERE id = ?",
+      {absl::ToUnixSeconds(now), job_});
 }
 
 void JobRecords::RemoveAll() {
-  for (const char* sql : {"DELETE FROM jobs WHERE id = ?", "DELETE FROM attempts WHERE job = ?",
-                          "DELETE FROM keys WHERE job = ?", "DELETE FROM answers WHERE job = ?",
-                          "DELETE FROM incidents WHERE job = ?"}) {
+  for (const char* sql :
+       {"DELETE FROM jobs WHERE id = ?", "DELETE FROM attempts WHERE job = ?",
+        "DELETE FROM keys WHERE job = ?", "DELETE FROM answers WHERE job = ?",
+        "DELETE FROM incidents WHERE job = ?", "DELETE FROM queued WHERE job = ?"}) {
     transaction_.Run(sql, {job_});
   }
 }
@@ -86,7 +94,7 @@ std::optional<std::string> JobRecords::GetKey(int64_t attempt, const std::string
 
 void JobRecords::SetKey(int64_t attempt, const std::string& key, const std::string& value) {
   transaction_.Run(
-      "INSERT INTO keys VALUES (?, ?, ?, ?) "
+      "INSERT INTO keys (job, attempt, key, value) VALUES (?, ?, ?, ?) "
       "ON CONFLICT (job, attempt, key) DO UPDATE SET value = excluded.value",
       {job_, attempt, key, value});
 }
@@ -118,6 +126,32 @@ JobRecords::Usage JobRecords::usage() {
   return rows.empty() ? Usage() : Usage{rows[0][0].number, rows[0][1].number};
 }
 
+void JobRecords::Push(int64_t attempt, const std::string& key, const std::string& value) {
+  transaction_.Run("INSERT INTO queued (job, attempt, key, value) VALUES (?, ?, ?, ?)",
+                   {job_, attempt, key, value});
+}
+
+std::optional<std::string> JobRecords::Pop(int64_t attempt, const std::string& key) {
+  std::vector<Row> rows = transaction_.Run(
+      "SELECT id, value FROM queued WHERE job = ? AND attempt = ? AND key = ? ORDER BY id LIMIT 1",
+      {job_, attempt, key});
+  if (rows.empty()) return std::nullopt;
+  transaction_.Run("DELETE FROM queued WHERE id = ?", {rows[0][0].number});
+  return std::move(rows[0][1].bytes);
+}
+
+bool JobRecords::HasQueued(int64_t attempt, const std::string& key) {
+  return FirstNumber(transaction_.Run(
+             "SELECT 1 FROM queued WHERE job = ? AND attempt = ? AND key = ? LIMIT 1",
+             {job_, attempt, key})) == 1;
+}
+
+int64_t JobRecords::CountQueued(int64_t attempt, const std::string& key) {
+  return FirstNumber(
+      transaction_.Run("SELECT count(*) FROM queued WHERE job = ? AND attempt = ? AND key = ?",
+                       {job_, attempt, key}));
+}
+
 std::optional<v1::CallResponse> JobRecords::GetAnswer(const std::string& client) {
   std::vector<v1::CallResponse> answers = ToMessages<v1::CallResponse>(
       transaction_.Run("SELECT record FROM answers WHERE job = ? AND client = ?", {job_, client}),
@@ -128,8 +162,9 @@ std::optional<v1::CallResponse> JobRecords::GetAnswer(const std::string& client)
 
 void JobRecords::SetAnswer(int64_t attempt, const v1::CallResponse& answer) {
   transaction_.Run(
-      "INSERT INTO answers VALUES (?, ?, ?, ?) ON CONFLICT (job, client) "
-      "DO UPDATE SET attempt = excluded.attempt, record = excluded.record",
+      "INSERT INTO answers (job, client, attempt, record) VALUES (?, ?, ?, ?) "
+      "ON CONFLICT (job, client) DO UPDATE SET attempt = excluded.attempt, record = "
+      "excluded.record",
       {job_, answer.client(), attempt, answer.SerializeAsString()});
 }
 
@@ -144,13 +179,14 @@ std::vector<v1::Attempt> JobRecords::ListAttempts() {
 }
 
 void JobRecords::SetAttempt(const v1::Attempt& attempt) {
-  transaction_.Run("REPLACE INTO attempts VALUES (?, ?, ?)",
+  transaction_.Run("REPLACE INTO attempts (job, number, record) VALUES (?, ?, ?)",
                    {job_, attempt.number(), attempt.SerializeAsString()});
 }
 
 void JobRecords::RemoveAttempt(int64_t number) {
   for (const char* sql : {"DELETE FROM attempts WHERE job = ? AND number = ?",
                           "DELETE FROM keys WHERE job = ? AND attempt = ?",
+                          "DELETE FROM queued WHERE job = ? AND attempt = ?",
                           "DELETE FROM answers WHERE job = ? AND attempt = ?"}) {
     transaction_.Run(sql, {job_, number});
   }
@@ -165,7 +201,7 @@ std::vector<v1::IncidentRecord> JobRecords::ListLatestIncidents(int64_t most) {
 }
 
 void JobRecords::SetIncident(const v1::IncidentRecord& record) {
-  transaction_.Run("REPLACE INTO incidents VALUES (?, ?, ?)",
+  transaction_.Run("REPLACE INTO incidents (job, number, record) VALUES (?, ?, ?)",
                    {job_, int64_t{record.number()}, record.SerializeAsString()});
 }
 

@@ -24,7 +24,9 @@ struct JobEntry {
 
 // The most recently used first.
 std::vector<JobEntry> ListJobs(Transaction& transaction, int64_t most);
-std::vector<JobEntry> ListJobsUnusedSince(Transaction& transaction, absl::Time time);
+// Counts only the time that has been given to AddUptime, in whole seconds.
+std::vector<JobEntry> ListJobsUnusedFor(Transaction& transaction, absl::Duration time);
+void AddUptime(Transaction& transaction, absl::Duration time);
 int64_t CountJobs(Transaction& transaction);
 std::optional<int64_t> FindJob(Transaction& transaction, const std::string& name);
 int64_t AddJob(Transaction& transaction, const std::string& name, absl::Time now);
@@ -50,7 +52,13 @@ class JobRecords {
   bool RemoveKey(int64_t attempt, const std::string& key);
   int64_t CountKeys(int64_t attempt);
   std::vector<std::string> ListKeys(int64_t attempt);
+  // Each value in a queue counts as a key.
   Usage usage();
+
+  void Push(int64_t attempt, const std::string& key, const std::string& value);
+  std::optional<std::string> Pop(int64_t attempt, const std::string& key);
+  bool HasQueued(int64_t attempt, const std::string& key);
+  int64_t CountQueued(int64_t attempt, const std::string& key);
 
   // The answer to a client's last write.
   std::optional<v1::CallResponse> GetAnswer(const std::string& client);
@@ -60,7 +68,7 @@ class JobRecords {
   // Oldest first.
   std::vector<v1::Attempt> ListAttempts();
   void SetAttempt(const v1::Attempt& attempt);
-  // With its keys and answers.
+  // With its keys, queues and answers.
   void RemoveAttempt(int64_t number);
 
   // Oldest first.

@@ -56,7 +56,14 @@ def test_it_agrees_with_torchs_own_store(use_store):
     import gc, random
     dist._test_python_store(hangdog.Store(URL + "-of-torch"))
 
-    def random_call(chance, present):
+    def outcome(store, verb, args):
+        try:
+            result = getattr(store, verb)(*args)
+        except getattr(dist, "QueueEmptyError", ()) as error:
+            return type(error)
+        return sorted(result) if verb == "list_keys" else result
+
+    def random_call(chance, present, is_direct):
         key, other = chance.sample(["a", "b", "c/d", "", "é", "n" * 300], 2)
         counter = chance.choice(["x", "y"])
         value, second = (chance.choice([b"", b"1", "é", b"\\0\\xff", "v" * 70000]) for _ in "12")
@@ -66,19 +73,24 @@ def test_it_agrees_with_torchs_own_store(use_store):
             ("add", counter, chance.randint(-2**40, 2**40)), ("append", key, value),
             ("compare_set", key, value, second), ("delete_key", chance.choice([key, counter])),
             ("multi_set", [key, other], [value, second]), ("check", [key, other]), ("num_keys",),
+            *([("queue_push", key, value), ("queue_len", key), ("queue_pop", key, False),
+               ("list_keys",)] if is_direct else []),
             *([("get", there[0]), ("multi_get", there), ("wait", there)] if there else []),
         ])
 
     def compare(ours, theirs, seed):
         chance, present, verbs = random.Random(seed), set(), set()
         extra_keys = theirs.num_keys() - ours.num_keys()
+        extra_names = set(theirs.list_keys()) if hasattr(theirs, "list_keys") else set()
         for _ in range(400):
-            verb, *args = random_call(chance, present)
+            verb, *args = random_call(chance, present, isinstance(ours, hangdog.Store))
             if not hasattr(theirs, verb):
                 continue
-            mine, expected = getattr(ours, verb)(*args), getattr(theirs, verb)(*args)
+            mine, expected = outcome(ours, verb, args), outcome(theirs, verb, args)
             if verb == "num_keys":
                 expected -= extra_keys
+            if verb == "list_keys":
+                expected = [key for key in expected if key not in extra_names]
             assert (type(mine), mine) == (type(expected), expected), (verb, args)
             verbs.add(verb)
             if verb == "delete_key":
@@ -98,6 +110,72 @@ def test_it_agrees_with_torchs_own_store(use_store):
     """
     job = use_store(source)
     assert job.wait() == 0
+    job.assert_nothing_left()
+
+
+@pytest.mark.every_torch
+@pytest.mark.torch_at_least("2.8")
+def test_its_errors_and_waits_on_queues_agree_with_torchs_own_store(use_store):
+    source = """
+    from concurrent.futures import ThreadPoolExecutor
+    def behaviour(store):
+        with ThreadPoolExecutor() as pool:
+            popped = pool.submit(store.clone().queue_pop, "jobs")
+            seen = pool.submit(store.clone().wait, ["results"])
+            store.queue_push("jobs", "one")
+            store.queue_push("results", popped.result())
+            seen.result()
+        store.set_timeout(timedelta(milliseconds=100))
+        errors = [
+            error_of(store.get, "never"),
+            error_of(store.wait, ["never"]),
+            error_of(store.multi_get, ["never"]),
+            error_of(store.queue_pop, "jobs"),
+            error_of(store.queue_pop, "jobs", block=False),
+            error_of(store.multi_set, ["a", "b"], ["1"]),
+        ]
+        return popped.result(), [(type(e), "timeout" in str(e), "empty" in str(e)) for e in errors]
+    ours = behaviour(hangdog.Store(URL))
+    theirs = behaviour(dist.TCPStore("127.0.0.1", free_port(), 1, True, timedelta(seconds=60)))
+    assert ours == theirs, (ours, theirs)
+    """
+    assert use_store(source).wait() == 0
+
+
+def test_descriptors_that_the_program_has_closed_and_reused_are_left_alone(
+    start, script, coordinator
+):
+    source = """
+    import gc, os, socket, sys
+    from hangdog._rendezvous import channel
+    calls = channel.Channel(sys.argv[1], "job")
+    pairs = []
+    def assert_untouched():
+        gc.collect()
+        for number, (near, far) in enumerate(pairs):
+            near.send(b"%d" % number)
+            assert far.recv(99, socket.MSG_DONTWAIT) == b"%d" % number
+            far.send(b"back")
+            assert near.recv(99, socket.MSG_DONTWAIT) == b"back"
+    for turn, step in enumerate(["call", "fork", "exit"], 1):
+        assert calls.call("add", "n", 1, timeout=60) == [b"%d" % turn]
+        for pair in pairs:
+            pair[0].close(), pair[1].close()
+        os.closerange(3, 1024)
+        pairs = [socket.socketpair() for _ in range(30)]
+        if step == "call":
+            calls.call("check", "n", timeout=60)
+        elif step == "exit":
+            channel._leave()
+        elif (child := os.fork()) == 0:
+            assert_untouched()
+            os._exit(0)
+        else:
+            assert os.waitpid(child, 0)[1] == 0
+        assert_untouched()
+    """
+    job = start(PYTHON, script(source), coordinator.address, env=WITH_PACKAGE)
+    assert (job.wait(), job.stderr) == (0, "")
     job.assert_nothing_left()
 
 
@@ -130,7 +208,7 @@ def test_timeouts_clones_and_bad_arguments(use_store):
         (TypeError, "str or bytes", store.set, "n", 1),
         (TypeError, "['late']", store.wait, "late"),
         (TypeError, "timedelta", hangdog.Store, URL, 5),
-        (ValueError, "2 keys for 1", store.multi_set, ["a", "b"], ["1"]),
+        (dist.DistStoreError, "2 keys for 1", store.multi_set, ["a", "b"], ["1"]),
         (ValueError, "hangdog://HOST:PORT/JOB", hangdog.Store, "tcp://127.0.0.1:1"),
         (ValueError, "HANGDOG_COORDINATOR", hangdog.Store, "hangdog:///job"),
         (ValueError, "HANGDOG_JOB", hangdog.Store, "hangdog://127.0.0.1:1"),

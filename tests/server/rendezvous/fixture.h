@@ -47,7 +47,7 @@ class HubFixture : public testing::Test {
     Stop();
     hub.emplace(*state::OpenState(folder),
                 HubOptions{.monotonic_clock = [this] { return now; },
-                           .wall_clock = [this] { return now; },
+                           .wall_clock = [this] { return now + clock_jump; },
                            .keep_jobs = absl::Hours(24),
                            .on_expiry = [this](const auto& job) { expired.push_back(job.name); }});
   }
@@ -78,6 +78,7 @@ class HubFixture : public testing::Test {
   const std::filesystem::path folder = std::filesystem::temp_directory_path() /
                                        ("hangdog_test_" + std::to_string(std::random_device()()));
   absl::Time now = absl::FromUnixSeconds(1800000000);
+  absl::Duration clock_jump;
   std::optional<Hub> hub;
   Answers answers;
   std::map<std::string, Switchboard> lines;

@@ -63,6 +63,10 @@ class HubTest : public HubFixture {
     return CountTrainings();
   }
 
+  void RunFor(int hours) {
+    for (int minute = 0; minute < 60 * hours; ++minute) Pass(absl::Minutes(1));
+  }
+
   std::string ErrorOfOpening() const { return state::OpenState(folder).status().ToString(); }
 };
 
@@ -100,14 +104,31 @@ TEST_F(HubTest, AJobExpiresOnlyOnceNobodyIsConnected) {
   Call("b", "job: 'idle' set { keys: 'k' values: 'v' }");
   lines.erase("b");
   Pass(absl::Minutes(1));
-  Pass(absl::Hours(23));
+  RunFor(23);
   EXPECT_TRUE(hub->Find("idle").ok());
   EXPECT_THAT(expired, IsEmpty());
-  Pass(absl::Hours(2));
+  RunFor(2);
   EXPECT_THAT(expired, ElementsAre("idle"));
   EXPECT_TRUE(absl::IsNotFound(hub->Find("idle").status()));
   EXPECT_EQ(Shown(Call("a", "count {}")), "number: 1");
   EXPECT_EQ(Shown(Call("b", "job: 'idle' count {}")), "");
+}
+
+TEST_F(HubTest, OnlyTheCoordinatorsRunningTimeCountsTowardsExpiry) {
+  Call("a", "set { keys: 'k' values: 'v' }");
+  lines.clear();
+  RunFor(12);
+  clock_jump = absl::Hours(1000);
+  RunFor(1);
+  // Paused, and then stopped.
+  Pass(absl::Hours(1000));
+  now += absl::Hours(1000);
+  Restart();
+  RunFor(10);
+  EXPECT_THAT(expired, IsEmpty());
+  clock_jump = -absl::Hours(9000);
+  RunFor(2);
+  EXPECT_THAT(expired, ElementsAre("job"));
 }
 
 TEST_F(HubTest, NewKeysGoIntoTheReserveWhichIsThenRenewed) {
@@ -134,9 +155,9 @@ TEST_F(HubTest, NothingIsReservedWhereATrialWriteFails) {
 TEST_F(HubTest, AStateThatIsNewerOrDamagedIsRefusedAndLeftAlone) {
   Stop();
   EXPECT_TRUE((*state::OpenState(folder))
-                  ->Transact([](state::Transaction& t) { t.RunScript("PRAGMA user_version = 2"); })
+                  ->Transact([](state::Transaction& t) { t.RunScript("PRAGMA user_version = 3"); })
                   .ok());
-  EXPECT_THAT(ErrorOfOpening(), HasSubstr("in format 2, and this one reads format 1; upgrade"));
+  EXPECT_THAT(ErrorOfOpening(), HasSubstr("in format 3, and this one reads format 2; upgrade"));
   const std::string junk(5000, 'x');
   std::ofstream(folder / "state.db") << junk;
   EXPECT_THAT(ErrorOfOpening(), HasSubstr("damaged"));

@@ -97,6 +97,19 @@ TEST_F(KeysTest, LimitsAreRefusedByName) {
   EXPECT_THAT(Call("a", ""), Fails(v1::FAULT_REFUSED, "does not know this call"));
 }
 
+TEST_F(KeysTest, AValueInAQueueGoesToOneCallerAndOnlyOnce) {
+  const std::string pop = "sequence: 1 queue_pop { keys: 'q' block: true }";
+  Call("a", pop);
+  Call("b", pop);
+  Call("c", "queue_push { keys: 'q' values: 'first' }");
+  EXPECT_EQ(Shown(Answer("a")), "values: \"first\"");
+  EXPECT_EQ(Shown(Answer("b")), "waits");
+  Restart();
+  EXPECT_EQ(Shown(Call("a", pop)), "values: \"first\"");
+  EXPECT_EQ(Shown(Call("c", "queue_pop { keys: 'q' }")), "");
+  EXPECT_THAT(Call("c", "queue_pop {}"), Fails(v1::FAULT_REFUSED, "one queue"));
+}
+
 TEST_F(KeysTest, AFullJobTakesNoMoreKeysUntilOneIsDeleted) {
   Call("a", "set { keys: 'first' values: '' }");
   Stop();

@@ -4,6 +4,8 @@
 namespace hangdog::hub {
 namespace {
 
+using testing::HasSubstr;
+
 class MeetingsTest : public HubFixture {
  public:
   // The client's name is its host's, with anything after a colon left out.
@@ -15,18 +17,49 @@ class MeetingsTest : public HubFixture {
                             outside, size, size, client, client.substr(0, client.find(':')), more));
   }
 
-  const v1::CallResponse* Node(const std::string& host, int least, int most) {
-    return Call(host,
-                absl::StrFormat("timeout_seconds: 600 join { party: PARTY_NODES min_size: %d "
-                                "max_size: %d last_call_seconds: 30 member: '%s' host: '%s' }",
-                                least, most, host, host));
+  const v1::CallResponse* Node(const std::string& host, int least, int most,
+                               const std::string& more = "") {
+    joins_[host] = absl::StrFormat(
+        "timeout_seconds: 600 join { party: PARTY_NODES min_size: %d max_size: %d "
+        "last_call_seconds: 30 member: '%s' host: '%s' %s ",
+        least, most, host, host, more);
+    return Call(host, joins_[host] + "}");
   }
+
+  // As Pass, with nodes that join again when they are told why they wait.
+  void Wait(int seconds) {
+    for (int second = 0; second < seconds; ++second) {
+      Pass(absl::Seconds(1));
+      for (const auto& [host, join] : joins_) {
+        const v1::CallResponse* answer = Answer(host);
+        if (answer == nullptr || answer->fault() != v1::FAULT_WAITING) continue;
+        told[host] = answer->message();
+        Call(host, absl::StrFormat("%s last_attempt: %d told: '%s' }", join, answer->number(),
+                                   answer->message()));
+      }
+    }
+  }
+
+  // They have attempt 1.
+  void StartWith(const std::vector<std::string>& hosts, int least, int most) {
+    for (const std::string& host : hosts) Node(host, least, most);
+    Wait(30);
+    for (const std::string& host : hosts) Hold(host);
+  }
+
+  void CutOff(const std::string& host) { lines.erase(host + " holds"); }
+  void Release(const std::string& host) { Call(host + " leaves", "release: '" + host + "'"); }
 
   void Hold(const std::string& host, int known = 0) {
     const v1::Seat seat = Answer(host)->seat();
     Call(host + " holds",
          absl::StrFormat("attempt: %d rank: %d hold: %d", seat.attempt(), seat.rank(), known));
   }
+
+  std::map<std::string, std::string> told;
+
+ private:
+  std::map<std::string, std::string> joins_;
 };
 
 TEST_F(MeetingsTest, AssignsTheFreeRanksInOrderOfHostAndIndex) {
@@ -119,26 +152,102 @@ TEST_F(MeetingsTest, ASpareDisturbsNobodyAndTakesOnlyASeatThatIsFree) {
   Hold("a");
   Hold("b");
   Node("spare", 2, 2);
-  Pass(absl::Seconds(100));
+  Wait(2000);
+  EXPECT_THAT(told["spare"], HasSubstr("is a spare"));
   EXPECT_EQ(Shown(Answer("b holds")), "waits");
   EXPECT_EQ(Shown(Node("a", 2, 2)), "waits");
   EXPECT_EQ(Shown(Node("b", 2, 2)), "attempt: 2 rank: 1 size: 2");
   Hold("a");
   Hold("b");
-  Call("b holds", "leave {}");
+  Release("b");
+  Wait(1);
+  EXPECT_EQ(Shown(Answer("a holds")), "number: 1");
   EXPECT_EQ(Shown(Node("a", 2, 2)), "attempt: 3 size: 2");
   EXPECT_EQ(Shown(Answer("spare")), "attempt: 3 rank: 1 size: 2");
 }
 
-TEST_F(MeetingsTest, ASeatOutlastsAMomentWithNoLine) {
-  Node("a", 1, 1);
-  Hold("a");
+TEST_F(MeetingsTest, ASpareWaitsForANodeThatIsOutOfReachUntilThatReleasesItsSeat) {
+  StartWith({"a"}, 1, 1);
   Node("spare", 1, 1);
-  lines.erase("a holds");
-  Pass(absl::Seconds(4));
+  Wait(1);
+  CutOff("a");
+  Wait(4);
+  EXPECT_THAT(told["spare"], HasSubstr("is a spare"));
+  Wait(2000);
+  EXPECT_THAT(told["spare"], HasSubstr("cannot reach pid 0 on a"));
+  EXPECT_THAT(told["spare"], HasSubstr("replace_attempt=1"));
   EXPECT_EQ(Shown(Answer("spare")), "waits");
-  Pass(absl::Seconds(1));
+  Release("a");
+  Wait(1);
   EXPECT_EQ(Shown(Answer("spare")), "attempt: 2 size: 1");
+}
+
+TEST_F(MeetingsTest, NeitherALostProcessNorOneReleaseLetsSparesStartAlone) {
+  StartWith({"a", "b"}, 1, 2);
+  Node("spare", 1, 2);
+  Call("a holds", "leave {}");
+  Release("b");
+  Wait(100);
+  EXPECT_EQ(Shown(Answer("spare")), "waits");
+  EXPECT_THAT(told["spare"], HasSubstr("cannot reach pid 0 on a"));
+}
+
+TEST_F(MeetingsTest, OnlyOneSideOfAPartitionGoesOn) {
+  StartWith({"a", "b"}, 1, 2);
+  CutOff("b");
+  Node("a", 1, 2);
+  Wait(30);
+  EXPECT_EQ(Shown(Answer("a")), "attempt: 2 size: 1");
+  Hold("a");
+  CutOff("a");
+  Hold("b");
+  Wait(1);
+  EXPECT_EQ(Shown(Answer("b holds")), "number: 1");
+  Node("b", 1, 2);
+  Wait(100);
+  EXPECT_EQ(Shown(Answer("b")), "waits");
+  Node("a", 1, 2);
+  EXPECT_EQ(Shown(Answer("b")), "attempt: 3 rank: 1 size: 2");
+}
+
+TEST_F(MeetingsTest, ANewcomerDoesNotBreakUpAJobOfWhichANodeIsOutOfReach) {
+  StartWith({"a", "b"}, 1, 3);
+  CutOff("b");
+  Wait(5);
+  Node("c", 1, 3);
+  Wait(100);
+  EXPECT_EQ(Shown(Answer("a holds")), "waits");
+  Hold("b");
+  Wait(1);
+  EXPECT_EQ(Shown(Answer("a holds")), "number: 1");
+}
+
+TEST_F(MeetingsTest, TheUsersWordReplacesOnlyTheNamedAttemptsUnreachableNodes) {
+  StartWith({"a"}, 1, 1);
+  Node("b", 1, 1, "replace_attempt: 1");
+  Wait(100);
+  EXPECT_EQ(Shown(Answer("a holds")), "waits");
+  CutOff("a");
+  Wait(5);
+  EXPECT_EQ(Shown(Answer("b")), "attempt: 2 size: 1");
+  Node("c", 1, 1, "replace_attempt: 1");
+  Wait(700);
+  EXPECT_THAT(Answer("c"), Fails(v1::FAULT_TIMED_OUT, "replace_attempt=2"));
+}
+
+TEST_F(MeetingsTest, ANodeThatWasLeftOutLongAgoIsToldToStop) {
+  StartWith({"a"}, 1, 1);
+  CutOff("a");
+  Wait(5);
+  for (int i = 0; i < 9; ++i) Node("b", 1, 1, "replace_attempt: 1");
+  Hold("a");
+  Wait(1);
+  EXPECT_EQ(Shown(Answer("a holds")), "number: 1");
+}
+
+TEST_F(MeetingsTest, ASpareDoesNotStartOnACoordinatorThatHasLostItsState) {
+  EXPECT_THAT(Node("spare", 1, 1, "last_attempt: 1 told: 'spare'"),
+              Fails(v1::FAULT_REFUSED, "--state-dir"));
 }
 
 TEST_F(MeetingsTest, ANodeOfAnotherSizeDoesNotDisturbThoseThatRun) {
@@ -150,28 +259,51 @@ TEST_F(MeetingsTest, ANodeOfAnotherSizeDoesNotDisturbThoseThatRun) {
   EXPECT_EQ(Shown(Answer("a holds")), "waits");
 }
 
-TEST_F(MeetingsTest, AfterARestartSeatsAreKeptUntilTheirNodesAreBack) {
-  Node("a", 1, 1);
+TEST_F(MeetingsTest, SeatsAndReleasesOutlastARestart) {
+  StartWith({"a"}, 1, 1);
   Restart();
-  EXPECT_EQ(Shown(Node("spare", 1, 1)), "waits");
-  Hold("a");
-  Pass(absl::Seconds(600));
-  EXPECT_THAT(Answer("spare"), Fails(v1::FAULT_TIMED_OUT, "waiting for a seat: attempt 1"));
+  Node("spare", 1, 1);
+  Wait(100);
+  EXPECT_EQ(Shown(Answer("spare")), "waits");
+  lines.erase("spare");
+  Release("a");
+  Restart();
+  EXPECT_EQ(Shown(Node("spare", 1, 1)), "attempt: 2 size: 1");
 }
 
-TEST_F(MeetingsTest, ClosingTurnsAwayThisRunButNotTheNext) {
-  Node("a", 2, 2);
-  Node("b", 2, 2);
-  Hold("b");
+TEST_F(MeetingsTest, AFailedJobTurnsAwayThisRunAndStartsTheNextOnceItsNodesHaveStopped) {
+  StartWith({"a", "b"}, 2, 2);
   Node("spare", 2, 2);
   Call("a", "attempt: 1 close {}");
+  Release("a");
+  Wait(1);
   EXPECT_THAT(Answer("spare"), Fails(v1::FAULT_CLOSED, "closed"));
-  EXPECT_THAT(Answer("b holds"), Fails(v1::FAULT_CLOSED, "closed"));
+  EXPECT_EQ(Shown(Answer("b holds")), "number: -1");
   Restart();
+  Call("b holds", "attempt: 1 rank: 1 hold: -1");
   EXPECT_THAT(Node("b", 2, 2), Fails(v1::FAULT_CLOSED, "closed"));
+  EXPECT_THAT(Node("spare", 2, 2, "last_attempt: 1"), Fails(v1::FAULT_CLOSED, "closed"));
   Node("c", 2, 2);
+  Node("d", 2, 2);
   Call("b", "attempt: 1 close {}");
-  EXPECT_EQ(Shown(Node("d", 2, 2)), "attempt: 2 rank: 1 size: 2");
+  Wait(100);
+  EXPECT_EQ(Shown(Answer("d")), "waits");
+  Release("b");
+  Wait(1);
+  EXPECT_EQ(Shown(Answer("d")), "attempt: 2 rank: 1 size: 2");
+}
+
+TEST_F(MeetingsTest, AFinishedJobRunsAgainOnlyOnRequest) {
+  StartWith({"a"}, 1, 1);
+  Node("spare", 1, 1);
+  Call("a", "attempt: 1 close { finished: true }");
+  Release("a");
+  EXPECT_THAT(Answer("spare"), Fails(v1::FAULT_FINISHED, "finished"));
+  Restart();
+  EXPECT_THAT(Node("late", 1, 1), Fails(v1::FAULT_CLOSED, "rerun=true"));
+  EXPECT_EQ(Shown(Node("again", 1, 1, "rerun: true")), "attempt: 2 size: 1");
+  EXPECT_THAT(Node("cut off", 1, 1, "rerun: true last_attempt: 1"),
+              Fails(v1::FAULT_FINISHED, "finished"));
 }
 
 }  // namespace

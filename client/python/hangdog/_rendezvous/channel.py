@@ -33,17 +33,27 @@ _CREDENTIALS = ("HANGDOG_TOKEN_FILE", "HANGDOG_TLS_CA", "HANGDOG_TLS_CERT", "HAN
 
 
 class Fault(Exception):
-    """`kind` is timed_out, refused, closed or failed."""
+    """`kind` names a Fault of rendezvous.proto, such as timed_out."""
 
-    def __init__(self, kind: str, message: str) -> None:
+    def __init__(self, kind: str, message: str, *details: bytes) -> None:
         super().__init__(message)
         self.kind = kind
+        self.details = details
 
 
 class Seat(NamedTuple):
     attempt: int
     rank: int
     size: int
+
+
+class NodeTerms(NamedTuple):
+    """The part of an Arrival that only a node has."""
+
+    last_attempt: int = 0
+    told: str = ""
+    replace_attempt: int = 0
+    rerun: int = 0
 
 
 def new_id() -> str:
@@ -168,7 +178,8 @@ def _ask(pipe: Pipe, request: bytes, patience: float | None) -> list[bytes]:
     pipe.write(request, patience)
     outcome, *fields = _read_fields(pipe, patience)
     if outcome != b"ok":
-        raise Fault(outcome.decode(), b"".join(fields).decode(errors="replace"))
+        message, *details = fields
+        raise Fault(outcome.decode(), message.decode(errors="replace"), *details)
     return fields
 
 
@@ -208,10 +219,12 @@ class Channel:
         rank: int | None = None,
         local_index: int = 0,
         last_call: float = 0,
+        terms: NodeTerms | None = None,
         timeout: float | None = None,
     ) -> Seat:
         arrival = (party, member, rank, local_index, os.getpid(), *sizes, last_call)
-        return Seat(*map(int, self.call("join", *arrival, timeout=timeout)))
+        more = (terms or NodeTerms()) if party == "nodes" else ()
+        return Seat(*map(int, self.call("join", *arrival, *more, timeout=timeout)))
 
     def _borrow(self) -> Connection:
         with _lock:

@@ -5,23 +5,28 @@ torch's own dynamic handler could run on a store, but it unpickles what it reads
 
 from __future__ import annotations
 
-import inspect
 import logging
 import math
+import os
+import socket
+import sys
 import threading
 import weakref
-from typing import Any, Callable
+from typing import Any
 
 from torch.distributed.elastic.rendezvous import api
+from torch.distributed.elastic.utils.distributed import get_free_port
 
-from . import SCHEME
-from .channel import Channel, Connection, Fault, Seat, new_id
+from . import SCHEME, members
+from .channel import Channel, Connection, Fault, NodeTerms, Seat
 from .place import find_place
 from .store import AttemptStore
 
 # What torchrun passes when it was given no --rdzv-id.
 _NO_RUN_ID = "none"
 _RETRY_S = 1
+# After a signal, the user or a scheduler is waiting for torchrun to exit.
+_RELEASE_S = 5
 _ERRORS = {
     "timed_out": api.RendezvousTimeoutError,
     "closed": api.RendezvousClosedError,
@@ -39,27 +44,63 @@ class _Hold:
         self.waiting = 0
         self.closed = False
         self._connection = Connection(channel)
-        self._released = threading.Event()
+        self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._run, name="hangdog seat", daemon=True)
         self._thread.start()
 
     def _run(self) -> None:
         attempt, rank, _ = self.seat
-        while not self._released.is_set() and not self.closed:
+        while not self._stopped.is_set():
             try:
                 answer = self._connection.call("hold", self.waiting, attempt=attempt, rank=rank)
                 self.waiting = int(answer[0])
-            except Fault as fault:
+                self.closed = self.closed or self.waiting < 0
+            except Fault:
                 self.waiting = 0
-                self.closed = fault.kind == "closed" and not self._released.is_set()
-                self._released.wait(_RETRY_S)
+                self._stopped.wait(_RETRY_S)
         self._connection.close()
 
-    def release(self) -> None:
-        self._released.set()
+    def stop(self) -> None:
+        self._stopped.set()
         self._connection.abort()
         if self._thread is not threading.current_thread():
             self._thread.join(_RETRY_S)
+
+
+class _Node:
+    """One torchrun's place in the job, from one attempt to the next."""
+
+    def __init__(self, channel: Channel) -> None:
+        self.member = members.new_member()
+        self.hold: _Hold | None = None
+        # Also while it joins, since it may be given a seat and not hear of it.
+        self.may_have_seat = False
+        self._channel = channel
+        self._pid = os.getpid()
+
+    def take(self, seat: Seat) -> None:
+        os.environ[members.VARIABLE] = self.member
+        former, self.hold = self.hold, _Hold(self._channel, seat)
+        if former:
+            former.stop()
+
+    def release(self, timeout: float) -> None:
+        """For when its workers have stopped. Without this word, no spare may replace it."""
+        if self._pid != os.getpid():
+            return
+        if self.may_have_seat:
+            self.may_have_seat = False
+            try:
+                self._channel.call("release", self.member, timeout=timeout)
+            except Fault as fault:
+                _log.warning("Could not release the seat at %s: %s", self._channel.place, fault)
+        if self.hold:
+            self.hold.stop()
+
+
+def _error_of(fault: Fault) -> Exception:
+    error: Exception = _ERRORS.get(fault.kind, api.RendezvousError)(str(fault))
+    return error
 
 
 def _seconds(parameters: Any, name: str, default: float) -> float:
@@ -84,10 +125,14 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
         self._join_timeout = _seconds(parameters, "join_timeout", 600)
         self._last_call = _seconds(parameters, "last_call_timeout", 30)
         self._close_timeout = _seconds(parameters, "close_timeout", 30)
-        self._member = new_id()
-        self._hold: _Hold | None = None
-        self._release: Callable[[], object] = lambda: None
+        self._terms = NodeTerms(
+            replace_attempt=parameters.get_as_int("replace_attempt", 0),
+            rerun=int(parameters.get_as_bool("rerun", False)),
+        )
+        self._node = _Node(self._channel)
         self._closed = False
+        # After a signal torchrun stops its workers, and leaves without calling shutdown.
+        weakref.finalize(self, self._node.release, min(self._close_timeout, _RELEASE_S))
 
     def get_backend(self) -> str:
         return SCHEME
@@ -98,59 +143,97 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
     def next_rendezvous(self) -> Any:
         if self.is_closed():
             raise api.RendezvousClosedError(f"a node has closed the job at {self._channel.place}")
+        self._node.may_have_seat = True
         try:
-            seat = self._channel.join(
-                "nodes",
-                self._member,
-                self._sizes,
-                last_call=self._last_call,
-                timeout=self._join_timeout,
-            )
+            seat = self._join()
         except Fault as fault:
-            self._closed = fault.kind == "closed"
-            raise _ERRORS.get(fault.kind, api.RendezvousError)(str(fault)) from None
-        self._take(seat)
+            self._node.may_have_seat = self._node.hold is not None
+            self._closed = fault.kind in ("closed", "finished")
+            if fault.kind != "finished":
+                raise _error_of(fault) from None
+            _log.warning("Leaving %s: %s", self._channel.place, fault)
+            # Old torch lacks RendezvousGracefulExitError, and new torchrun fails after catching it.
+            raise SystemExit(0) from None
+        self._terms = self._terms._replace(last_attempt=seat.attempt, told="")
+        self._node.take(seat)
         store = AttemptStore(self._channel, seat)
         if not hasattr(api, "RendezvousInfo"):  # Before torch 2.4.
             return store, seat.rank, seat.size
         return api.RendezvousInfo(store, seat.rank, seat.size, self._share_master(store, seat))
 
-    def _take(self, seat: Seat) -> None:
-        self._hold = _Hold(self._channel, seat)
-        self._release()
-        # After a signal torchrun leaves without calling shutdown.
-        self._release = weakref.finalize(self, self._hold.release)
+    def _join(self) -> Seat:
+        has_missed_answer = False
+        while True:
+            terms = self._terms
+            try:
+                return self._channel.join(
+                    "nodes",
+                    self._node.member,
+                    self._sizes,
+                    last_call=self._last_call,
+                    terms=terms,
+                    timeout=self._join_timeout,
+                )
+            except Fault as fault:
+                is_spare = terms.last_attempt and terms.told
+                if fault.kind == "waiting":
+                    self._note_wait(fault)
+                    has_missed_answer = False
+                # A coordinator never times a spare out. It may be down, and only just.
+                elif fault.kind == "timed_out" and is_spare and not has_missed_answer:
+                    has_missed_answer = True
+                else:
+                    raise
+
+    def _note_wait(self, answer: Fault) -> None:
+        attempt, *unreachable = (detail.decode() for detail in answer.details)
+        gone = list(filter(members.has_gone, unreachable))
+        for member in gone:
+            self._channel.call("release", member, timeout=self._join_timeout)
+        if not gone and str(answer) not in ("", self._terms.told):
+            _log.warning("Waiting at %s: %s", self._channel.place, answer)
+        self._terms = self._terms._replace(last_attempt=int(attempt), told=str(answer))
 
     def _share_master(self, store: AttemptStore, seat: Seat) -> Any:
         """The address for the workers' env://, with a new port in each attempt."""
-        build = api.RendezvousStoreInfo.build
-        if "local_addr" in inspect.signature(build).parameters:
-            return build(seat.rank, store, local_addr=self._local_address)
-        return build(seat.rank, store)
+        # RendezvousStoreInfo.build cannot be given the address on torch 2.4.
+        keys = ["MASTER_ADDR", "MASTER_PORT"]
+        if seat.rank == 0:
+            store.multi_set(keys, [self._local_address or socket.getfqdn(), str(get_free_port())])
+        address, port = store.multi_get(keys)
+        return api.RendezvousStoreInfo(address.decode(), int(port))
 
     def num_nodes_waiting(self) -> int:
-        return self._hold.waiting if self._hold else 0
+        return max(self._node.hold.waiting, 0) if self._node.hold else 0
 
     def is_closed(self) -> bool:
-        return self._closed or (self._hold is not None and self._hold.closed)
+        return self._closed or (self._node.hold is not None and self._node.hold.closed)
 
     def set_closed(self) -> None:
+        self._close(finished=True)
+
+    def _close(self, finished: bool) -> None:
         # A node that was never admitted has no say over the job.
-        if self._hold is not None and not self.is_closed():
-            attempt, rank, _ = self._hold.seat
+        if self._node.hold is not None and not self.is_closed():
+            attempt, rank, _ = self._node.hold.seat
             try:
-                self._channel.call("close", attempt=attempt, rank=rank, timeout=self._close_timeout)
+                self._channel.call(
+                    "close", int(finished), attempt=attempt, rank=rank, timeout=self._close_timeout
+                )
             except Fault as fault:
-                if fault.kind != "closed":
-                    raise _ERRORS.get(fault.kind, api.RendezvousError)(str(fault)) from None
+                raise _error_of(fault) from None
         self._closed = True
 
     def shutdown(self) -> bool:
+        # torchrun calls this from a `finally`, through which any failure is passing.
+        finished = sys.exc_info()[0] is None
         try:
-            self.set_closed()
+            self._close(finished)
         except api.RendezvousError as error:
             _log.warning("Could not close the job at %s: %s", self._channel.place, error)
+            # A spare would take a free seat, and run the job again.
+            self._node.may_have_seat = False
             return False
         finally:
-            self._release()
+            self._node.release(self._close_timeout)
         return True

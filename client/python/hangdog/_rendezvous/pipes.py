@@ -73,42 +73,65 @@ if sys.platform == "win32":
 
 else:
     import contextlib
+    import errno
+    import math
+    import os
     import socket
+    import struct
+
+    from .descriptors import Descriptor
 
     # A program may have given SIGPIPE back its power to kill.
     _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
 
+    class _Socket(socket.socket):
+        def __del__(self) -> None:
+            # Only Pipe.close may close it.
+            self.detach()
+
     class Pipe:
         def __init__(self, name: str) -> None:
-            self._socket = socket.socket(socket.AF_UNIX)
+            self._socket = _Socket(socket.AF_UNIX)
+            self._descriptor = Descriptor(self._socket.fileno())
+            self._patience: float | None = None
             try:
                 self._socket.settimeout(None)
                 self._socket.connect(name)
             except BaseException:
-                self._socket.close()
+                self.close()
                 raise
 
         def write(self, data: bytes, patience: float | None) -> None:
-            self._set_patience(patience)
+            rest = memoryview(data)
             try:
-                self._socket.sendall(data, _NO_SIGNAL)
-            except socket.timeout:
+                while rest:
+                    rest = rest[self._ready(patience).send(rest, _NO_SIGNAL) :]
+            except BlockingIOError:
                 raise Silence from None
 
         def read_some(self, most: int, patience: float | None) -> bytes:
-            self._set_patience(patience)
             try:
-                return self._socket.recv(most)
-            except socket.timeout:
+                return self._ready(patience).recv(most)
+            except BlockingIOError:
                 raise Silence from None
 
-        def _set_patience(self, patience: float | None) -> None:
-            if patience != self._socket.gettimeout():
-                self._socket.settimeout(patience)
+        def _ready(self, patience: float | None) -> socket.socket:
+            if not self._descriptor.is_own():
+                raise OSError(errno.EBADF, os.strerror(errno.EBADF))
+            if patience != self._patience:
+                # Python's own timeout waits and then reads, and the number may be reused between.
+                limit = struct.pack("ll", math.ceil(patience or 0), 0)
+                for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
+                    self._socket.setsockopt(socket.SOL_SOCKET, option, limit)
+                self._patience = patience
+            return self._socket
 
         def abort(self) -> None:
             with contextlib.suppress(OSError):
-                self._socket.shutdown(socket.SHUT_RDWR)
+                self._ready(self._patience).shutdown(socket.SHUT_RDWR)
 
         def close(self) -> None:
-            self._socket.close()
+            if self._descriptor.is_own():
+                self._socket.close()
+            else:
+                self._socket.detach()

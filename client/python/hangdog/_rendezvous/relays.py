@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 
+from .descriptors import Descriptor
 from .pipes import Pipe
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -19,6 +20,8 @@ _RELAY_EXIT_S = 2
 
 _lock = threading.RLock()
 _own: subprocess.Popen[bytes] | None = None
+# The relay ends when this is closed. A file object would close it even if the program already had.
+_own_input: Descriptor | None = None
 # After a fork this is the parent's, which serves for as long as the parent lives.
 _own_name = ""
 
@@ -50,7 +53,7 @@ def _decode(line: bytes) -> str:
 
 
 def _start_own() -> None:
-    global _own, _own_name
+    global _own, _own_input, _own_name
     flags = 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -63,18 +66,27 @@ def _start_own() -> None:
         start_new_session=True,
         creationflags=flags,
     )
-    assert _own.stdout is not None
+    assert _own.stdin is not None and _own.stdout is not None
+    with _own.stdin as pipe:
+        _own_input = Descriptor(os.dup(pipe.fileno()))
     with _own.stdout as output:
         _own_name = _decode(output.readline())
     if not _own_name:
         raise OSError(f"{_EXECUTABLE} relay exited with status {_own.wait()}")
 
 
+def _close_own_input() -> None:
+    global _own_input
+    pipe, _own_input = _own_input, None
+    if pipe is not None and pipe.is_own():
+        os.close(pipe.number)
+
+
 def stop_own() -> None:
     global _own, _own_name
     relay, _own, _own_name = _own, None, ""
-    if relay is not None and relay.stdin is not None:
-        relay.stdin.close()
+    _close_own_input()
+    if relay is not None:
         # A child that C code has forked may still hold the pipe.
         with contextlib.suppress(subprocess.TimeoutExpired):
             relay.wait(_RELAY_EXIT_S)
@@ -83,7 +95,7 @@ def stop_own() -> None:
 def forget_after_fork() -> None:
     global _lock, _own
     _lock = threading.RLock()
-    if _own is not None and _own.stdin is not None:
-        _own.stdin.close()
+    _close_own_input()
+    if _own is not None:
         _own.returncode = 0  # It is not this process's to reap.
     _own = None

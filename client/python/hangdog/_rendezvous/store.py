@@ -25,7 +25,9 @@ _attempt_stores: dict[Place, dict[int, list[AttemptStore]]] = {}
 
 def torch_error(fault: Fault) -> Exception:
     name = "DistNetworkError" if fault.kind == "failed" else "DistStoreError"
-    error: Exception = getattr(dist, name, RuntimeError)(str(fault))
+    # Programs tell torch's timeouts from its other errors by these words.
+    prefix = "wait timeout: " if fault.kind == "timed_out" else ""
+    error: Exception = getattr(dist, name, RuntimeError)(f"{prefix}{fault}")
     return error
 
 
@@ -105,7 +107,8 @@ class _Keys(dist.Store):  # type: ignore[misc]
     def multi_set(self, keys: Sequence[Text], values: Sequence[Text]) -> None:
         names, contents = _all_bytes(keys), _all_bytes(values)
         if len(names) != len(contents):
-            raise ValueError(f"multi_set has {len(names)} keys for {len(contents)} values")
+            message = f"multi_set has {len(names)} keys for {len(contents)} values"
+            raise torch_error(Fault("refused", message))
         self._call("set", *(field for pair in zip(names, contents) for field in pair))
 
     def num_keys(self) -> int:
@@ -113,6 +116,17 @@ class _Keys(dist.Store):  # type: ignore[misc]
 
     def list_keys(self) -> list[str]:
         return [key.decode(errors="replace") for key in self._call("list")]
+
+    def queue_push(self, key: Text, value: Text) -> None:
+        self._call("queue_push", _bytes(key), _bytes(value))
+
+    def queue_pop(self, key: Text, block: bool = True) -> bytes:
+        if values := self._call("queue_pop", _bytes(key), int(bool(block))):
+            return values[0]
+        raise getattr(dist, "QueueEmptyError", RuntimeError)(f"the queue {key!r} is empty")
+
+    def queue_len(self, key: Text) -> int:
+        return int(self._call("queue_len", _bytes(key))[0])
 
     def has_extended_api(self) -> bool:
         return True
