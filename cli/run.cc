@@ -45,6 +45,7 @@ void AddRun(CLI::App& app, std::vector<std::string>& arguments, int& exit_status
                                .agent_flags = ToArguments(*flags),
                                .gpus_per_rank = flags->gpus_per_rank,
                                .nccl_plugin = flags->nccl_plugin,
+                               .observe_only = flags->observe_only,
                                .environment = ToVariables(flags->coordinator, flags->job)});
   });
 }

@@ -10,6 +10,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "client/agent/gpu_evidence.h"
@@ -17,10 +18,11 @@
 #include "client/agent/reporter.h"
 #include "client/agent/resource_meter.h"
 #include "client/agent/stack_collector.h"
+#include "client/agent/user_signals.h"
 #include "client/platform/clock.h"
+#include "client/platform/job_host.h"
 #include "client/platform/network.h"
 #include "client/platform/parent_channel.h"
-#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 #include "client/probe/layout.h"
 #include "proto/words.h"
@@ -35,8 +37,8 @@ constexpr absl::Duration kTickBeforeVerdict = absl::Milliseconds(100);
 // With the next look, a second. Reports are most of what the agent and the coordinator cost.
 constexpr absl::Duration kBetweenCalmReports = absl::Milliseconds(900);
 constexpr absl::Duration kAlivePeriod = absl::Seconds(1);
-// A job that lives this long after an interruption has survived it.
-constexpr absl::Duration kInterruptionLasts = absl::Seconds(30);
+// Ranks that have been sent a signal with their command mostly exit this soon after it.
+constexpr absl::Duration kUsualExit = absl::Seconds(1);
 // For ranks that a command has only just put in the background to show themselves.
 constexpr absl::Duration kGraceForLateRanks = absl::Seconds(1);
 
@@ -65,24 +67,29 @@ class Agent {
   bool Run() {
     // Tells the probes whom to allow to read their stacks.
     std::ofstream(options_.run_dir / probe::kAgentPidFile) << platform::CurrentPid();
+    const auto guard = platform::JobGuard::Open(options_.root_pid);
     while (!parent_.closed()) {
       const absl::Time now = MonotonicNow();
+      // hangdog.spawn sees only the signals that raise an exception in it.
+      if (platform::TakeStopSignal() && command_ == 0) NoteSignal(now);
       Look(now);
       if (IsOver(now)) {
         TakeLeave(now);
-        announcer_.Conclude(table_.has_seen_rank() || table_.HasBlindSpots() || IsInterrupted(now),
-                            command_failed_);
+        announcer_.Conclude(
+            table_.has_seen_rank() || table_.HasBlindSpots() || signals_.IsRecent(now),
+            command_failed_);
         parent_.WriteLine("done");
         return false;
       }
+      if (finished_ && command_ != 0) TellOfRemainingRanks(now);
       if (now - said_alive_ >= kAlivePeriod) {
         parent_.WriteLine("alive");
         said_alive_ = now;
       }
       Listen(AwaitStacks() ? now : now + (verdict_pending_ ? kTickBeforeVerdict : kTick));
     }
-    // On Windows the job ends with its supervisor.
-    if (!platform::kWindows && command_ != 0 && table_.HasLiveRanks()) {
+    const bool job_goes_on = guard == nullptr || guard->JobOutlivesSupervisor();
+    if (job_goes_on && command_ != 0 && table_.HasLiveRanks()) {
       announcer_.Notice(
           "this job is no longer watched, because hangdog run has gone. The job itself is not "
           "affected.");
@@ -91,15 +98,36 @@ class Agent {
   }
 
  private:
-  bool IsInterrupted(absl::Time now) const { return now - interrupted_ < kInterruptionLasts; }
+  void NoteSignal(absl::Time now) {
+    calm_until_ = absl::InfinitePast();
+    signals_.Note(now, finished_.has_value());
+  }
 
   bool IsOver(absl::Time now) const {
     if (!finished_) return false;
-    if (IsInterrupted(now)) return true;
+    // The caller of hangdog.spawn is waiting for its exception.
+    if (signals_.IsRecent(now) && (command_ == 0 || !table_.HasLiveRanks())) return true;
+    if (signals_.AsksToReturn(now)) return true;
     if (verdict_pending_ || table_.HasLiveRanks()) return false;
     if (table_.has_seen_rank() || alone_ || now - *finished_ >= kGraceForLateRanks) return true;
     // hangdog.spawn does not say "alone". The agent itself is one of its descendants.
     return command_ == 0 && platform::ListDescendants(options_.root_pid).size() <= 1;
+  }
+
+  void TellOfRemainingRanks(absl::Time now) {
+    parent_.WriteLine(absl::StrCat("ranks ", absl::StrJoin(live_ranks_, " ")));
+    if (live_ranks_.empty() || now - *finished_ < kUsualExit ||
+        std::exchange(told_of_ranks_, true)) {
+      return;
+    }
+    announcer_.Tell(absl::StrCat("the command has exited, but ", LiveRanksText(),
+                                 ". hangdog goes on watching until they exit, or until a second "
+                                 "Ctrl-C or SIGTERM."));
+  }
+
+  std::string LiveRanksText() const {
+    return absl::StrCat("ranks remain (pid", live_ranks_.size() == 1 ? " " : "s ",
+                        absl::StrJoin(live_ranks_, ", "), ")");
   }
 
   // In a large job, a report that just misses the stacks wastes a whole round of the coordinator's.
@@ -127,8 +155,7 @@ class Agent {
       if (words[0] == "command") {
         command_ = number(1);
       } else if (words[0] == "interrupted") {
-        interrupted_ = MonotonicNow();
-        if (finished_) return;
+        NoteSignal(MonotonicNow());
       } else if (words[0] == "reaped") {
         table_.NoteExit(number(1), {.code = number(2), .signal = number(3)}, MonotonicNow());
         if (number(1) == command_) command_failed_ = number(2) != 0 || number(3) != 0;
@@ -150,11 +177,19 @@ class Agent {
     *report.mutable_options() = options_.watch;
     report.set_sequence(++sequence_);
     report.set_look(look_);
-    report.set_interrupted(IsInterrupted(now));
     // The rings hold events from after `now`.
     const absl::Time read = MonotonicNow();
-    for (v1::Process& process : table_.Summarize(read))
+    live_ranks_.clear();
+    absl::Duration oldest;
+    for (v1::Process& process : table_.Summarize(read)) {
+      if (!process.has_exit() && (!process.memberships().empty() || process.slot().by_torch())) {
+        live_ranks_.push_back(process.pid());
+        oldest = std::max(oldest, absl::Seconds(process.age_seconds()));
+      }
       *report.add_processes() = std::move(process);
+    }
+    report.set_interrupted(signals_.Concerns(finished_ ? absl::InfinitePast() : now - oldest, now));
+    report.set_interrupted_again(signals_.WasJustRepeated(now));
     resources_.AddTo(report, read);
     std::erase_if(stacks_, [&](std::future<v1::StackReply>& reply) {
       if (reply.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return false;
@@ -192,13 +227,20 @@ class Agent {
     for (const v1::StackRequest& request : response.stack_requests()) TakeStacks(request);
     for (const v1::IncidentUpdate& update : response.incidents()) announcer_.Announce(update);
     if (!response.end_process_ids().empty()) {
-      parent_.WriteLine("ended");
+      // An order that has crossed the news of a signal is void.
+      if (options_.watch.observe_only() || signals_.ForbidsEnding(MonotonicNow())) return;
+      if (!signals_.WasJustRepeated(MonotonicNow())) parent_.WriteLine("ended");
       table_.End({response.end_process_ids().begin(), response.end_process_ids().end()},
                  MonotonicNow());
     }
   }
 
   void TakeLeave(absl::Time now) {
+    if (command_ != 0 && table_.HasLiveRanks() && !live_ranks_.empty()) {
+      announcer_.Tell(absl::StrCat(LiveRanksText(),
+                                   ", and are no longer watched. They were not "
+                                   "ended, since they may be at work."));
+    }
     reporter_.Conclude();
     if (!options_.says_farewell || !reporter_.connected()) return;
     if (const auto late = reporter_.Receive(kPatienceForFarewell, now)) Obey(*late);
@@ -243,7 +285,10 @@ class Agent {
   bool verdict_pending_ = false;
   bool reported_finish_ = false;
   absl::Time said_alive_ = absl::InfinitePast();
-  absl::Time interrupted_ = absl::InfinitePast();
+  UserSignals signals_;
+  // As of the last report.
+  std::vector<platform::Pid> live_ranks_;
+  bool told_of_ranks_ = false;
   platform::Pid command_ = 0;
   bool command_failed_ = false;
   bool alone_ = false;

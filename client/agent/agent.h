@@ -3,13 +3,14 @@
 //
 // Its parent, the supervisor or hangdog.spawn, talks to it in lines. To the agent:
 //   command PID             the command has started
-//   interrupted             the user or a scheduler is ending the job
+//   interrupted             the user or a scheduler has sent a signal to stop the job
 //   reaped PID CODE SIGNAL  a child or orphan has exited
 //   alone                   the command has left no process behind
 //   finish                  the command has exited; stay for as long as ranks live
 // From the agent:
 //   alive                   once a second
-//   ended                   it is about to end processes
+//   ended                   it is about to end processes, unasked
+//   ranks PID...            these have outlived the command, and so are to be given its signals
 //   done                    it is about to exit, with nothing more to say
 #ifndef HANGDOG_CLIENT_AGENT_AGENT_H_
 #define HANGDOG_CLIENT_AGENT_AGENT_H_

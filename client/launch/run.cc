@@ -114,6 +114,7 @@ int Run(const RunOptions& options) {
     return ReportStartFailure(command, platform::BecomeProgram(command));
   }
   platform::JobHost& host = **created;
+  if (options.observe_only) host.ReleaseJob();
   const absl::StatusOr<Watch> watch = StartWatch(host, options);
   if (!watch.ok()) host.TellUser(UnwatchedNotice(watch.status()));
   platform::EnvironmentChanges environment = options.environment;

@@ -17,6 +17,7 @@ struct RunOptions {
   // 0 if not given.
   int gpus_per_rank = 0;
   bool nccl_plugin = false;
+  bool observe_only = false;
   // For the command, whether or not it can be watched.
   platform::EnvironmentChanges environment;
 };

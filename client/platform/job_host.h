@@ -19,16 +19,14 @@ namespace hangdog::platform {
 // A signal that was sent to this process, and so was meant for the command.
 struct SignalEvent {
   enum class Meaning : uint8_t {
-    // The job is to end, however long that takes: SIGTERM.
-    kEnd,
-    // The job is to end, unless it has a use of its own for this: Ctrl-C.
-    kInterrupt,
+    // The job is to stop, unless it has a use of its own for this: SIGTERM, Ctrl-C.
+    kStop,
     kOther,
   };
   int signal = 0;
   Meaning meaning = Meaning::kOther;
-  // The command was sent it too, by the terminal or with its whole group.
-  bool reached_command = false;
+  // This process's whole group was sent it, as by the terminal.
+  bool reached_group = false;
 };
 
 // A child has been reaped: the command, the agent or an adopted orphan.
@@ -48,8 +46,7 @@ using JobEvent = std::variant<SignalEvent, ExitEvent, AgentLine>;
 class JobHost {
  public:
   static absl::StatusOr<std::unique_ptr<JobHost>> Create();
-  // Kills the agent if it is still there. The job runs on, except on Windows, where it ends
-  // with this process, however that ends.
+  // Kills the agent if it is still there. The job runs on.
   virtual ~JobHost() = default;
 
   // Starts a child whose stdin and stdout are TellAgent and AgentLine.
@@ -66,14 +63,27 @@ class JobHost {
   virtual void TellAgent(std::string_view line) = 0;
   virtual void TellUser(std::string_view line) = 0;
 
-  virtual void SignalCommand(int signal) = 0;
+  // Sends a process of the job the signal, unless it has had it already.
+  virtual void PassOn(const SignalEvent& event, Pid pid) = 0;
   virtual void KillAgent() = 0;
 
   // The command, and all that has come of it and has not been reaped.
   virtual std::vector<Pid> ListJob() const = 0;
-  // As those of ProcessHandle.
-  virtual void Terminate(Pid pid) = 0;
-  virtual void Kill(Pid pid) = 0;
+
+  // On Windows, whoever kills this process kills the job, until this is called.
+  virtual void ReleaseJob() = 0;
+};
+
+// For the agent, which keeps it for as long as it runs. On Windows it keeps the job of `supervisor`
+// alive if that crashes, since a crash is nobody's wish to end the job.
+class JobGuard {
+ public:
+  // Null where there is nothing to guard.
+  static std::unique_ptr<JobGuard> Open(Pid supervisor);
+  virtual ~JobGuard() = default;
+
+  // Once the supervisor has gone.
+  virtual bool JobOutlivesSupervisor() = 0;
 };
 
 // Replaces this process with a program, found as a shell would. Returns only why it could not:

@@ -36,9 +36,8 @@ SignalEvent::Meaning MeaningOf(int signal) {
   struct sigaction action{};
   sigaction(signal, nullptr, &action);
   if (action.sa_handler == SIG_IGN) return SignalEvent::Meaning::kOther;
-  if (signal == SIGTERM) return SignalEvent::Meaning::kEnd;
-  const bool interrupts = signal == SIGINT || signal == SIGQUIT || signal == SIGHUP;
-  return interrupts ? SignalEvent::Meaning::kInterrupt : SignalEvent::Meaning::kOther;
+  const bool stops = signal == SIGTERM || signal == SIGINT || signal == SIGQUIT || signal == SIGHUP;
+  return stops ? SignalEvent::Meaning::kStop : SignalEvent::Meaning::kOther;
 }
 
 class LinuxJobHost final : public JobHost {
@@ -99,7 +98,6 @@ class LinuxJobHost final : public JobHost {
       waitpid(pid, nullptr, 0);
       return OsError(error, "cannot start " + argv[0]);
     }
-    command_ = pid;
     // After the command, so that it sees no signal that the command was too late for.
     witness_pid_ = witness_.emplace().pid();
     // The other end of a pipe should notice when the command closes its end.
@@ -136,8 +134,10 @@ class LinuxJobHost final : public JobHost {
   }
   void TellUser(std::string_view line) override { user_lines_.WriteLine(line); }
 
-  void SignalCommand(int signal) override {
-    if (command_ != 0) kill(command_, signal);
+  void PassOn(const SignalEvent& event, Pid pid) override {
+    // The pid of a process that has been reaped may be another's by now.
+    if (!IsWithin(pid, getpid())) return;
+    if (!event.reached_group || getpgid(pid) != getpgrp()) kill(pid, event.signal);
   }
   void KillAgent() override {
     if (agent_ != 0) KillTree(agent_);
@@ -152,10 +152,7 @@ class LinuxJobHost final : public JobHost {
     }
     return job;
   }
-  void Terminate(Pid pid) override {
-    if (const auto process = ProcessHandle::Open(pid)) process->Terminate();
-  }
-  void Kill(Pid pid) override { kill(pid, SIGKILL); }
+  void ReleaseJob() override {}
 
  private:
   // Returns whether a child has changed state.
@@ -167,17 +164,17 @@ class LinuxJobHost final : public JobHost {
       if (signal == SIGCHLD) {
         child_changed = true;
       } else {
-        events.emplace_back(SignalEvent{signal, MeaningOf(signal), ReachedCommand(info)});
+        events.emplace_back(SignalEvent{signal, MeaningOf(signal), ReachedGroup(info)});
       }
     }
     return child_changed;
   }
 
-  bool ReachedCommand(const signalfd_siginfo& info) {
+  bool ReachedGroup(const signalfd_siginfo& info) {
     const auto signal = static_cast<int>(info.ssi_signo);
     const bool witnessed = witness_ && witness_->Saw(signal, static_cast<Pid>(info.ssi_pid));
     const bool typed = info.ssi_code == SI_KERNEL && (signal == SIGINT || signal == SIGQUIT);
-    return (witnessed || typed) && command_ != 0 && getpgid(command_) == getpgrp();
+    return witnessed || typed;
   }
 
   void Reap(std::vector<ExitEvent>& exits) {
@@ -186,7 +183,7 @@ class LinuxJobHost final : public JobHost {
       if (pid != witness_pid_ && inherited_.erase(pid) == 0) {
         exits.push_back({.pid = pid, .status = DecodeWaitStatus(status)});
       }
-      for (Pid* known : {&command_, &agent_, &witness_pid_}) {
+      for (Pid* known : {&agent_, &witness_pid_}) {
         if (*known == pid) *known = 0;
       }
     }
@@ -197,7 +194,6 @@ class LinuxJobHost final : public JobHost {
   sighandler_t first_child_action_ = SIG_DFL;
   std::set<Pid> inherited_;
   // Each is 0 once reaped.
-  Pid command_ = 0;
   Pid agent_ = 0;
   Pid witness_pid_ = 0;
   std::optional<SignalWitness> witness_;
@@ -215,6 +211,8 @@ absl::StatusOr<std::unique_ptr<JobHost>> JobHost::Create() {
   if (!signals.is_open()) return OsError(errno, "cannot receive signals");
   return std::make_unique<LinuxJobHost>(std::move(signals));
 }
+
+std::unique_ptr<JobGuard> JobGuard::Open(Pid /*supervisor*/) { return nullptr; }
 
 absl::Status BecomeProgram(const std::vector<std::string>& argv) {
   execvp(argv[0].c_str(), CStrings(argv).data());

@@ -35,17 +35,16 @@ void CatchConsoleEvents() {
   SetConsoleCtrlHandler(NoteConsoleEvent, TRUE);
 }
 
-// They go to every process on the console, so there is never one to pass on.
 void TakeConsoleEvents(std::vector<JobEvent>& events) {
-  using Meaning = SignalEvent::Meaning;
   const uint32_t arrived = console_events.exchange(0);
-  const auto add = [&](DWORD event, int signal, Meaning meaning) {
-    if ((arrived & (1U << event)) != 0) events.emplace_back(SignalEvent{signal, meaning, true});
+  const auto add = [&](DWORD event, int signal) {
+    if ((arrived & (1U << event)) == 0) return;
+    events.emplace_back(SignalEvent{signal, SignalEvent::Meaning::kStop, true});
   };
-  add(CTRL_C_EVENT, SIGINT, Meaning::kInterrupt);
-  add(CTRL_BREAK_EVENT, SIGBREAK, Meaning::kInterrupt);
-  add(CTRL_CLOSE_EVENT, SIGTERM, Meaning::kEnd);
-  add(CTRL_SHUTDOWN_EVENT, SIGTERM, Meaning::kEnd);
+  add(CTRL_C_EVENT, SIGINT);
+  add(CTRL_BREAK_EVENT, SIGBREAK);
+  add(CTRL_CLOSE_EVENT, SIGTERM);
+  add(CTRL_SHUTDOWN_EVENT, SIGTERM);
 }
 
 // The other end of a pipe should notice when the command closes its end.
@@ -63,7 +62,10 @@ class WindowsJobHost final : public JobHost {
   explicit WindowsJobHost(Handle job) : job_(std::move(job)) { CatchConsoleEvents(); }
   WindowsJobHost(const WindowsJobHost&) = delete;
   WindowsJobHost& operator=(const WindowsJobHost&) = delete;
-  ~WindowsJobHost() override { KillAgent(); }
+  ~WindowsJobHost() override {
+    ReleaseJob();
+    KillAgent();
+  }
 
   // The agent stays outside the job, so that it can clear up if this process is killed.
   absl::StatusOr<Pid> StartAgent(const std::vector<std::string>& argv) override {
@@ -129,11 +131,8 @@ class WindowsJobHost final : public JobHost {
     CallWithTimeout(write, kLongestWrite);
   }
 
-  void SignalCommand(int /*signal*/) override {
-    if (const auto process = command_ ? ProcessHandle::Open(command_->pid) : nullptr) {
-      process->Interrupt();
-    }
-  }
+  // The console's events go to every process on it.
+  void PassOn(const SignalEvent& /*event*/, Pid /*pid*/) override {}
   void KillAgent() override {
     if (!agent_) return;
     TerminateProcess(agent_->process.get(), kKilledExitCode);
@@ -142,20 +141,9 @@ class WindowsJobHost final : public JobHost {
   }
 
   std::vector<Pid> ListJob() const override { return ListJobMembers(job_.get()); }
-  void Terminate(Pid pid) override {
-    if (const auto process = OpenMember(pid)) process->Terminate();
-  }
-  void Kill(Pid pid) override {
-    if (const auto process = OpenMember(pid)) process->Kill();
-  }
+  void ReleaseJob() override { KeepJobOnClose(job_.get()); }
 
  private:
-  // Windows reuses a pid at once, though not while a handle to its process is open.
-  static std::unique_ptr<ProcessHandle> OpenMember(Pid pid) {
-    std::unique_ptr<ProcessHandle> process = ProcessHandle::Open(pid);
-    return IsWithin(pid, CurrentPid()) ? std::move(process) : nullptr;
-  }
-
   const Handle job_;
   // Each is empty once its exit has been told.
   std::optional<Child> command_;
@@ -166,7 +154,41 @@ class WindowsJobHost final : public JobHost {
   std::optional<LineStream> agent_lines_;
 };
 
+class WindowsJobGuard final : public JobGuard {
+ public:
+  WindowsJobGuard(Handle job, Handle supervisor)
+      : job_(std::move(job)), supervisor_(std::move(supervisor)) {}
+
+  bool JobOutlivesSupervisor() override {
+    // Its pipes close a moment before it has an exit code.
+    WaitForSingleObject(supervisor_.get(), 2000);
+    const std::optional<ExitStatus> status = ExitOf(supervisor_.get());
+    if (status && (status->signal != 0 || status->code == kAbortExitCode)) {
+      KeepJobOnClose(job_.get());
+    }
+    const bool outlives = !EndsOnClose(job_.get());
+    job_ = Handle();
+    return outlives;
+  }
+
+ private:
+  // What the C runtime's abort exits with, as after a failed allocation.
+  static constexpr int kAbortExitCode = 3;
+
+  Handle job_;
+  const Handle supervisor_;
+};
+
 }  // namespace
+
+std::unique_ptr<JobGuard> JobGuard::Open(Pid supervisor) {
+  Handle job(OpenJobObjectW(JOB_OBJECT_QUERY | JOB_OBJECT_SET_ATTRIBUTES, FALSE,
+                            JobName(supervisor).c_str()));
+  if (!job.is_open()) return nullptr;
+  return std::make_unique<WindowsJobGuard>(
+      std::move(job),
+      Handle(OpenProcess(SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION, FALSE, supervisor)));
+}
 
 absl::StatusOr<std::unique_ptr<JobHost>> JobHost::Create() {
   absl::StatusOr<Handle> job = CreateJob(JobName(CurrentPid()));
@@ -182,11 +204,7 @@ absl::Status BecomeProgram(const std::vector<std::string>& argv) {
   if (!child.ok()) return child.status();
   LetGoOfPipes();
   WaitForSingleObject(child->process.get(), INFINITE);
-  // What it leaves behind is for the run above this one to watch, and to end.
-  JOBOBJECT_EXTENDED_LIMIT_INFORMATION none{};
-  if (job.ok()) {
-    SetInformationJobObject(job->get(), JobObjectExtendedLimitInformation, &none, sizeof none);
-  }
+  if (job.ok()) KeepJobOnClose(job->get());
   std::exit(ToExitCode(ExitOf(child->process.get()).value_or(ExitStatus{.code = 1})));
 }
 

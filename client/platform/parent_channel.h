@@ -37,6 +37,9 @@ class ParentChannel {
 // stops it, and lets it open as many files as it may. Programs that it runs are not deaf.
 void BecomeBackgroundService();
 
+// Whether such a process has been sent Ctrl-C or SIGTERM since the last call.
+bool TakeStopSignal();
+
 }  // namespace hangdog::platform
 
 #endif  // HANGDOG_CLIENT_PLATFORM_PARENT_CHANNEL_H_

@@ -1,20 +1,30 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 
 #include "client/platform/line_stream.h"
 #include "client/platform/parent_channel.h"
 
 namespace hangdog::platform {
+namespace {
+
+std::atomic<bool> has_stop_signal = false;
+
+}  // namespace
 
 ParentChannel::ParentChannel()
     : stream_(std::make_unique<LineStream>(STDIN_FILENO, STDOUT_FILENO)) {}
 
 void BecomeBackgroundService() {
-  for (const int signal : {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU,
-                           SIGPIPE, SIGTTOU, SIGXFSZ}) {
+  for (const int signal :
+       {SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGPIPE, SIGTTOU, SIGXFSZ}) {
     std::signal(signal, SIG_IGN);
+  }
+  for (const int signal : {SIGINT, SIGTERM}) {
+    if (std::signal(signal, SIG_IGN) == SIG_IGN) continue;
+    std::signal(signal, [](int /*signal*/) { has_stop_signal = true; });
   }
   // They were blocked until now, and ignoring them has dropped those that came meanwhile.
   sigset_t none;
@@ -28,5 +38,7 @@ void BecomeBackgroundService() {
     setrlimit(RLIMIT_NOFILE, &files);
   }
 }
+
+bool TakeStopSignal() { return has_stop_signal.exchange(false); }
 
 }  // namespace hangdog::platform

@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "client/platform/line_stream.h"
 #include "client/platform/parent_channel.h"
 #include "client/platform/win32.h"
@@ -5,7 +7,10 @@
 namespace hangdog::platform {
 namespace {
 
+std::atomic<bool> has_stop_signal = false;
+
 BOOL WINAPI Ignore(DWORD event) {
+  if (event != CTRL_LOGOFF_EVENT) has_stop_signal = true;
   // A process is ended as soon as it returns from this one, and the job still has a few seconds.
   if (event == CTRL_CLOSE_EVENT) Sleep(INFINITE);
   return TRUE;
@@ -22,5 +27,7 @@ void BecomeBackgroundService() {
   // Nobody is there to close a dialog about a crash or a missing library.
   SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
 }
+
+bool TakeStopSignal() { return has_stop_signal.exchange(false); }
 
 }  // namespace hangdog::platform

@@ -23,8 +23,12 @@ struct Child {
 // Nothing while the process lives.
 std::optional<ExitStatus> ExitOf(HANDLE process);
 
-// A Job Object that no process can leave, and whose processes end when its last handle closes.
+// A Job Object whose processes end when its last handle closes. One may ask to break away from it.
 absl::StatusOr<Handle> CreateJob(const std::wstring& name = L"");
+
+// From now on, the job's processes outlive its last handle.
+void KeepJobOnClose(HANDLE job);
+bool EndsOnClose(HANDLE job);
 
 // The name of the job in which `supervisor` keeps its command.
 std::wstring JobName(Pid supervisor);

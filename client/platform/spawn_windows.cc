@@ -137,6 +137,12 @@ void SetStreams(const std::array<HANDLE, 3>& streams, STARTUPINFOW& startup) {
   startup.hStdError = streams[2];
 }
 
+bool SetJobLimits(HANDLE job, DWORD flags) {
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
+  limits.BasicLimitInformation.LimitFlags = flags | JOB_OBJECT_LIMIT_BREAKAWAY_OK;
+  return SetInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits);
+}
+
 }  // namespace
 
 std::optional<ExitStatus> ExitOf(HANDLE process) {
@@ -149,14 +155,20 @@ std::optional<ExitStatus> ExitOf(HANDLE process) {
 
 absl::StatusOr<Handle> CreateJob(const std::wstring& name) {
   Handle job(CreateJobObjectW(nullptr, name.empty() ? nullptr : name.c_str()));
-  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
-  limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
   if (!job.is_open() || (!name.empty() && GetLastError() == ERROR_ALREADY_EXISTS) ||
-      !SetInformationJobObject(job.get(), JobObjectExtendedLimitInformation, &limits,
-                               sizeof limits)) {
+      !SetJobLimits(job.get(), JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE)) {
     return OsError(GetLastError(), "cannot make a Job Object");
   }
   return job;
+}
+
+void KeepJobOnClose(HANDLE job) { SetJobLimits(job, 0); }
+
+bool EndsOnClose(HANDLE job) {
+  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
+  QueryInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits,
+                            nullptr);
+  return (limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE) != 0;
 }
 
 std::wstring JobName(Pid supervisor) {

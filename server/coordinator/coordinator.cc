@@ -57,7 +57,7 @@ bool Coordinator::Take(job::Report report, absl::Time monotonic, absl::Time wall
     for (TrainingWatch* watch : pending_) watch->AddStacks(agent, reply);
   }
   const v1::WatchRequest& latest = *state_.Take(std::move(report)).report;
-  if (!interrupted_ && !latest.interrupted()) memory_[agent].Look(latest, now, book_.outbox);
+  if (!latest.interrupted()) memory_[agent].Look(latest, now, book_.outbox);
   return true;
 }
 
@@ -69,9 +69,8 @@ void Coordinator::Look(absl::Time monotonic, absl::Time wall) {
   }
   const Moment now{.look = ++last_look_, .monotonic = monotonic, .wall = wall};
   const bool holds_off = monotonic < hold_off_until_;
-  interrupted_ = IsInterrupted();
-  if (!interrupted_ && !holds_off) LookAtTrainings(now);
-  verdict_pending_ = !interrupted_ && (holds_off || !pending_.empty());
+  if (!holds_off) LookAtTrainings(now);
+  verdict_pending_ = holds_off || !pending_.empty();
   state_.NoteAnswers();
   rounds_.NoteLook(monotonic);
 }
@@ -106,15 +105,6 @@ std::shared_ptr<const StackDump> Coordinator::DumpStacks() {
 void Coordinator::Advance(absl::Time monotonic) {
   const absl::Duration step = monotonic - std::exchange(advanced_, monotonic).value_or(monotonic);
   state_.Pass(absl::ToDoubleSeconds(std::clamp(step, absl::ZeroDuration(), kLongestStep)));
-}
-
-// If the user has stopped one host only, the fate of the others is news again after a while.
-bool Coordinator::IsInterrupted() const {
-  return std::ranges::any_of(state_.hosts(), [](const auto& entry) {
-    const job::Host& host = entry.second;
-    return host.report->interrupted() &&
-           host.answered_seconds_ago.value_or(0) < job::kLostAfterSeconds;
-  });
 }
 
 void Coordinator::LookAtTrainings(const Moment& now) {

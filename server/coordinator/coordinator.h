@@ -57,7 +57,6 @@ class Coordinator {
 
  private:
   void Advance(absl::Time monotonic);
-  bool IsInterrupted() const;
   void LookAtTrainings(const Moment& now);
 
   Casebook book_;
@@ -66,7 +65,6 @@ class Coordinator {
   std::optional<absl::Time> advanced_;
   Rounds rounds_;
   // As of the last look.
-  bool interrupted_ = false;
   bool verdict_pending_ = false;
   absl::Time hold_off_until_ = absl::InfinitePast();
   // By the training's id, and by agent.

@@ -59,14 +59,16 @@ void Outbox::Revise(int number, v1::Incident incident, const Subject& subject) {
   NoteRevision(number);
 }
 
-void Outbox::SetOutcome(int number, const std::string& outcome) {
-  incidents_.at(number).record.mutable_incident()->set_outcome(outcome);
+void Outbox::SetOutcome(int number, const std::string& outcome, bool recovered) {
+  v1::Incident& incident = *incidents_.at(number).record.mutable_incident();
+  if (incident.outcome() == outcome) return;
+  incident.set_outcome(outcome);
+  incident.set_recovered(recovered);
   NoteRevision(number);
 }
 
 void Outbox::MarkRecovered(int number, const std::string& outcome) {
-  incidents_.at(number).record.mutable_incident()->set_recovered(true);
-  SetOutcome(number, outcome);
+  SetOutcome(number, outcome, true);
 }
 
 void Outbox::NoteRevision(int number) {

@@ -44,7 +44,7 @@ class Outbox {
   int Publish(v1::Incident incident, const Moment& now, const Subject& subject = {});
   // Replaces an incident, which keeps the time of its first report.
   void Revise(int number, v1::Incident incident, const Subject& subject = {});
-  void SetOutcome(int number, const std::string& outcome);
+  void SetOutcome(int number, const std::string& outcome, bool recovered = false);
   void MarkRecovered(int number, const std::string& outcome);
   // Takes back an incident from before a restart.
   void Restore(v1::IncidentRecord record);

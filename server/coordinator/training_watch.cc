@@ -4,14 +4,17 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "proto/words.h"
 #include "server/coordinator/wait_finder.h"
 #include "server/diagnosis/ending.h"
+#include "server/diagnosis/recovery.h"
 
 namespace hangdog::coordinator {
 namespace {
 
 using diagnosis::Finding;
+using diagnosis::UserSignals;
 using diagnosis::WaitKey;
 using job::Member;
 using job::Training;
@@ -20,6 +23,9 @@ constexpr absl::Duration kBetweenRevisions = absl::Seconds(10);
 // A wait that has cleared may take this many times as long at its site next time, up to a bound.
 constexpr double kAllowanceFactor = 2;
 constexpr double kLongestAllowanceSeconds = 3600;
+
+// Most obstacles to an ending clear sooner, and are not worth a line.
+constexpr double kSecondsBeforeExplaining = 10;
 
 // For the peers of a rank that has exited to notice.
 constexpr double kEchoSeconds = 2;
@@ -73,9 +79,16 @@ Subject SubjectOf(const Training& training, const Finding& finding, const Moment
 }  // namespace
 
 void TrainingWatch::Look(const Training& training, const Moment& now) {
-  const auto [trouble, corruption] = Diagnose(training, book_->options);
-  exit_may_matter_ = !verdict_ && MayExitMatterElsewhere(training);
-  CheckRecovery(training, trouble, now);
+  const int64_t calls = diagnosis::CountCallsInWholeGroups(training);
+  const bool made_calls = calls > std::exchange(calls_, calls);
+  const UserSignals signals = interruption_.Look(training, made_calls);
+  auto [trouble, corruption] = Diagnose(training, book_->options);
+  exit_may_matter_ = !verdict_ && signals == UserSignals::kNone && MayExitMatterElsewhere(training);
+  if (signals == UserSignals::kNone) {
+    CheckRecovery(training, trouble, now);
+  } else if (trouble && !IsNewsAfterSignal(training, *trouble)) {
+    trouble.reset();
+  }
   if (trouble && IsNews(*trouble, now)) {
     ReportTrouble(training, *trouble, now);
   } else {
@@ -86,12 +99,17 @@ void TrainingWatch::Look(const Training& training, const Moment& now) {
   } else {
     corruption_.reset();
   }
-  if (!verdict_) return;
-  if (trouble && trouble->fatal() && !trouble_) {
-    verdict_->hopeless = verdict_->hopeless || trouble->hopeless;
-    verdict_->overdue = verdict_->overdue || trouble->overdue;
-  }
-  if (verdict_->hopeless && !book_->options.observe_only) EndWhatRemains(training, now);
+  const Finding* reported = trouble && !trouble_ ? &*trouble : nullptr;
+  if (verdict_) CheckVerdict(training, reported, made_calls, now);
+  if (!verdict_ && !warning_) return;
+  End(training,
+      {.finding = reported,
+       .reported_seconds_ago =
+           verdict_ ? absl::ToDoubleSeconds(now.monotonic - verdict_->reported) : 0,
+       .proven = verdict_ && verdict_->hopeless,
+       .ranks_chosen = ended_.all_ranks,
+       .signals = signals},
+      now);
 }
 
 void TrainingWatch::AddStacks(const std::string& host, const v1::StackReply& reply) {
@@ -122,6 +140,25 @@ void TrainingWatch::CheckRecovery(const Training& training, const std::optional<
   warning_ = std::exchange(set_aside_, std::nullopt);
 }
 
+void TrainingWatch::CheckVerdict(const Training& training, const Finding* reported, bool made_calls,
+                                 const Moment& now) {
+  const bool hopeless = reported != nullptr && reported->fatal() && reported->hopeless;
+  verdict_->hopeless = verdict_->hopeless || hopeless;
+  verdict_->was_caught =
+      verdict_->was_caught || std::ranges::any_of(training.members, diagnosis::IsRecovering);
+  // Ranks that have yet to miss the lost one make calls too.
+  const bool trains_on =
+      made_calls && !hopeless &&
+      (verdict_->was_caught || std::ranges::none_of(training.Everyone(), &Member::gone));
+  if (ended_.all_ranks || (!trains_on && !diagnosis::HasRegrouped(training))) return;
+  verdict_->hopeless = false;
+  // The same death can be the verdict of the training that it broke, and of the next.
+  if (book_->outbox.incident(verdict_->number).recovered()) return;
+  book_->outbox.MarkRecovered(
+      verdict_->number, "the job moved on after " +
+                            SecondsText(absl::ToDoubleSeconds(now.monotonic - verdict_->reported)));
+}
+
 // A host's silence must not overwrite the account of a hang, as when a hung job is killed.
 bool TrainingWatch::IsAnotherMatter(const Finding& finding) const {
   return (book_->outbox.incident(warning_->number).kind() == kind::kHostLost) !=
@@ -131,6 +168,8 @@ bool TrainingWatch::IsAnotherMatter(const Finding& finding) const {
 bool TrainingWatch::IsNews(const Finding& finding, const Moment& now) const {
   if (verdict_ && (verdict_->hopeless || (finding.fatal() && finding.fault == verdict_->fault)))
     return false;
+  // A replacement is expected to be late.
+  if (verdict_ && !finding.fatal() && finding.incident.kind() == kind::kRendezvous) return false;
   if (finding.fatal() || !warning_ || IsAnotherMatter(finding)) return true;
   const v1::Incident& told = book_->outbox.incident(warning_->number);
   const bool same = told.kind() == finding.incident.kind() &&
@@ -203,21 +242,47 @@ void TrainingWatch::ReportCorruption(const Training& training, const Finding& fi
       book_->outbox.Publish(*std::move(incident), now, SubjectOf(training, finding, now));
 }
 
-void TrainingWatch::EndWhatRemains(const Training& training, const Moment& now) {
-  const double seconds_ago = absl::ToDoubleSeconds(now.monotonic - verdict_->reported);
+void TrainingWatch::End(const Training& training, const diagnosis::Standing& standing,
+                        const Moment& now) {
+  Outbox& outbox = book_->outbox;
+  const diagnosis::Ending ending = ChooseEnding(training, book_->options, standing);
+  for (const job::ProcessKey& worker : ending.workers) outbox.End(worker);
   bool ended = false;
-  for (const job::ProcessKey& process :
-       diagnosis::ChooseProcessesToEnd(training, seconds_ago, verdict_->overdue)) {
-    ended = book_->outbox.End(process) || ended;
+  for (const Member* rank : ending.ranks) {
+    if (!outbox.End(rank->key())) continue;
+    ended = true;
+    ended_.all_ranks = ended_.all_ranks || !ending.crashed_only;
+    if (rank->rank != kNoRank) ended_.ranks.push_back(rank->rank);
   }
-  if (!ended || !book_->outbox.incident(verdict_->number).outcome().empty()) return;
-  book_->outbox.SetOutcome(
-      verdict_->number,
-      verdict_->hung
-          ? absl::StrCat("stopped the job ",
-                         SecondsText(absl::ToDoubleSeconds(now.monotonic - *verdict_->hung)),
-                         " after it hung")
-          : "stopped what was left of the job");
+  for (const Member* launcher : ending.launchers) {
+    if (!outbox.End(launcher->key())) continue;
+    ended = true;
+    ended_.launcher_pids.push_back(launcher->process->pid());
+  }
+  const int number = warning_ ? warning_->number : verdict_->number;
+  const bool is_worth_saying = standing.reported_seconds_ago >= kSecondsBeforeExplaining ||
+                               standing.signals != UserSignals::kNone;
+  if (ended) {
+    outbox.SetOutcome(number, DescribeEnded(now));
+  } else if (standing.proven && is_worth_saying && !ending.obstacle.empty() &&
+             outbox.incident(number).outcome().empty()) {
+    outbox.SetOutcome(number, "has ended nothing so far, because " + ending.obstacle);
+  }
+}
+
+std::string TrainingWatch::DescribeEnded(const Moment& now) const {
+  std::vector<std::string> parts;
+  if (!ended_.ranks.empty()) parts.push_back(RanksText(ended_.ranks));
+  if (!ended_.launcher_pids.empty()) {
+    parts.push_back(
+        absl::StrCat("the launcher (pid ", absl::StrJoin(ended_.launcher_pids, ", "), ")"));
+  }
+  const std::string what =
+      parts.empty() ? "what was left of the job" : absl::StrJoin(parts, " and ");
+  if (!verdict_ || !verdict_->hung) return "ended " + what;
+  return absl::StrCat("stopped the job ",
+                      SecondsText(absl::ToDoubleSeconds(now.monotonic - *verdict_->hung)),
+                      " after it hung, by ending ", what);
 }
 
 }  // namespace hangdog::coordinator

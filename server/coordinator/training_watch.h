@@ -2,11 +2,13 @@
 #ifndef HANGDOG_SERVER_COORDINATOR_TRAINING_WATCH_H_
 #define HANGDOG_SERVER_COORDINATOR_TRAINING_WATCH_H_
 
+#include <cstdint>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "server/coordinator/interruption.h"
 #include "server/coordinator/outbox.h"
 #include "server/coordinator/sighting.h"
 #include "server/diagnosis/diagnose.h"
@@ -45,18 +47,29 @@ class TrainingWatch {
     // The job hung then; absent if it crashed instead.
     std::optional<absl::Time> hung;
     bool hopeless = false;
-    bool overdue = false;
+    // A rank has been seen to outlive the failure of a call.
+    bool was_caught = false;
+  };
+  // What has been ended so far.
+  struct Ended {
+    std::vector<int> ranks;
+    std::vector<int> launcher_pids;
+    // Not only those that had crashed.
+    bool all_ranks = false;
   };
 
   void CheckRecovery(const job::Training& training,
                      const std::optional<diagnosis::Finding>& trouble, const Moment& now);
+  void CheckVerdict(const job::Training& training, const diagnosis::Finding* reported,
+                    bool made_calls, const Moment& now);
   bool IsAnotherMatter(const diagnosis::Finding& finding) const;
   bool IsNews(const diagnosis::Finding& finding, const Moment& now) const;
   void ReportTrouble(const job::Training& training, const diagnosis::Finding& finding,
                      const Moment& now);
   void ReportCorruption(const job::Training& training, const diagnosis::Finding& finding,
                         const Moment& now);
-  void EndWhatRemains(const job::Training& training, const Moment& now);
+  void End(const job::Training& training, const diagnosis::Standing& standing, const Moment& now);
+  std::string DescribeEnded(const Moment& now) const;
 
   Casebook* book_;
   std::optional<Sighting> trouble_;
@@ -67,6 +80,9 @@ class TrainingWatch {
   std::optional<int> corruption_number_;
   std::optional<Verdict> verdict_;
   bool exit_may_matter_ = false;
+  Interruption interruption_;
+  int64_t calls_ = 0;
+  Ended ended_;
 };
 
 }  // namespace hangdog::coordinator

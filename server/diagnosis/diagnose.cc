@@ -5,7 +5,7 @@
 #include <span>
 
 #include "absl/strings/str_cat.h"
-#include "proto/words.h"
+#include "server/diagnosis/ending.h"
 #include "server/diagnosis/rules.h"
 
 namespace hangdog::diagnosis {
@@ -48,23 +48,13 @@ bool MayBeReplaced(const job::Training& training) {
   return training.SpansHosts() && std::ranges::any_of(training.members, ended_early);
 }
 
-void EnforceDeadline(const Look& look, Finding& finding) {
-  const Options& options = look.options;
-  const auto in_debugger = [](const job::Member* m) { return m->activity().in_debugger(); };
-  if (finding.waits.empty() && finding.incident.kind() == kind::kHostLost) return;
-  double seconds = finding.waits.empty() ? 0 : finding.seconds;
-  if (finding.waits.empty()) {
-    for (const Waiter& waiter : look.waits.waiters()) seconds = std::max(seconds, waiter.seconds());
-  }
-  if (seconds < options.abort_after || std::ranges::any_of(look.training.Everyone(), in_debugger)) {
-    return;
-  }
-  if (!finding.fatal()) {
-    finding.incident.set_severity(severity::kFatal);
-    finding.incident.add_evidence(absl::StrCat("The job has stalled for longer than --abort-after ",
-                                               SecondsText(options.abort_after), "."));
-  }
-  finding.hopeless = finding.overdue = true;
+// For how long the finding has held ranks up.
+double StalledSeconds(const Look& look, const Finding& finding) {
+  if (!finding.waits.empty()) return finding.seconds;
+  double seconds = 0;
+  if (finding.incident.kind() == kind::kHostLost) return seconds;
+  for (const Waiter& waiter : look.waits.waiters()) seconds = std::max(seconds, waiter.seconds());
+  return seconds;
 }
 
 }  // namespace
@@ -75,8 +65,10 @@ Diagnosis Diagnose(const job::Training& training, const Options& options) {
   const std::vector<std::vector<Divergence>> divergences = FindDivergences(training);
   const Look look{training, options, waits, failures, divergences};
   Diagnosis diagnosis{.trouble = FirstFinding(look)};
-  if (diagnosis.trouble && MayBeReplaced(training)) diagnosis.trouble->hopeless = false;
-  if (diagnosis.trouble) EnforceDeadline(look, *diagnosis.trouble);
+  if (std::optional<Finding>& trouble = diagnosis.trouble) {
+    if (MayBeReplaced(training)) trouble->hopeless = false;
+    EnforceAbortAfter(training, options, StalledSeconds(look, *trouble), *trouble);
+  }
   const bool out_of_step =
       diagnosis.trouble && diagnosis.trouble->incident.kind() == kind::kMismatch;
   if (!training.ambiguous && !out_of_step) diagnosis.corruption = FindCorruption(look);

@@ -1,17 +1,50 @@
-// Which processes to end after a fatal finding.
+// Whether a training may be ended now, and which of its processes. No other code decides that.
 #ifndef HANGDOG_SERVER_DIAGNOSIS_ENDING_H_
 #define HANGDOG_SERVER_DIAGNOSIS_ENDING_H_
 
+#include <cstdint>
+#include <string>
 #include <vector>
 
+#include "server/diagnosis/diagnose.h"
 #include "server/job/training.h"
 
 namespace hangdog::diagnosis {
 
-// For a training that cannot go on, and was reported `seconds_ago`. None while any rank works,
-// unless it is `overdue`, and none ever while a rank is in a debugger.
-std::vector<job::ProcessKey> ChooseProcessesToEnd(const job::Training& training, double seconds_ago,
-                                                  bool overdue);
+// What the user or a scheduler has sent to the training, and it has not got over.
+enum class UserSignals : uint8_t { kNone, kOne, kRepeated };
+
+// A training's incident, as it stands at this look.
+struct Standing {
+  // What this look finds, if that has been reported; else null.
+  const Finding* finding = nullptr;
+  double reported_seconds_ago = 0;
+  // It has been proven dead at some look.
+  bool proven = false;
+  // Its ranks have been chosen before, though a host may have missed the order.
+  bool ranks_chosen = false;
+  UserSignals signals = UserSignals::kNone;
+};
+
+struct Ending {
+  // Each with its workers.
+  std::vector<const job::Member*> ranks;
+  // These ranks have crashed and cannot exit. The others have yet to see them go.
+  bool crashed_only = false;
+  // Those whose owners are dead.
+  std::vector<job::ProcessKey> workers;
+  std::vector<const job::Member*> launchers;
+  // Why nothing may be ended, worded to follow "because": "rank 0 is saving". May be empty.
+  std::string obstacle;
+};
+
+Ending ChooseEnding(const job::Training& training, const Options& options,
+                    const Standing& standing);
+
+// Makes the finding fatal and overdue if the training has stalled for --abort-after. `seconds` is
+// the length of the stall.
+void EnforceAbortAfter(const job::Training& training, const Options& options, double seconds,
+                       Finding& finding);
 
 }  // namespace hangdog::diagnosis
 

@@ -30,7 +30,15 @@ bool Abandoned(const Member& peer, const Waiter& waiter) {
   return theirs != group->calls().end() && theirs->state() == v1::CALL_STATE_PENDING;
 }
 
+// Whether the call must still hold the stream up, if a peer never queued it.
+bool HoldsStream(const v1::Call& call) {
+  // A small broadcast or send can complete alone, unseen.
+  return call.state() == v1::CALL_STATE_PENDING ||
+         (call.state() != v1::CALL_STATE_DONE && !call.has_peer());
+}
+
 bool MayBeVictim(const Waiter& waiter) {
+  if (waiter.on_stream && !HoldsStream(waiter.wait->call())) return false;
   // A stream's wait counts too, since this rests only on what the leaver never queued.
   const bool on_device = waiter.group != nullptr && waiter.group->on_device();
   const bool settled = on_device ? waiter.seconds() >= kDrainSeconds

@@ -58,7 +58,8 @@ std::optional<Finding> FindHangAtEnd(const Look& look) {
   AddHiddenExceptions(*hung.front(), finding.incident);
   finding.incident.add_advice(
       in_destroy ? "Wait for every async call, and stop the threads that use the group, before "
-                   "destroying it."
+                   "destroying it. torch 2.4 can also deadlock there by itself, if a call has only "
+                   "just ended: sleep for a moment first, or upgrade."
                  : "Python waits at exit for threads that are not daemons, for child processes "
                    "and for atexit handlers. Stop them, or start them with daemon=True.");
   return finding;

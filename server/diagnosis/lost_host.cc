@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/words.h"
+#include "server/diagnosis/memory_figures.h"
 #include "server/diagnosis/rules.h"
 #include "server/diagnosis/wording.h"
 
@@ -33,6 +34,7 @@ void AddLastSightings(const std::vector<const Member*>& lost, v1::Incident& inci
                     waits.empty() ? member->process->last_seen() : waits[0].site()});
   }
   AddRows(rows, incident);
+  if (!lost.front()->host->interrupted()) AddLastMemoryReport(*lost.front()->host, incident);
 }
 
 Finding DescribeFailure(const std::vector<const Member*>& lost, const Failure& failure) {

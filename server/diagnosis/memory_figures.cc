@@ -36,4 +36,18 @@ void AddMemoryFigures(const job::Member& member, const v1::Process& victim,
   incident.add_advice(PoolAdvice(*tightest, memory.in_container()));
 }
 
+void AddLastMemoryReport(const v1::WatchRequest& host, v1::Incident& incident) {
+  const v1::HostMemory& memory = host.memory();
+  for (const v1::MemoryPool& pool : memory.pools()) {
+    const bool nearly_full = FreeBytes(pool) < pool.limit_bytes() / 5;
+    if (!nearly_full || PoolIncidentKind(pool) != kind::kHostOutOfMemory) continue;
+    incident.add_evidence(absl::StrCat(
+        "By its last report, host ", host.host(), " had used ", BytesText(pool.used_bytes()),
+        " of ", BytesText(pool.limit_bytes()), " of ", PoolText(pool, memory.in_container()),
+        ", so it may have been killed for lack of memory."));
+    incident.add_advice(PoolAdvice(pool, memory.in_container()));
+    return;
+  }
+}
+
 }  // namespace hangdog::diagnosis

@@ -11,6 +11,10 @@ namespace hangdog::diagnosis {
 // job held. `victim` is the member's process or one of its workers.
 void AddMemoryFigures(const job::Member& member, const v1::Process& victim, v1::Incident& incident);
 
+// For a host that has fallen silent: says so if its last report showed it short of memory. A
+// container can be killed whole for that, hangdog included.
+void AddLastMemoryReport(const v1::WatchRequest& host, v1::Incident& incident);
+
 }  // namespace hangdog::diagnosis
 
 #endif  // HANGDOG_SERVER_DIAGNOSIS_MEMORY_FIGURES_H_

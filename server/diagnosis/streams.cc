@@ -35,10 +35,11 @@ bool StreamReader::IsHeldUpOnAll(const Waiter& waiter) {
 }
 
 bool StreamReader::IsHeldUp(const Waiter& waiter) {
-  if (waiter.group == nullptr) return false;
+  const v1::Call& call = waiter.wait->call();
+  // NCCL drops a collective of no elements.
+  if (waiter.group == nullptr || (call.has_elements() && call.elements() == 0)) return false;
   if (waiter.hold->needs().empty()) return IsHeldUpOnAll(waiter);
   // A small broadcast or send can complete before its peer has come.
-  const v1::Call& call = waiter.wait->call();
   return call.state() != v1::CALL_STATE_DONE || !call.has_peer();
 }
 

@@ -1,8 +1,6 @@
 #include "server/diagnosis/waits.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <optional>
 #include <ranges>
 #include <tuple>
@@ -28,15 +26,6 @@ std::pair<const v1::Group*, const v1::Call*> FirstPendingCall(const Member& memb
     if (call != group.calls().end()) return {&group, &*call};
   }
   return {};
-}
-
-// Takes the time that the process has declared off a wait.
-double LessExpected(double seconds, const v1::Process& process) {
-  if (std::isinf(seconds)) return seconds;
-  if (process.expectation().elapsed_seconds() < process.expectation().allowed_seconds()) return -1;
-  return process.has_expectation_ended_seconds_ago()
-             ? std::min(seconds, process.expectation_ended_seconds_ago())
-             : seconds;
 }
 
 }  // namespace
@@ -123,13 +112,19 @@ bool IsBlocked(const Member& member) {
   });
 }
 
+double LessExpected(double seconds, const v1::Process& process) {
+  if (process.expectation().elapsed_seconds() < process.expectation().allowed_seconds()) return -1;
+  return process.has_expectation_ended_seconds_ago()
+             ? std::min(seconds, process.expectation_ended_seconds_ago())
+             : seconds;
+}
+
 double UnexpectedSeconds(const Waiter& waiter, const Options& options) {
   // A thread may listen for good while the others make calls.
   const bool listens = waiter.wait->call().operation() == v1::OPERATION_RECV && !waiter.on_stream;
   double seconds = waiter.seconds();
   if (listens) seconds = std::min(seconds, waiter.member->activity().network_idle_seconds() + 1);
-  if (seconds >= options.abort_after) return std::numeric_limits<double>::infinity();
-  if (!options.allowances.empty()) {
+  if (seconds < options.abort_after && !options.allowances.empty()) {
     const auto learnt = options.allowances.find(SiteKey(waiter.wait->site()));
     if (learnt != options.allowances.end() && seconds < learnt->second) return -1;
   }
@@ -138,8 +133,9 @@ double UnexpectedSeconds(const Waiter& waiter, const Options& options) {
 
 bool IsOverlong(const Waiter& waiter, double threshold, const Member* awaited,
                 const Options& options) {
-  const double seconds = UnexpectedSeconds(waiter, options);
-  return (awaited == nullptr ? seconds : LessExpected(seconds, *awaited->process)) >= threshold;
+  double seconds = UnexpectedSeconds(waiter, options);
+  if (awaited != nullptr) seconds = LessExpected(seconds, *awaited->process);
+  return seconds >= std::min(threshold, options.abort_after);
 }
 
 bool AnyTimesOut(std::span<const Waiter* const> waiters) {

@@ -78,12 +78,15 @@ double ProvenIdleSeconds(const job::Member& member);
 // Whether a thread of the member has come to rest in a wait.
 bool IsBlocked(const job::Member& member);
 
-// How much of the wait is more than the user or its site has led us to expect. Negative if none is,
-// and infinite once --abort-after has run out.
+// Takes the time that the process has declared with hangdog.expect off a wait. Negative while that
+// time runs.
+double LessExpected(double seconds, const v1::Process& process);
+
+// How much of the wait is more than the user or its site has led us to expect. Negative if none is.
 double UnexpectedSeconds(const Waiter& waiter, const Options& options);
 
-// Whether `waiter` has waited for longer than `threshold`, and than the user or its site has led
-// us to expect. `awaited` may be null.
+// Whether `waiter` has waited for longer than `threshold` or --abort-after, and than the user or
+// its site has led us to expect. `awaited` may be null.
 bool IsOverlong(const Waiter& waiter, double threshold, const job::Member* awaited,
                 const Options& options);
 

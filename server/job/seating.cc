@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "proto/store.h"
 #include "server/job/room.h"
 #include "server/job/stores.h"
 
@@ -11,15 +10,6 @@ namespace hangdog::job {
 namespace {
 
 using Rooms = std::map<int64_t, Room>;
-
-// With NCCL, init_process_group can return before the others have come.
-bool HasMetAllPeers(const Member& member) {
-  const v1::Membership& membership = *member.membership;
-  if (!HasJoined(member) || membership.groups().empty()) return false;
-  const v1::Group& world = membership.groups(0);
-  return world.backend() == "gloo" || !StoreJob(membership.store()).empty() ||
-         std::ranges::count(world.calls(), v1::CALL_STATE_DONE, &v1::Call::state) > 0;
-}
 
 // 0 if it fits none.
 int64_t ChooseRoom(const Member& newcomer, Rooms& rooms) {
@@ -92,7 +82,8 @@ std::vector<Training> Seating::Seat(const std::vector<Member>& processes, double
   for (auto& [number, room] : rooms) {
     std::vector<Member> members = std::move(room).TakeMembers();
     if (members.empty()) continue;
-    if (std::ranges::any_of(members, HasMetAllPeers)) met_.try_emplace(number, time);
+    const auto has_met = [](const Member& member) { return HasMetAllPeers(*member.membership); };
+    if (std::ranges::any_of(members, has_met)) met_.try_emplace(number, time);
     trainings.push_back({.id = absl::StrCat("training ", number),
                          .world_size = CommonWorldSize(members),
                          .members = std::move(members)});

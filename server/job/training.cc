@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "proto/process.h"
+#include "proto/store.h"
 
 namespace hangdog::job {
 
@@ -46,6 +47,13 @@ bool Training::SpansHosts() const { return SpanHosts(members); }
 bool HasJoined(const Member& member) {
   const v1::Phase phase = member.membership->phase();
   return phase == v1::PHASE_JOINED || phase == v1::PHASE_LEFT;
+}
+
+bool HasMetAllPeers(const v1::Membership& membership) {
+  if (!HasJoined({.membership = &membership}) || membership.groups().empty()) return false;
+  const v1::Group& world = membership.groups(0);
+  return world.backend() == "gloo" || !StoreJob(membership.store()).empty() ||
+         std::ranges::count(world.calls(), v1::CALL_STATE_DONE, &v1::Call::state) > 0;
 }
 
 bool SpanHosts(const std::vector<Member>& members) {

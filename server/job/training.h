@@ -85,6 +85,9 @@ struct Training {
 // Whether its init_process_group has returned.
 bool HasJoined(const Member& member);
 
+// With NCCL, init_process_group can return before the others have come.
+bool HasMetAllPeers(const v1::Membership& membership);
+
 bool SpanHosts(const std::vector<Member>& members);
 
 // The number of a process's latest membership; 0 if it has none.

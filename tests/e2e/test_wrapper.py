@@ -133,13 +133,11 @@ def test_a_signal_arrives_once(watch, script, name, send, sender):
 
 @pytest.mark.quick
 @pytest.mark.sanitized
-def test_sigterm_leaves_nothing_and_touches_no_bystander(start, script):
+def test_sigterm_goes_to_the_command_alone(start, script):
     launcher = script("""
-        import os, signal, subprocess, time
-        deaf = "trap '' TERM; echo; exec sleep 600"
-        subprocess.Popen(["sh", "-c", deaf], stdout=subprocess.PIPE).stdout.readline()
-        os.kill(subprocess.Popen(["sleep", "600"], start_new_session=True).pid, signal.SIGSTOP)
-        print("ready", flush=True)
+        import subprocess, time
+        children = [subprocess.Popen(["sleep", "600"], start_new_session=new) for new in (0, 1)]
+        print(*(child.pid for child in children), "ready", flush=True)
         time.sleep(600)
     """)
     # The bystander is in hangdog's process group, and is even its child.
@@ -148,7 +146,7 @@ def test_sigterm_leaves_nothing_and_touches_no_bystander(start, script):
     job.wait_for_output("ready")
     job.process.terminate()
     assert job.wait() == 143
-    assert job.pids() == [int(job.stdout.split()[0])]
+    assert set(job.pids()) == set(map(int, job.stdout.split()[:3]))
 
 
 def test_a_daemon_of_a_healthy_command_is_left_alone(watch, script):
@@ -245,19 +243,19 @@ def test_ctrl_c_arrives_once(terminal, script):
     assert "SIGINT" not in terminal.expect(PROMPT)
 
 
-def test_ctrl_c_ends_workers_in_other_sessions(terminal, script):
+def test_ctrl_c_leaves_a_process_in_another_session_alone(terminal, script):
     terminal.enter(HANGDOG, "run", "--", sys.executable, script(LEAVE_A_DAEMON))
-    terminal.expect("ready")
+    daemon = int(terminal.expect(" ready").split()[-1])
     terminal.type(CTRL_C)
     assert terminal.exit_status() == 130
-    assert terminal.shell.pids() == [terminal.shell.pid]
+    assert set(terminal.shell.pids()) == {terminal.shell.pid, daemon}
 
 
-def test_closing_the_terminal_ends_the_job(terminal, script):
+def test_closing_the_terminal_ends_the_command_and_hangdog(terminal, script):
     terminal.enter(HANGDOG, "run", "--", sys.executable, script(LEAVE_A_DAEMON))
-    terminal.expect("ready")
+    daemon = int(terminal.expect(" ready").split()[-1])
     terminal.close()
-    terminal.shell.assert_nothing_left()
+    wait_for(lambda: terminal.shell.pids() == [daemon], "all but the daemon to end")
 
 
 def test_pdb_works_and_survives_ctrl_c(terminal, script):

@@ -59,15 +59,16 @@ v1::Call ParseCall(const std::string& verb, const Settings& settings) {
 
 Step ParseStep(const std::string& text, int process, int processes) {
   static const std::map<std::string, Action> kActions = {
-      {"init", Action::kInit},    {"destroy", Action::kDestroy}, {"new_group", Action::kNewGroup},
-      {"wait", Action::kWait},    {"work", Action::kWork},       {"sleep", Action::kSleep},
-      {"debug", Action::kDebug},  {"freeze", Action::kFreeze},   {"expect", Action::kExpect},
-      {"exit", Action::kExit},    {"raise", Action::kRaise},     {"signal", Action::kSignal},
-      {"linger", Action::kLinger}};
+      {"init", Action::kInit},     {"destroy", Action::kDestroy}, {"new_group", Action::kNewGroup},
+      {"wait", Action::kWait},     {"work", Action::kWork},       {"sleep", Action::kSleep},
+      {"debug", Action::kDebug},   {"freeze", Action::kFreeze},   {"expect", Action::kExpect},
+      {"exit", Action::kExit},     {"raise", Action::kRaise},     {"signal", Action::kSignal},
+      {"linger", Action::kLinger}, {"save", Action::kSave}};
   const std::pair<std::string, std::string> parts = absl::StrSplit(text, absl::MaxSplits(' ', 1));
   const auto& [verb, rest] = parts;
   const Settings settings = ParseSettings(rest);
-  Step step{.async = settings.contains("async"), .text = rest};
+  Step step{
+      .async = settings.contains("async"), .caught = settings.contains("caught"), .text = rest};
   if (kActions.contains(verb)) {
     step.action = kActions.at(verb);
   } else {
@@ -113,6 +114,8 @@ Production Parse(const std::string& script) {
   scenario.silent_from = std::stod(Get(settings, "silent_from", "inf"));
   scenario.silent_until = std::stod(Get(settings, "silent_until", "inf"));
   scenario.restart_at = std::stod(Get(settings, "restart_at", "inf"));
+  scenario.signal_at = std::stod(Get(settings, "signal_at", "inf"));
+  scenario.second_signal_at = std::stod(Get(settings, "second_signal_at", "inf"));
   for (int i = 1; i < std::ssize(lines); ++i) AddSteps(lines[i], i + 1, scenario.program);
   return scenario;
 }

@@ -160,7 +160,7 @@ void Simulator::Begin(int index, Thread& thread, const Step& step) {
 
 Simulator::Call& Simulator::Issue(int index, const Thread& thread, const Step& step) {
   Process& process = processes_[index];
-  Call call{index, step.group, step.call, process.seats.size() - 1};
+  Call call{index, step.group, step.call, process.seats.size() - 1, step.caught};
   const auto counts = [&](const Call& earlier) {
     const v1::Call& a = earlier.call;
     const v1::Call& b = call.call;
@@ -218,6 +218,9 @@ bool Simulator::IsStepOver(int index, const Thread& thread) {
       return std::ranges::count(step.group, seat.membership.rank()) == 0 ||
              std::ranges::all_of(step.group, agrees);
     }
+    case Action::kSave:
+      process.last_save = now_;
+      [[fallthrough]];
     case Action::kWork:
       process.last_work = now_;
       [[fallthrough]];
@@ -226,7 +229,7 @@ bool Simulator::IsStepOver(int index, const Thread& thread) {
     case Action::kFreeze:
       return now_ >= thread.since + *step.seconds;
     default:
-      return thread.awaited == nullptr || thread.awaited->call.state() == v1::CALL_STATE_DONE;
+      return thread.awaited == nullptr || thread.awaited->call.state() != v1::CALL_STATE_PENDING;
   }
 }
 
@@ -278,8 +281,14 @@ bool Simulator::Settle(Call& call) {
              theirs.elements() == mine.elements();
     });
   };
-  if (!std::ranges::all_of(needed, has_matched)) return false;
+  const auto has_exited = [&](int rank) {
+    int peer = 0;
+    return Peer(seat, rank, &peer) != nullptr && processes_[peer].fate.has_exit();
+  };
+  const bool matched = std::ranges::all_of(needed, has_matched);
+  if (!matched && !(call.caught && std::ranges::any_of(needed, has_exited))) return false;
   Finish(call);
+  if (!matched) call.call.set_state(v1::CALL_STATE_FAILED);
   return true;
 }
 

@@ -21,6 +21,8 @@ enum class Action : uint8_t {
   // For the thread's oldest async call.
   kWait,
   kWork,
+  // Work that writes a file in bulk.
+  kSave,
   kSleep,
   kDebug,
   kFreeze,
@@ -38,6 +40,8 @@ struct Step {
   // For kCall: the operation and its arguments.
   v1::Call call;
   bool async = false;
+  // The call fails if a rank that it needs has exited, and the code goes on.
+  bool caught = false;
   // For kCall and kNewGroup; empty for the world.
   std::vector<int> group;
   // How long it takes; for a step that waits, the user's timeout.
@@ -70,6 +74,7 @@ class Simulator {
     std::vector<int> group;
     v1::Call call;
     size_t membership = 0;
+    bool caught = false;
   };
   struct Thread {
     const std::vector<Step>* steps = nullptr;
@@ -96,6 +101,7 @@ class Simulator {
     bool lingers = false;
     double last_work = 0;
     double last_traffic = 0;
+    std::optional<double> last_save;
     const Step* expectation = nullptr;
     double expected_since = 0;
   };

@@ -123,6 +123,7 @@ v1::Process Simulator::DescribeProcess(int index) const {
   v1::Activity& activity = *process.mutable_activity();
   activity.set_idle_seconds(now_ - state.last_work);
   activity.set_network_idle_seconds(now_ - state.last_traffic);
+  if (state.last_save) activity.set_saving_seconds_ago(now_ - *state.last_save);
   activity.set_sign("using 100% of a core");
   if (const Thread* frozen = FrozenThread(state)) {
     activity.set_stopped(true);

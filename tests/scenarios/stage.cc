@@ -84,6 +84,12 @@ class Stage {
       if (!process.has_activity()) continue;
       process.mutable_activity()->set_partly_measured(production_.partly_measured);
     }
+    const auto within = [&](double seconds, double from) {
+      return job_.now() >= from && job_.now() < from + seconds;
+    };
+    report.set_interrupted(within(30, production_.signal_at) ||
+                           within(30, production_.second_signal_at));
+    report.set_interrupted_again(within(2, production_.second_signal_at));
     const bool over = std::ranges::all_of(report.processes(), &v1::Process::has_exit);
     if (host + 1 == production_.hosts && job_.now() >= production_.silent_from &&
         job_.now() < production_.silent_until) {

@@ -23,6 +23,9 @@ struct Production {
   double silent_from = kNever;
   double silent_until = kNever;
   double restart_at = kNever;
+  // The user's signals, which the ranks' own steps must act on.
+  double signal_at = kNever;
+  double second_signal_at = kNever;
 };
 
 // What the coordinator says and does.

@@ -1,4 +1,4 @@
-"""The job is as it would be without hangdog.exe, and nothing outlives it."""
+"""The job is as it would be without hangdog.exe."""
 
 import json
 import os
@@ -46,6 +46,25 @@ def test_no_rank_outlives_a_killed_supervisor(train):
     (supervisor,) = job.pids_with("run")
     os.kill(supervisor, signal.SIGKILL)
     job.assert_nothing_left()
+
+
+def test_training_outlives_a_killed_supervisor_that_only_observes(train):
+    job = train(PAUSED, flags=["--observe-only"])
+    wait_until_paused(job)
+    (supervisor,) = job.pids_with("run")
+    os.kill(supervisor, signal.SIGKILL)
+    job.wait_for_output("no longer watched")
+    (job.folder / "go").touch()
+    job.wait_for(lambda: job.stdout.count("sum 2.0") == 2, "both ranks had finished")
+
+
+def test_what_a_command_leaves_behind_is_neither_awaited_nor_ended(watch):
+    leftover = "import time; time.sleep(600)"
+    job = watch(
+        PYTHON, "-c", f"import subprocess; subprocess.Popen([r'Z:{PYTHON}', '-c', {leftover!r}])"
+    )
+    assert job.wait() == 0
+    assert len(job.pids_with(leftover)) == 1
 
 
 def test_training_finishes_after_the_agent_is_killed(train):

@@ -36,8 +36,39 @@ TEST_F(Jobs, AnOrphanStaysInTheJobAndEndsWithTheSupervisor) {
   EXPECT_TRUE(Eventually([&] { return process->Exit().has_value(); }));
 }
 
-TEST_F(Jobs, NoProcessCanBreakAway) {
-  EXPECT_EQ(Start({PUPPET, "supervise", PUPPET, "break-away"}), "held");
+TEST_F(Jobs, AProcessMayBreakAway) {
+  EXPECT_EQ(Start({PUPPET, "supervise", PUPPET, "break-away"}), "escaped");
+}
+
+// Starts a supervisor that leaves in the given way, once its command has written its pid.
+class SupervisorExits : public WindowsTest {
+ protected:
+  bool JobOutlives(const std::string& exit) {
+    const Pid pid = StartForPid({PUPPET, "supervise-until", exit, PUPPET, "wait"});
+    const auto command = ProcessHandle::Open(pid);
+    const Pid supervisor = ParentOf(pid);
+    const std::unique_ptr<JobGuard> guard = JobGuard::Open(supervisor);
+    if (exit == "release" || exit == "stay") {
+      ProcessHandle::Open(supervisor)->Kill();
+    } else {
+      const Handle event(CreateEventW(nullptr, TRUE, FALSE, L"puppet-may-exit"));
+      SetEvent(event.get());
+      const auto process = ProcessHandle::Open(supervisor);
+      EXPECT_TRUE(Eventually([&] { return process->Exit().has_value(); }));
+      ResetEvent(event.get());
+    }
+    const bool outlives = guard->JobOutlivesSupervisor();
+    EXPECT_TRUE(Eventually([&] { return command->Exit().has_value() != outlives; }));
+    command->Kill();
+    return outlives;
+  }
+};
+
+TEST_F(SupervisorExits, AndTheJobEndsOnlyIfItWasKilled) {
+  EXPECT_FALSE(JobOutlives("stay"));
+  EXPECT_TRUE(JobOutlives("release"));
+  EXPECT_TRUE(JobOutlives("return"));
+  EXPECT_TRUE(JobOutlives("crash"));
 }
 
 TEST_F(Jobs, TheAgentsLinesComeBeforeItsExit) {
@@ -103,8 +134,7 @@ TEST_F(Processes, OneThatIsSuspendedCanBeKilled) {
 TEST_F(Processes, OneWithAProbeCanBeInterrupted) {
   const auto process =
       ProcessHandle::Open(StartForPid({PUPPET, "await-interrupt", folder().string()}));
-  process->Suspend();
-  process->Terminate();
+  process->Interrupt();
   ASSERT_TRUE(Eventually([&] { return process->Exit().has_value(); }));
   EXPECT_EQ(process->Exit()->code, 42);
 }

@@ -31,6 +31,16 @@ void Supervise(const Words& command) {
   Sleep(kLongTime);
 }
 
+// The same, until the test lets it "return" or "crash". With "release" it lets go of the job first.
+void SuperviseUntil(const std::string& exit, const Words& command) {
+  const Handle may_exit(CreateEventW(nullptr, TRUE, FALSE, L"puppet-may-exit"));
+  const std::unique_ptr<JobHost> host = JobHost::Create().value();
+  if (exit == "release") host->ReleaseJob();
+  host->StartCommand(command, {}).value();
+  WaitForSingleObject(may_exit.get(), kLongTime);
+  if (exit == "crash") TerminateProcess(GetCurrentProcess(), EXCEPTION_ACCESS_VIOLATION);
+}
+
 void TryBreakingAway() {
   std::wstring line = L"cmd /c exit";
   STARTUPINFOW startup = {.cb = sizeof startup};
@@ -81,6 +91,8 @@ int Obey(const std::string& order, const Words& words) {
     return static_cast<int>(BecomeProgram(words).code());
   } else if (order == "supervise") {
     Supervise(words);
+  } else if (order == "supervise-until") {
+    SuperviseUntil(words[0], {words.begin() + 1, words.end()});
   } else if (order == "break-away") {
     TryBreakingAway();
   } else if (order == "echo") {

@@ -1,0 +1,28 @@
+// Follows a signal from the user or a scheduler, until the training has got over it.
+#ifndef HANGDOG_SERVER_COORDINATOR_INTERRUPTION_H_
+#define HANGDOG_SERVER_COORDINATOR_INTERRUPTION_H_
+
+#include <set>
+#include <string>
+
+#include "server/diagnosis/ending.h"
+#include "server/job/training.h"
+
+namespace hangdog::coordinator {
+
+// A host tells of a signal only for a while, and a rank may take much longer to save.
+class Interruption {
+ public:
+  // To be called at each look. `made_calls` is whether the training has since the last.
+  diagnosis::UserSignals Look(const job::Training& training, bool made_calls);
+
+ private:
+  std::set<std::string> signalled_agents_;
+};
+
+// Deaths are no news after a signal, unless they leave a rank blocked.
+bool IsNewsAfterSignal(const job::Training& training, const diagnosis::Finding& finding);
+
+}  // namespace hangdog::coordinator
+
+#endif  // HANGDOG_SERVER_COORDINATOR_INTERRUPTION_H_
