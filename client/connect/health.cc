@@ -2,8 +2,8 @@
 
 #include <grpcpp/channel.h>
 
-#include "absl/time/clock.h"
 #include "grpc/health/v1/health.grpc.pb.h"
+#include "proto/clocks.h"
 
 namespace hangdog::connect {
 
@@ -13,7 +13,7 @@ absl::Status CheckHealth(const Endpoint& endpoint, absl::Duration timeout) {
   if (!connection.ok()) return connection.status();
   grpc::ClientContext context;
   connection->Authorize(context);
-  context.set_deadline(absl::ToChronoTime(absl::Now() + timeout));
+  context.set_deadline(absl::ToChronoTime(WallNow() + timeout));
   health::HealthCheckRequest request;
   request.set_service("hangdog.v1.CoordinatorService");
   health::HealthCheckResponse response;

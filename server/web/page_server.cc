@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "proto/clocks.h"
 #include "proto/token_keys.h"
 #include "server/web/page_address.h"
 
@@ -54,21 +55,21 @@ http::Response PageServer::Answer(const http::Request& request) {
   if (request.path == "/api/jobs" && response.status == 200 &&
       request.headers.contains("referer")) {
     const absl::MutexLock lock(&mutex_);
-    last_look_ = absl::Now();
+    last_look_ = std::chrono::steady_clock::now();
     looked_ = true;
   }
   return response;
 }
 
 void PageServer::AwaitLastLook() {
-  constexpr absl::Duration kLately = absl::Seconds(3);
+  constexpr std::chrono::seconds kLately(3);
   constexpr absl::Duration kUntilNextRound = absl::Milliseconds(1500);
   constexpr absl::Duration kRestOfRound = absl::Milliseconds(500);
   {
     const absl::MutexLock lock(&mutex_);
-    if (absl::Now() - last_look_ > kLately) return;
+    if (!last_look_ || std::chrono::steady_clock::now() - *last_look_ > kLately) return;
     looked_ = false;
-    if (!mutex_.AwaitWithTimeout(absl::Condition(&looked_), kUntilNextRound)) return;
+    if (!AwaitFlag(mutex_, looked_, kUntilNextRound)) return;
   }
   absl::SleepFor(kRestOfRound);
 }

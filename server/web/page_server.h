@@ -2,7 +2,9 @@
 #ifndef HANGDOG_SERVER_WEB_PAGE_SERVER_H_
 #define HANGDOG_SERVER_WEB_PAGE_SERVER_H_
 
+#include <chrono>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,7 +12,6 @@
 #include "absl/base/thread_annotations.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "absl/time/time.h"
 #include "server/http/server.h"
 #include "server/view/source.h"
 #include "server/web/site.h"
@@ -54,7 +55,7 @@ class PageServer {
   Site site_;
   std::string url_;
   absl::Mutex mutex_;
-  absl::Time last_look_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
+  std::optional<std::chrono::steady_clock::time_point> last_look_ ABSL_GUARDED_BY(mutex_);
   bool looked_ ABSL_GUARDED_BY(mutex_) = false;
   // Last, so that its threads end first.
   std::unique_ptr<http::Server> server_;
