@@ -29,6 +29,10 @@ using Certificate = std::shared_ptr<X509>;
 constexpr size_t kSecretBytes = 32;
 constexpr size_t kPageKeyBytes = 16;
 constexpr char kAuthorityName[] = "hangdog token";
+// Strict clients, such as Python's from 3.13 on, want a certificate to name its issuer's key. Any
+// name will do; the second is the first as an AuthorityKeyIdentifier.
+constexpr char kKeyId[] = "01";
+constexpr char kIssuerKeyId[] = "DER:3003800101";
 
 unsigned char* Bytes(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
 const unsigned char* Bytes(std::string_view text) {
@@ -128,9 +132,10 @@ absl::StatusOr<Authority> DeriveAuthority(const std::string& token) {
   const std::optional<std::string> page_key = Derive(*secret, "hangdog page key");
   if (!seed || !page_key) return Failure();
   const Key key = KeyFrom(*seed);
-  const std::string certificate = Pem(Issue(
-      kAuthorityName, key, key,
-      {{NID_basic_constraints, "critical,CA:TRUE"}, {NID_key_usage, "critical,keyCertSign"}}));
+  const std::string certificate = Pem(Issue(kAuthorityName, key, key,
+                                            {{NID_basic_constraints, "critical,CA:TRUE"},
+                                             {NID_key_usage, "critical,keyCertSign"},
+                                             {NID_subject_key_identifier, kKeyId}}));
   if (certificate.empty()) return Failure();
   return Authority{key, {certificate, absl::BytesToHexString(page_key->substr(0, kPageKeyBytes))}};
 }
@@ -174,7 +179,8 @@ absl::StatusOr<ServerIdentity> NewServerIdentity(const std::string& token) {
   ServerIdentity identity = {
       .certificate = Pem(Issue(kCertificateName, key, authority->key,
                                {{NID_subject_alt_name, absl::StrCat("DNS:", kCertificateName)},
-                                {NID_ext_key_usage, "serverAuth"}})),
+                                {NID_ext_key_usage, "serverAuth"},
+                                {NID_authority_key_identifier, kIssuerKeyId}})),
       .key = Written([&](BIO* out) {
         return PEM_write_bio_PrivateKey(out, key.get(), nullptr, nullptr, 0, nullptr, nullptr);
       })};

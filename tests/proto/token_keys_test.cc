@@ -33,6 +33,7 @@ bool Trusts(const std::string& client_token, const std::string& server_token, ti
   X509_STORE_add_cert(roots.get(), Parse(KeysOf(client_token)->ca_certificate).get());
   const std::shared_ptr<X509_STORE_CTX> check(X509_STORE_CTX_new(), X509_STORE_CTX_free);
   X509_STORE_CTX_init(check.get(), roots.get(), server.get(), nullptr);
+  X509_STORE_CTX_set_flags(check.get(), X509_V_FLAG_X509_STRICT);
   X509_STORE_CTX_set_time(check.get(), 0, now);
   return X509_verify_cert(check.get()) == 1;
 }
