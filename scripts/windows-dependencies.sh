@@ -110,14 +110,15 @@ need_small_windows_dependencies() {
   touch "$windows/small.ready"
 }
 
-# By default OpenSSL reads \usr\local\ssl, which any user of a Windows machine can make.
 openssl_options=(mingw64 no-shared no-tests no-module no-engine no-dso no-legacy no-autoload-config
-  --openssldir=C:/Windows/System32/OpenSSL --cross-compile-prefix=x86_64-w64-mingw32- CC=gcc-posix -O1)
+  --cross-compile-prefix=x86_64-w64-mingw32- CC=gcc-posix -O1)
 
 build_openssl() (
   cd "$windows_sources/openssl" || exit
   quietly openssl ./Configure "${openssl_options[@]}"
-  quietly openssl make -j "$windows_jobs" build_libs
+  quietly openssl make clean
+  # Any user can make the default, \usr\local\ssl. --openssldir would take C:/ for a relative path.
+  quietly openssl make -j "$windows_jobs" OPENSSLDIR=C:/Windows/System32/OpenSSL build_libs
   copy_headers include openssl
   cp -p libssl.a libcrypto.a "$windows_prefix/lib"
   echo "${openssl_options[*]}" >"$windows/openssl.ready"
