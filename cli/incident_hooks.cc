@@ -17,6 +17,7 @@
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
 #include "client/platform/timeout.h"
+#include "proto/clocks.h"
 #include "proto/words.h"
 #include "server/http/post.h"
 #include "server/http/proxy.h"
@@ -123,7 +124,7 @@ class IncidentHooks::Hook : public std::enable_shared_from_this<Hook> {
   bool Finish(absl::Duration timeout) {
     {
       const absl::MutexLock lock(&mutex_);
-      if (mutex_.AwaitWithTimeout(absl::Condition(&idle_), timeout)) return true;
+      if (AwaitFlag(mutex_, idle_, timeout)) return true;
       given_up_ = true;
     }
     Complain(absl::StrCat("was cut off, since it had not finished after another ",

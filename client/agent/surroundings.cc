@@ -12,6 +12,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "client/agent/file_names.h"
 #include "client/agent/source_text.h"
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
@@ -105,7 +106,8 @@ class Places {
 fs::path Locate(const std::string& file, const fs::path& folder) {
   const fs::path path(std::u8string(file.begin(), file.end()));
   std::error_code ignored;
-  return fs::exists(folder / path, ignored) ? folder / path : path;
+  const fs::path there = WithLostBytes(folder / path);
+  return fs::exists(there, ignored) ? there : WithLostBytes(path);
 }
 
 // Nothing unless it is source code, and still what the job has loaded. Its strings are blank.

@@ -17,7 +17,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
+#include "proto/clocks.h"
 
 namespace hangdog::http {
 namespace {
@@ -45,7 +45,7 @@ std::optional<absl::Duration> ParseRetryAfter(const std::string& text, const std
   if (!absl::ParseTime(kDate, text, &then, nullptr)) return std::nullopt;
   // The server's clock need not agree with ours.
   absl::Time now;
-  if (!absl::ParseTime(kDate, date, &now, nullptr)) now = absl::Now();
+  if (!absl::ParseTime(kDate, date, &now, nullptr)) now = WallNow();
   return std::max(then - now, absl::ZeroDuration());
 }
 
