@@ -12,6 +12,7 @@
 //   ended                   it is about to end processes, unasked
 //   ranks PID...            these have outlived the command, and so are to be given its signals
 //   done                    it is about to exit, with nothing more to say
+//   gone                    it is exiting, which a thread that is stuck on a mount can hold up
 #ifndef HANGDOG_CLIENT_AGENT_AGENT_H_
 #define HANGDOG_CLIENT_AGENT_AGENT_H_
 

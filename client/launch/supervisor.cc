@@ -65,6 +65,7 @@ class Supervisor {
     const std::vector<std::string> words = absl::StrSplit(line.text, ' ');
     if (words[0] == "ended") ended_at_ = host_.Now();
     if (words[0] == "done") agent_done_ = true;
+    if (words[0] == "gone") agent_.reset();
     if (words[0] != "ranks") return;
     ranks_.clear();
     for (const std::string& word : words) {

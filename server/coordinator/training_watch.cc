@@ -246,7 +246,7 @@ void TrainingWatch::End(const Training& training, const diagnosis::Standing& sta
                         const Moment& now) {
   Outbox& outbox = book_->outbox;
   const diagnosis::Ending ending = ChooseEnding(training, book_->options, standing);
-  for (const job::ProcessKey& worker : ending.workers) outbox.End(worker);
+  for (const job::ProcessKey& orphan : ending.orphans) outbox.End(orphan);
   bool ended = false;
   for (const Member* rank : ending.ranks) {
     if (!outbox.End(rank->key())) continue;

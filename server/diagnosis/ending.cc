@@ -181,15 +181,19 @@ bool IsBlockedLauncher(const Member& launcher, const Members& ranks, double seco
 
 void ChooseWhatRemains(const job::Training& training, const Members& members,
                        const Standing& standing, Ending& ending) {
-  for (const Member* member : members) {
-    if (member->alive() || member->process->exit().seconds_ago() < kIdleSeconds) continue;
-    for (const v1::Process* worker : member->workers) {
-      if (IsAlive(worker)) ending.workers.push_back({member->key().host, worker->id()});
-    }
-  }
   for (const Member& launcher : training.launchers) {
     if (IsBlockedLauncher(launcher, members, standing.reported_seconds_ago)) {
       ending.launchers.push_back(&launcher);
+    }
+  }
+  const bool ends_others = !ending.ranks.empty() || !ending.launchers.empty();
+  for (const Member* member : members) {
+    if (member->alive()) continue;
+    if (ends_others) ending.orphans.push_back(member->key());
+    // A DataLoader's workers notice the loss of their owner by themselves, if they are not stuck.
+    if (member->process->exit().seconds_ago() < kIdleSeconds) continue;
+    for (const v1::Process* worker : member->workers) {
+      if (IsAlive(worker)) ending.orphans.push_back({member->key().host, worker->id()});
     }
   }
 }

@@ -31,8 +31,8 @@ struct Ending {
   std::vector<const job::Member*> ranks;
   // These ranks have crashed and cannot exit. The others have yet to see them go.
   bool crashed_only = false;
-  // Those whose owners are dead.
-  std::vector<job::ProcessKey> workers;
+  // Workers whose owners are dead. A dead owner stands for all of its own.
+  std::vector<job::ProcessKey> orphans;
   std::vector<const job::Member*> launchers;
   // Why nothing may be ended, worded to follow "because": "rank 0 is saving". May be empty.
   std::string obstacle;

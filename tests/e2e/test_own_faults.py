@@ -350,9 +350,10 @@ def test_a_rank_whose_notes_are_lost_is_never_blamed(stage):
 @pytest.mark.parametrize(
     ("fault", "error"), [("full", "No space left"), ("read-only", "Read-only file system")]
 )
-def test_the_report_folder_cannot_be_written(stage, fault, error):
+def test_the_report_folder_cannot_be_written(stage, tmp_path, fault, error):
     stage.machine.add_disk("reports")
-    job = halfway(stage.run())
+    (tmp_path / "spare").mkdir()
+    job = halfway(stage.run(env={"TMPDIR": str(tmp_path / "spare")}))
     if fault == "full":
         stage.machine.fill("reports", room=4096)
     else:
@@ -360,6 +361,7 @@ def test_the_report_folder_cannot_be_written(stage, fault, error):
     stage.hang(job)
     (complaint,) = (line for line in notices(job) if "cannot write" in line)
     assert error in complaint
+    assert list(tmp_path.glob("spare/hangdog-reports-*/incident-001.json"))
     assert not [name for name in os.listdir(job.reports) if name.startswith(".")]
 
 

@@ -97,7 +97,10 @@ class Stage {
       return;
     }
     Exchange(report, agent);
-    std::ranges::copy(agent.answer.end_process_ids(), std::back_inserter(ended));
+    for (const int64_t id : agent.answer.end_process_ids()) {
+      const auto process = std::ranges::find(report.processes(), id, &v1::Process::id);
+      if (!process->has_exit()) ended.push_back(id);
+    }
     agent.done = over && !agent.answer.verdict_pending();
     report.set_last(true);
     if (agent.done) Exchange(report, agent);

@@ -29,6 +29,7 @@ class HostsTest : public testing::Test {
     double began = 0;
     bool silent = false;
     std::set<std::string> told;
+    v1::Incident last_incident;
     std::vector<bool> asked_for_stacks_only;
     bool ended = false;
   };
@@ -65,7 +66,10 @@ class HostsTest : public testing::Test {
       report.add_stacks()->set_request_id(request.id());
       agent.asked_for_stacks_only.push_back(request.stacks_only());
     }
-    for (const auto& update : response.incidents()) agent.told.insert(update.incident().kind());
+    for (const auto& update : response.incidents()) {
+      agent.told.insert(update.incident().kind());
+      agent.last_incident = update.incident();
+    }
     agent.ended = agent.ended || !response.end_process_ids().empty();
     agent.silent = report.last();
   }
@@ -145,6 +149,66 @@ TEST_F(HostsTest, AHostThatWasKilledWhileItWaitedIsReplaced) {
   EXPECT_THAT(TrainingSizes(), ElementsAre(2));
   EXPECT_THAT(replacement.told, IsEmpty());
   EXPECT_FALSE(replacement.ended);
+}
+
+TEST_F(HostsTest, TheRanksOfOtherHostsAreEndedOnlyOnceThoseOfAStoppedHostHaveGone) {
+  const Agent& other = Set("a", 0, Waiting("OPERATION_BARRIER"));
+  Set("b", 1, Waiting("OPERATION_ALL_REDUCE")).report.set_interrupted(true);
+  Pass(20);
+  EXPECT_FALSE(other.ended);
+  Set("b", 1, kJoined, "exit { signal: 'SIGTERM' }").report.set_last(true);
+  Pass(4);
+  EXPECT_FALSE(other.ended);
+  Pass(2);
+  EXPECT_TRUE(other.ended);
+}
+
+TEST_F(HostsTest, AHostThatFellSilentShortOfMemoryIsSaidToHave) {
+  const Agent& other = Set("a", 0, kJoined);
+  Agent& killed = Set("b", 1, kJoined);
+  Pass(1);
+  ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(
+      "in_container: true pools { kind: POOL_KIND_CGROUP used_bytes: 990 limit_bytes: 1000 }",
+      killed.report.mutable_memory()));
+  Pass(kTick);
+  killed.silent = true;
+  Pass(15);
+  EXPECT_EQ(other.last_incident.kind(), kind::kHostLost);
+  EXPECT_THAT(other.last_incident.evidence(),
+              testing::Contains(testing::HasSubstr("killed for lack of memory")));
+}
+
+// Rank 0 has queued this call on its GPU, and rank 1 has exited without it.
+class LoneCallTest : public HostsTest {
+ protected:
+  bool IsEnded(const std::string& call) {
+    const std::string group = "phase: PHASE_JOINED groups { backend: 'nccl' on_device: true ";
+    const std::string whole = "{ number: 1 " + call + " }";
+    const Agent& agent = Set(
+        "a", 0,
+        absl::StrCat(group, "issued: 1 calls ", whole,
+                     "} stream_waits { kind: WAIT_KIND_CALL id: 2 seconds: 9 call ", whole, "}"));
+    Set("b", 1, group + "}", "exit { code: 0 seconds_ago: 3 }");
+    Pass(8);
+    return agent.ended;
+  }
+};
+
+TEST_F(LoneCallTest, OneThatIsUnfinishedIsProof) {
+  EXPECT_TRUE(IsEnded("operation: OPERATION_ALL_REDUCE elements: 4 state: CALL_STATE_PENDING"));
+}
+
+TEST_F(LoneCallTest, OneThatHasCompletedIsNot) {
+  EXPECT_FALSE(IsEnded("operation: OPERATION_ALL_REDUCE elements: 4 state: CALL_STATE_DONE"));
+}
+
+TEST_F(LoneCallTest, NorOneOfNoElements) {
+  EXPECT_FALSE(IsEnded("operation: OPERATION_ALL_REDUCE elements: 0 state: CALL_STATE_UNTRACKED"));
+}
+
+TEST_F(LoneCallTest, NorABroadcastThatMayHaveCompletedUnseen) {
+  EXPECT_FALSE(
+      IsEnded("operation: OPERATION_BROADCAST peer: 0 elements: 4 state: CALL_STATE_UNTRACKED"));
 }
 
 TEST_F(HostsTest, OneObserveOnlyHoldsForAllEvenWhenItsHostFallsSilent) {
