@@ -149,14 +149,15 @@ need_gpu_torch() {
 need_beside_torch() {
   local folder=$cache/$1 site
   shift
-  if [[ ! -e $folder.ready ]]; then
+  # The mark lists the packages, so that a new list is installed anew.
+  if [[ ! -e $folder.ready || $(<"$folder.ready") != "$*" ]]; then
     say "Installing $*"
     "$python" -m venv --clear "$folder"
     # Unlike --system-site-packages, this works when the present one is a venv too.
     site='import sysconfig; print(sysconfig.get_path("purelib"))'
     "$python" -c "$site" >"$("$folder/bin/python" -c "$site")/torch.pth"
     "$folder/bin/python" -m pip install --quiet "$@"
-    touch "$folder.ready"
+    echo "$*" >"$folder.ready"
   fi
   python=$folder/bin/python
 }

@@ -144,3 +144,18 @@ launch(worker, 3, init=None)
     incident = job.verdict("mismatch", [1])
     assert "barrier" in incident["summary"] and "#2," in incident["summary"]
     assert incident["severity"] == "fatal"
+
+
+def test_a_collective_with_no_elements_is_not_counted_on_nccl(start, script):
+    path = script("""
+        import torch
+        from hangdog._adapter import calls, ledger
+        for backend in ("nccl", "gloo"):
+            group = calls.Group([0, 1], backend)
+            for elements in (1, 0, 1):
+                call = ledger.begin(group, calls.Operation.ALL_REDUCE, torch.ones(elements))
+                call and ledger.issued(call, None)
+            print(backend, group.issued)
+    """)
+    job = start(PYTHON, path, env=WITH_PACKAGE)
+    assert (job.wait(), job.stdout) == (0, "nccl 2\ngloo 3\n")
