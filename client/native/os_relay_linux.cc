@@ -13,7 +13,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <limits>
 #include <utility>
 
 #include "client/native/os_relay.h"
@@ -24,6 +23,8 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr milliseconds kRelayPatience = std::chrono::seconds(60);
+// A poll goes by number, so it misses the answer if the program closes the descriptor meanwhile.
+constexpr int kPollMilliseconds = 1000;
 
 // Tells open files apart; zeros if the descriptor is closed.
 std::pair<dev_t, ino_t> IdentityOf(int descriptor) {
@@ -64,20 +65,21 @@ class Socket : public Pipe {
  private:
   template <typename Step>
   Outcome Transfer(size_t size, int16_t event, milliseconds patience, Step step) const {
-    const bool endless =
-        patience.count() == 0 || patience.count() > std::numeric_limits<int>::max();
+    auto last_progress = std::chrono::steady_clock::now();
     for (size_t done = 0; done < size;) {
       if (!is_open()) return Outcome::kBroken;
       const ssize_t count = step(done);
       if (count > 0) {
         done += count;
+        last_progress = std::chrono::steady_clock::now();
         continue;
       }
       if (count == 0 || (errno != EAGAIN && errno != EINTR)) return Outcome::kBroken;
-      pollfd wanted{descriptor_, event, 0};
-      if (poll(&wanted, 1, endless ? -1 : static_cast<int>(patience.count())) == 0) {
+      if (patience.count() != 0 && std::chrono::steady_clock::now() - last_progress > patience) {
         return Outcome::kSilent;
       }
+      pollfd wanted{descriptor_, event, 0};
+      poll(&wanted, 1, kPollMilliseconds);
     }
     return Outcome::kDone;
   }

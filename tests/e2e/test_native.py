@@ -194,8 +194,9 @@ def test_the_store_goes_on_when_the_agent_dies(serve, example):
     job.assert_nothing_left()
 
 
-def test_every_call_of_the_store(serve, case):
-    job = case("store_calls", serve().url("job"))
+@pytest.mark.parametrize("name", ["store_calls", "store_after_closing"])
+def test_the_store_answers_every_call_and_outlasts_its_descriptors(serve, case, name):
+    job = case(name, serve().url("job"))
     job.assert_healthy()
     assert (sorted(job.stdout.splitlines()), job.stderr) == (["rank 0", "rank 1", "rank 2"], "")
 

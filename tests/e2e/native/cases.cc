@@ -6,6 +6,7 @@
 #include <hangdog/gloo_store.h>
 #include <hangdog/nccl.h>
 #include <hangdog/nccl_store.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -211,6 +212,26 @@ void StoreCalls(Job& job) {
   std::cout << "rank " + own + "\n";
 }
 
+void StoreAfterClosing(Job& job) {
+  job.world.MarkConnected();
+  const hangdog::Store store(job.folder);
+  const std::string own = std::to_string(job.rank);
+  auto waiter = std::async(std::launch::async, [&] { return store.Get("go " + own); });
+  RequireError<hangdog::StoreError>(
+      "'late'", [&] { store.WithTimeout(std::chrono::milliseconds(300)).Get("late"); });
+  for (int number = 3; number < 1024; ++number) close(number);
+  std::array<std::array<int, 2>, 20> pairs{};
+  for (auto& pair : pairs) Require(socketpair(AF_UNIX, SOCK_STREAM, 0, pair.data()) == 0);
+  store.Set("go " + own, "now");
+  Require(waiter.get() == "now");
+  for (const auto& [near, far] : pairs) {
+    char byte = 0;
+    Require(recv(near, &byte, 1, MSG_DONTWAIT) < 0 && recv(far, &byte, 1, MSG_DONTWAIT) < 0);
+    Require(send(near, "x", 1, 0) == 1 && recv(far, &byte, 1, MSG_DONTWAIT) == 1);
+  }
+  std::cout << "rank " + own + "\n";
+}
+
 void NcclId(Job& job) {
   const auto store = hangdog::Store::Join(job.world, job.folder, job.rank, kSize);
   ncclUniqueId id{};
@@ -240,6 +261,7 @@ int main(int /*argc*/, char** argv) {
       {"nccl_absent", NcclAbsent},
       {"nccl_absent_after_gloo", NcclAbsentAfterGloo},
       {"store_calls", StoreCalls},
+      {"store_after_closing", StoreAfterClosing},
       {"nccl_id", NcclId},
       {"nccl_root_absent", NcclRootAbsent},
       {"bad_arguments", BadArguments}};
