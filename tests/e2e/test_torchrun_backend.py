@@ -241,8 +241,7 @@ def test_the_handler_closes_and_refuses(start, script, coordinator):
         time.sleep(0.01)
     tell(meet, b)
     assert b.shutdown()
-    tell(meet, handler())
-    tell(meet, handler(join_timeout=0.2, rerun=True))
+    tell(meet, handler(join_timeout=0.2))
     tell(handler, job="none")
     tell(handler, endpoint="")
     tell(handler, join_timeout="soon")
@@ -252,7 +251,6 @@ def test_the_handler_closes_and_refuses(start, script, coordinator):
     assert job.wait() == 0
     expected = [
         ("RendezvousClosedError", "closed"),
-        ("RendezvousClosedError", "rerun=true"),
         ("RendezvousTimeoutError", "1 of 2 nodes"),
         ("ValueError", "--rdzv-id"),
         ("ValueError", "--rdzv-endpoint"),

@@ -20,10 +20,12 @@ from torch.distributed.elastic.utils.distributed import get_free_port
 from . import SCHEME, members
 from .channel import Channel, Connection, Fault, NodeTerms, Seat
 from .place import find_place
-from .store import AttemptStore
+from .store import AttemptStore, Text
 
 # What torchrun passes when it was given no --rdzv-id.
 _NO_RUN_ID = "none"
+# torchrun writes keys under this only once its workers have succeeded.
+_EXIT_BARRIER = "torchelastic/agent/terminal_state"
 _RETRY_S = 1
 # After a signal, the user or a scheduler is waiting for torchrun to exit.
 _RELEASE_S = 5
@@ -65,6 +67,20 @@ class _Hold:
         self._connection.abort()
         if self._thread is not threading.current_thread():
             self._thread.join(_RETRY_S)
+
+
+class _NodeStore(AttemptStore):
+    """Sees whether the workers have succeeded, which torchrun does not tell its handler."""
+
+    has_succeeded = False
+
+    def set(self, key: Text, value: Text) -> None:
+        self.has_succeeded |= str(key).startswith(_EXIT_BARRIER)
+        super().set(key, value)
+
+    def add(self, key: Text, amount: int) -> int:
+        self.has_succeeded |= str(key).startswith(_EXIT_BARRIER)
+        return super().add(key, amount)
 
 
 class _Node:
@@ -130,8 +146,9 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
             rerun=int(parameters.get_as_bool("rerun", False)),
         )
         self._node = _Node(self._channel)
+        self._store: _NodeStore | None = None
         self._closed = False
-        # After a signal torchrun stops its workers, and leaves without calling shutdown.
+        # After a signal torchrun stops its workers, and leaves the job open.
         weakref.finalize(self, self._node.release, min(self._close_timeout, _RELEASE_S))
 
     def get_backend(self) -> str:
@@ -156,7 +173,7 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
             raise SystemExit(0) from None
         self._terms = self._terms._replace(last_attempt=seat.attempt, told="")
         self._node.take(seat)
-        store = AttemptStore(self._channel, seat)
+        store = self._store = _NodeStore(self._channel, seat)
         if not hasattr(api, "RendezvousInfo"):  # Before torch 2.4.
             return store, seat.rank, seat.size
         return api.RendezvousInfo(store, seat.rank, seat.size, self._share_master(store, seat))
@@ -225,10 +242,11 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
         self._closed = True
 
     def shutdown(self) -> bool:
-        # torchrun calls this from a `finally`, through which any failure is passing.
-        finished = sys.exc_info()[0] is None
+        # Some versions, such as 2.4, also call this at a signal, which ends only this node.
+        if hasattr(sys.exc_info()[1], "sigval"):
+            return True
         try:
-            self._close(finished)
+            self._close(finished=self._store is not None and self._store.has_succeeded)
         except api.RendezvousError as error:
             _log.warning("Could not close the job at %s: %s", self._channel.place, error)
             # A spare would take a free seat, and run the job again.
