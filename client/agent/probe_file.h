@@ -66,6 +66,7 @@ class ProbeFile {
       std::unique_ptr<platform::MappedFile> file);
 
   platform::Pid pid() const { return header_->pid; }
+  uint64_t pid_namespace() const { return header_->pid_namespace; }
   absl::Time opened() const { return absl::FromUnixNanos(header_->opened_ns); }
   Pulse pulse() const;
 

@@ -183,7 +183,6 @@ void ProcessLog::Summarize(Circumstances circumstances, v1::Process& process) co
     return absl::ToDoubleSeconds(circumstances.now - time);
   };
   process.MergeFrom(told_);
-  process.set_parent_pid(hello_.parent_pid());
   process.set_native(hello_.native());
   if (hello_.worker()) process.set_worker(true);
   if (hello_.has_environment_rank()) process.set_environment_rank(hello_.environment_rank());

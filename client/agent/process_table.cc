@@ -35,12 +35,6 @@ bool SameLaunch(const v1::LaunchSlot& a, const v1::LaunchSlot& b) {
   return a.launch() != 0 && a.launch() == b.launch() && a.launcher_pid() == b.launcher_pid();
 }
 
-int RankOf(const WatchedProcess& process) {
-  if (process.log().is_rank()) return LastMembership(process).rank();
-  const v1::Note::Hello& hello = process.log().hello();
-  return hello.has_environment_rank() ? hello.environment_rank() : process.known().slot().index();
-}
-
 // On Windows a virus scanner may keep a new file to itself for a moment.
 bool MayBeWithScanner(const std::filesystem::path& path) {
   std::error_code error;
@@ -65,6 +59,14 @@ std::vector<std::string> ProcessTable::Refresh(absl::Time now) {
     if (disturbed) process.NoteDisturbance(now);
     for (const TimedNote& note : process.Refresh(now)) Apply(process, note, notices);
     has_seen_rank_ = has_seen_rank_ || process.log().is_rank();
+  }
+  if (std::erase_if(processes_, [](const auto& entry) { return entry.second.hidden(); }) > 0) {
+    NoteHiddenProcess(notices);
+  }
+  if (std::exchange(has_spared_ranks_, false)) {
+    notices.emplace_back(
+        "the ranks that another service started are left running. To have them ended, put "
+        "hangdog run inside the command that it starts.");
   }
   InheritSlots();
   NumberCommunicators();
@@ -98,30 +100,61 @@ std::vector<std::string> ProcessTable::Skim(absl::Time now) {
   return notices;
 }
 
-WatchedProcess* ProcessTable::Find(platform::Pid pid) {
+WatchedProcess* ProcessTable::Find(platform::LocalPid local) {
   for (auto& [id, process] : std::views::reverse(processes_)) {
-    if (process.pid() == pid || process.started_as() == pid) return &process;
+    if (process.IsKnownAs(local)) return &process;
   }
   return nullptr;
 }
 
-WatchedProcess& ProcessTable::Add(platform::Pid pid, absl::Time started) {
-  auto handle = platform::ProcessHandle::Open(pid);
-  if (!platform::IsWithin(pid, root_)) handle.reset();
+WatchedProcess* ProcessTable::Add(platform::LocalPid local, platform::Located located,
+                                  absl::Time started,
+                                  const std::function<bool(platform::Pid)>& is_the_one) {
+  Sighting sighting = {.local = local, .pid = located.pid};
+  if (located.presence == platform::Presence::kFound) {
+    sighting.handle = platform::ProcessHandle::Open(located.pid);
+    sighting.supervised = platform::IsWithin(located.pid, root_);
+    if (sighting.handle != nullptr && !sighting.supervised && !is_the_one(located.pid)) {
+      const auto info = sighting.handle->Read();
+      if (info && info->state != platform::RunState::kExited) return nullptr;
+      sighting.handle.reset();
+    }
+  } else {
+    // A process is missed only from a namespace in which others have been found.
+    const auto is_neighbour = [&](const WatchedProcess& other) {
+      return other.local_pid().pid_namespace == local.pid_namespace && other.handle() != nullptr;
+    };
+    const bool would_be_seen = local.pid_namespace == 0 ||
+                               std::ranges::any_of(std::views::values(processes_), is_neighbour);
+    if (located.presence == platform::Presence::kHidden || !would_be_seen) return nullptr;
+  }
   ++last_id_;
-  return processes_.try_emplace(last_id_, last_id_, pid, std::move(handle), run_dir_, started)
-      .first->second;
+  return &processes_.try_emplace(last_id_, last_id_, std::move(sighting), run_dir_, started)
+              .first->second;
 }
 
-WatchedProcess& ProcessTable::OwnerOf(const ProbeFile& file) {
+WatchedProcess* ProcessTable::OwnerOf(platform::LocalPid local, const ProbeFile& file,
+                                      const std::filesystem::path& path) {
+  platform::Located located = platform::Locate(local);
+  const bool found = located.presence == platform::Presence::kFound;
+  const platform::Pid pid = located.pid;
   // A launcher knows its child by the pid that it was given, which may be that of a stub.
-  const platform::Pid started_as = platform::StartedAs(file.pid());
-  WatchedProcess* process = Find(started_as);
+  if (found) located.pid = platform::StartedAs(pid);
+  WatchedProcess* process = Find(found ? platform::LocalPid{located.pid} : local);
   if (process == nullptr || process->exited().value_or(absl::InfiniteFuture()) < file.opened()) {
-    process = &Add(started_as, file.opened());
+    process = Add(local, located, file.opened(),
+                  [&](platform::Pid candidate) { return platform::HasMapped(candidate, path); });
   }
-  if (started_as != file.pid() && process->handle() != nullptr) process->PassTo(file.pid());
-  return *process;
+  if (process != nullptr && located.pid != pid && process->handle() != nullptr)
+    process->PassTo(pid);
+  return process;
+}
+
+void ProcessTable::NoteHiddenProcess(std::vector<std::string>& notices) {
+  has_blind_process_ = true;
+  notices.emplace_back(
+      "part of the job runs unwatched, since its processes cannot be seen from here. Start "
+      "hangdog run in the same container as they, and as the same user.");
 }
 
 void ProcessTable::OpenNewProbes(std::vector<std::string>& notices) {
@@ -153,14 +186,21 @@ void ProcessTable::OpenNewProbes(std::vector<std::string>& notices) {
 
   std::ranges::sort(found, {}, [](const auto& entry) { return entry.first->opened(); });
   for (auto& [file, path] : found) {
-    WatchedProcess& process = OwnerOf(*file);
-    process.Attach(std::move(file), std::move(path));
+    const platform::LocalPid local = platform::LocalPidOf(file->pid(), file->pid_namespace(), path);
+    if (WatchedProcess* process = OwnerOf(local, *file, path)) {
+      process->Attach(local, std::move(file), std::move(path));
+    } else {
+      NoteHiddenProcess(notices);
+      file.reset();
+      std::filesystem::remove(path, error);
+    }
   }
 }
 
 void ProcessTable::Apply(const WatchedProcess& author, const TimedNote& timed,
                          std::vector<std::string>& notices) {
   const v1::Note& note = timed.note;
+  const uint64_t pid_namespace = author.local_pid().pid_namespace;
   if (note.has_notice()) {
     notices.push_back(note.notice());
   } else if (note.has_blind()) {
@@ -177,10 +217,10 @@ void ProcessTable::Apply(const WatchedProcess& author, const TimedNote& timed,
       process.known().mutable_slot()->set_size(note.launch_closed().size());
     }
   } else if (note.has_child_signalled()) {
-    if (WatchedProcess* child = Find(note.child_signalled().pid())) {
+    if (WatchedProcess* child = Find({note.child_signalled().pid(), pid_namespace})) {
       child->NoteDismissal(note.child_signalled().signal(), timed.time);
     }
-  } else if (WatchedProcess* child = Find(note.child_exited().pid())) {
+  } else if (WatchedProcess* child = Find({note.child_exited().pid(), pid_namespace})) {
     const auto& exited = note.child_exited();
     child->NoteExit(exited.signal() != 0 ? platform::ExitStatus{.signal = exited.signal()}
                                          : platform::FromExitCode(exited.code()),
@@ -191,10 +231,13 @@ void ProcessTable::Apply(const WatchedProcess& author, const TimedNote& timed,
 
 void ProcessTable::AddChild(const WatchedProcess& parent, const v1::Note::ChildStarted& started,
                             absl::Time time) {
-  WatchedProcess* child = Find(started.pid());
+  const platform::LocalPid local = {started.pid(), parent.local_pid().pid_namespace};
+  WatchedProcess* child = Find(local);
   if (child == nullptr || child->known().has_slot() || child->known().worker()) {
-    child = &Add(started.pid(), time);
+    child = Add(local, platform::Locate(local), time,
+                [&](platform::Pid pid) { return platform::IsWithin(pid, parent.pid()); });
   }
+  if (child == nullptr) return;
   if (started.worker() || started.ends_with_parent()) child->set_ends_with(parent.id());
   if (started.worker()) {
     child->known().set_worker(true);
@@ -210,7 +253,7 @@ void ProcessTable::AddChild(const WatchedProcess& parent, const v1::Note::ChildS
 void ProcessTable::InheritSlots() {
   for (auto& [id, process] : processes_) {
     if (!process.log().is_rank() || process.known().has_slot() || process.exited()) continue;
-    WatchedProcess* parent = Find(process.log().hello().parent_pid());
+    WatchedProcess* parent = Find({process.parent()});
     if (parent == nullptr || parent->has_probe() || !parent->known().has_slot()) continue;
     *process.known().mutable_slot() = parent->known().slot();
     parent->known().clear_slot();
@@ -329,7 +372,7 @@ std::optional<StackTarget> ProcessTable::AsStackTarget(int64_t id, absl::Time no
 }
 
 void ProcessTable::NoteExit(platform::Pid pid, platform::ExitStatus status, absl::Time now) {
-  if (WatchedProcess* process = Find(pid)) process->NoteExit(status, now);
+  if (WatchedProcess* process = Find({pid})) process->NoteExit(status, now);
 }
 
 // What else is named, and is no rank yet, was started to become one.
@@ -358,37 +401,27 @@ std::set<int64_t> ProcessTable::RanksAndWorkers(const std::vector<int64_t>& ids)
   return found;
 }
 
-Ended ProcessTable::End(const std::vector<int64_t>& ids, absl::Time now) {
-  Ended ended;
-  const std::set<int64_t> chosen = RanksAndWorkers(ids);
+void ProcessTable::End(const std::vector<int64_t>& ids, absl::Time now) {
+  std::set<int64_t> chosen = RanksAndWorkers(ids);
+  chosen.insert(ids.begin(), ids.end());
   std::vector<const platform::ProcessHandle*> victims;
   for (auto& [id, process] : processes_) {
-    const bool named = std::ranges::count(ids, id) > 0;
-    if ((!named && !chosen.contains(id)) || process.handle() == nullptr) continue;
-    const bool is_news = !process.ended_by_hangdog();
+    if (!chosen.contains(id) || process.handle() == nullptr) continue;
+    if (!process.supervised()) {
+      has_spared_ranks_ = true;
+      continue;
+    }
     process.NoteDismissal(0, now);
     if (process.pid() != root_) {
       victims.push_back(process.handle());
     } else if (process.log().launcher_policy() == v1::Note::LAUNCHER_POLICY_INTERRUPT) {
       process.handle()->Interrupt();
-    } else {
-      continue;
-    }
-    if (!is_news) continue;
-    if (!chosen.contains(id)) {
-      ended.launchers.push_back(process.pid());
-    } else if (!named || process.is_worker()) {
-      ended.workers.push_back(process.pid());
-    } else {
-      ended.ranks.push_back({.rank = RankOf(process), .pid = process.pid()});
     }
   }
-  std::ranges::sort(ended.ranks, {}, &Ended::Rank::rank);
   // A rank blocked in C++ would never run a Python handler, so there is no gentler way. They are
   // stopped first so that none sees another die and prints an error that misleads.
   for (const platform::ProcessHandle* victim : victims) victim->Suspend();
   for (const platform::ProcessHandle* victim : victims) victim->Kill();
-  return ended;
 }
 
 bool ProcessTable::HasBlindSpots() const {
@@ -402,7 +435,8 @@ bool ProcessTable::HasLiveRanks() const {
     const v1::Note::Hello& hello = process.log().hello();
     const bool meant_as_rank = hello.has_environment_rank() && !has_seen_rank_ &&
                                *last_refresh_ - process.started() < kLongestStart;
-    return !process.exited() && process.pid() != root_ && (process.is_rank() || meant_as_rank);
+    return !process.exited() && process.supervised() && process.pid() != root_ &&
+           (process.is_rank() || meant_as_rank);
   });
 }
 

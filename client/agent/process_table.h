@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -13,27 +14,15 @@
 
 #include "absl/time/time.h"
 #include "client/agent/watched_process.h"
+#include "client/platform/pid_namespaces.h"
 #include "client/platform/process.h"
 
 namespace hangdog::agent {
 
-// What one call of ProcessTable::End has signalled, less what an earlier call had.
-struct Ended {
-  struct Rank {
-    int rank = 0;
-    platform::Pid pid = 0;
-  };
-  std::vector<Rank> ranks;
-  std::vector<platform::Pid> workers;
-  std::vector<platform::Pid> launchers;
-
-  bool empty() const { return ranks.empty() && workers.empty() && launchers.empty(); }
-};
-
 // Not thread-safe.
 class ProcessTable {
  public:
-  // Only `root` and the processes below it are ever looked at or touched.
+  // Only `root` and the processes below it are ever signalled.
   ProcessTable(std::filesystem::path run_dir, platform::Pid root)
       : run_dir_(std::move(run_dir)), root_(root) {}
 
@@ -56,19 +45,24 @@ class ProcessTable {
 
   // Ends these processes and the workers of the ranks among them, even of a rank that has exited.
   // Workers are the children that Python would have ended at exit. No other child is touched.
-  Ended End(const std::vector<int64_t>& ids, absl::Time now);
+  void End(const std::vector<int64_t>& ids, absl::Time now);
 
   bool has_seen_rank() const { return has_seen_rank_; }
   // Whether the user has been told of a process that cannot be watched.
   bool HasBlindSpots() const;
-  // Whether any process but the root is a rank, or may be about to become one.
+  // Whether any process below the root is a rank, or may be about to become one.
   bool HasLiveRanks() const;
 
  private:
-  WatchedProcess* Find(platform::Pid pid);
-  WatchedProcess& Add(platform::Pid pid, absl::Time started);
+  WatchedProcess* Find(platform::LocalPid local);
+  // Null if the process cannot be seen. One that is not below the root may have been given the pid
+  // of another that has gone, so it must pass `is_the_one`.
+  WatchedProcess* Add(platform::LocalPid local, platform::Located located, absl::Time started,
+                      const std::function<bool(platform::Pid)>& is_the_one);
   // The entry for the process that has opened a probe, which is made if there is none.
-  WatchedProcess& OwnerOf(const ProbeFile& file);
+  WatchedProcess* OwnerOf(platform::LocalPid local, const ProbeFile& file,
+                          const std::filesystem::path& path);
+  void NoteHiddenProcess(std::vector<std::string>& notices);
   void OpenNewProbes(std::vector<std::string>& notices);
   void Apply(const WatchedProcess& author, const TimedNote& timed,
              std::vector<std::string>& notices);
@@ -92,6 +86,7 @@ class ProcessTable {
   std::set<std::filesystem::path> opened_;
   bool has_seen_rank_ = false;
   bool has_blind_process_ = false;
+  bool has_spared_ranks_ = false;
   bool has_other_hosts_ = false;
   std::optional<absl::Time> last_refresh_;
   absl::Time connections_listed_ = absl::InfinitePast();

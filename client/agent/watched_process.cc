@@ -8,6 +8,7 @@
 #include "client/agent/family.h"
 #include "client/agent/user_code.h"
 #include "client/platform/files.h"
+#include "client/platform/network.h"
 #include "client/platform/system.h"
 #include "client/platform/working_folder.h"
 #include "client/stacks/readers.h"
@@ -25,20 +26,34 @@ void Remove(const std::filesystem::path& path) {
 
 }  // namespace
 
-WatchedProcess::WatchedProcess(int64_t id, platform::Pid pid,
-                               std::unique_ptr<platform::ProcessHandle> handle,
-                               std::filesystem::path run_dir, absl::Time started)
+WatchedProcess::WatchedProcess(int64_t id, Sighting sighting, std::filesystem::path run_dir,
+                               absl::Time started)
     : id_(id),
-      pid_(pid),
-      started_as_(pid),
-      handle_(std::move(handle)),
+      pid_(sighting.pid),
+      started_as_(pid_),
+      local_(sighting.local),
+      located_(sighting.handle != nullptr || local_.pid_namespace == 0),
+      supervised_(sighting.supervised),
+      handle_(std::move(sighting.handle)),
       run_dir_(std::move(run_dir)),
-      first_folder_(platform::WorkingFolderOf(pid)),
+      first_folder_(handle_ != nullptr ? platform::WorkingFolderOf(pid_) : std::filesystem::path()),
       started_(started),
       meter_(started) {}
 
+bool WatchedProcess::IsKnownAs(platform::LocalPid local) const {
+  if (local.pid_namespace != 0) return local == local_;
+  return located_ && (local.pid == pid_ || local.pid == started_as_);
+}
+
+platform::ThreadId WatchedProcess::OurThread(platform::ThreadId local) {
+  if (local_.pid_namespace == 0) return local;
+  const auto [entry, is_new] = our_threads_.try_emplace(local);
+  if (is_new) entry->second = platform::LocateThread(pid_, local).value_or(0);
+  return entry->second;
+}
+
 std::filesystem::path WatchedProcess::OwnFile(std::string_view suffix) const {
-  return run_dir_ / absl::StrCat(pid_, ".", std::string(suffix));
+  return run_dir_ / absl::StrCat(own_name_, ".", std::string(suffix));
 }
 
 void WatchedProcess::PassTo(platform::Pid pid) {
@@ -48,13 +63,17 @@ void WatchedProcess::PassTo(platform::Pid pid) {
   handle_ = platform::ProcessHandle::Open(pid);
 }
 
-void WatchedProcess::Attach(std::shared_ptr<ProbeFile> file, std::filesystem::path path) {
+void WatchedProcess::Attach(platform::LocalPid local, std::shared_ptr<ProbeFile> file,
+                            std::filesystem::path path) {
   if (file_ != nullptr) {
     file_.reset();
     Remove(file_path_);
     log_ = std::make_unique<ProcessLog>();
   }
+  local_ = local;
+  our_threads_.clear();
   has_probe_ = true;
+  own_name_ = absl::StrCat(file->pid());
   file_ = std::move(file);
   file_path_ = std::move(path);
 }
@@ -89,7 +108,15 @@ std::vector<TimedNote> WatchedProcess::Skim(absl::Time now) {
 std::vector<TimedNote> WatchedProcess::Refresh(absl::Time now) {
   // In this order, a process that is found dead has had all its last words read.
   const auto info = handle_ != nullptr ? handle_->Read() : std::nullopt;
+  const std::optional<absl::Time> earlier_heartbeat = pulse_.heartbeat;
   std::vector<TimedNote> for_others = ReadRings(now);
+  const bool cannot_be_read = !info && !exited_ && handle_ != nullptr &&
+                              platform::Locate({pid_}).presence == platform::Presence::kHidden;
+  if (cannot_be_read || (buried_ && pulse_.heartbeat > earlier_heartbeat)) {
+    hidden_ = true;
+    ReleaseFiles();
+    return for_others;
+  }
   if (!info && known_.has_slot()) known_.mutable_slot()->set_collected(true);
   if (exited_ || !info || info->state == platform::RunState::kExited) {
     Bury(now);
@@ -113,7 +140,12 @@ void WatchedProcess::Bury(absl::Time now) {
   exited_ = exited_.value_or(now);
   if (!exit_status_ && handle_ != nullptr) exit_status_ = handle_->Exit();
   if (file_ == nullptr) return;
-  ReadLastTrace();
+  if (!std::exchange(buried_, true)) ReadLastTrace();
+  // With no exit status to vouch for its end, a heartbeat may yet disprove it.
+  if (exit_status_ || !pulse_.heartbeat || now - *exited_ >= kMissedBeats / 2) ReleaseFiles();
+}
+
+void WatchedProcess::ReleaseFiles() {
   // Windows does not remove a file that is mapped.
   file_.reset();
   for (const auto& path : {file_path_, OwnFile("trace"), OwnFile("stacks")}) Remove(path);
@@ -137,28 +169,37 @@ void WatchedProcess::ReadLastTrace() {
 void WatchedProcess::MeasureActivity(absl::Time now,
                                      const absl::flat_hash_set<platform::Pid>& ranks,
                                      const std::vector<platform::Connection>* connections) {
-  if (exited_) return;
+  if (exited_ || hidden_) return;
   if (made_calls_) NoteCalls(now);
   // A rank that makes calls is plainly working, so it is looked at less often.
   if (made_calls_ && !cpu_.IsDue(now)) return;
   const std::vector<platform::ProcessInfo> relatives = ReadFamily(info_, ranks);
-  EffortSampler::Threads threads = {.not_work = OwnThreads()};
+  if (is_rank() && cpu_.IsDue(now)) sees_traffic_ = platform::CanListConnections(pid_);
   if (is_rank()) cpu_.Look(relatives, now);
-  saves_.Look(relatives, threads.not_work, now);
-  if (made_calls_) return;
+  std::vector<platform::ThreadId> own_threads = OwnThreads();
+  for (platform::ThreadId& thread : own_threads) thread = OurThread(thread);
+  if (made_calls_) {
+    saves_.Look(relatives, own_threads, now);
+    return;
+  }
+  EffortSampler::Threads threads = {.not_work = own_threads};
   MembershipLog* membership = log_->is_rank() ? &log_->memberships().back() : nullptr;
   if (membership != nullptr) {
     for (const auto& [thread, inferred] : membership->WaitingThreads()) {
-      (inferred ? threads.to_check : threads.not_work).push_back(thread);
+      (inferred ? threads.to_check : threads.not_work).push_back(OurThread(thread));
     }
   }
   auto [effort, computing] = sampler_.Take(relatives, threads);
+  saves_.Look(relatives, own_threads, now);
   effort.storage = saves_.use();
   effort.saves = saves_.last_save() == now;
   effort.new_stack = new_stack_;
   if (membership != nullptr) {
     effort.groups = static_cast<int>(membership->Groups().size());
-    for (const platform::ThreadId thread : computing) membership->RestartWait(thread, now);
+    for (const auto& waiting : membership->WaitingThreads()) {
+      if (std::ranges::count(computing, OurThread(waiting.id)) > 0)
+        membership->RestartWait(waiting.id, now);
+    }
   }
   if (connections != nullptr) {
     const std::vector<platform::Pid> family = Family();
@@ -194,7 +235,7 @@ std::vector<platform::ThreadId> WatchedProcess::OwnThreads() const {
 
 bool WatchedProcess::HasBackgroundThread() const {
   std::vector<int32_t> threads = log_->non_daemon_threads();
-  std::erase(threads, info_.main_thread);
+  std::erase(threads, local_.pid_namespace == 0 ? info_.main_thread : local_.pid);
   if (log_->is_rank()) {
     for (const auto& waiting : log_->memberships().back().WaitingThreads()) {
       std::erase(threads, waiting.id);
@@ -215,7 +256,7 @@ v1::Activity WatchedProcess::DescribeActivity(absl::Time now) const {
   activity.set_stopped(info_.state == platform::RunState::kStopped);
   activity.set_in_debugger(log_->in_debugger() || info_.state == platform::RunState::kTraced);
   activity.set_gil_held(GilHeld(now));
-  activity.set_partly_measured(platform::kWindows && !info_.usage.io_bytes);
+  activity.set_partly_measured(!info_.usage.io_bytes || !sees_traffic_);
   if (saves_.last_save()) activity.set_saving_seconds_ago(seconds_since(*saves_.last_save()));
   activity.set_has_background_thread(HasBackgroundThread());
   return activity;
@@ -233,10 +274,11 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
                    .gil_held = GilHeld(now),
                    .over = exited_.has_value()},
                   process);
+  process.set_parent_pid(parent());
 
   const int signal = exit_status_ ? exit_status_->signal : 0;
   // A process that was already dying of something else was not ended by its dismissal.
-  if (dismissed_ && (signal == 0 || signals_sent_.contains(signal) || ended_by_hangdog())) {
+  if (dismissed_ && (signal == 0 || signals_sent_.contains(signal) || signals_sent_.contains(0))) {
     process.set_dismissed_seconds_ago(absl::ToDoubleSeconds(now - *dismissed_));
   }
   if (!exited_) {

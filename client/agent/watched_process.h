@@ -6,8 +6,11 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/time.h"
 #include "client/agent/activity_meter.h"
@@ -17,19 +20,36 @@
 #include "client/agent/process_log.h"
 #include "client/agent/save_meter.h"
 #include "client/agent/stack_collector.h"
+#include "client/platform/pid_namespaces.h"
 #include "client/platform/process.h"
 
 namespace hangdog::agent {
 
+// How a process was found.
+struct Sighting {
+  platform::LocalPid local;
+  // Our number for it. One that was gone from another namespace before it was seen keeps its own.
+  platform::Pid pid = 0;
+  // Null for a process that is already gone.
+  std::unique_ptr<platform::ProcessHandle> handle;
+  // It is the root or below it, and not the child of some daemon that was given the variables.
+  bool supervised = false;
+};
+
 class WatchedProcess {
  public:
-  // `handle` is null for a process that is already gone.
-  WatchedProcess(int64_t id, platform::Pid pid, std::unique_ptr<platform::ProcessHandle> handle,
-                 std::filesystem::path run_dir, absl::Time started);
+  WatchedProcess(int64_t id, Sighting sighting, std::filesystem::path run_dir, absl::Time started);
 
   int64_t id() const { return id_; }
   platform::Pid pid() const { return pid_; }
-  platform::Pid started_as() const { return started_as_; }
+  platform::Pid parent() const {
+    return local_.pid_namespace == 0 ? log_->hello().parent_pid() : info_.parent;
+  }
+  platform::LocalPid local_pid() const { return local_; }
+  bool IsKnownAs(platform::LocalPid local) const;
+  bool supervised() const { return supervised_; }
+  // It seemed to have gone, but has not. Nothing that is known of it is evidence any more.
+  bool hidden() const { return hidden_; }
   const platform::ProcessHandle* handle() const { return exited_ ? nullptr : handle_.get(); }
   absl::Time started() const { return started_; }
   const std::optional<absl::Time>& exited() const { return exited_; }
@@ -51,7 +71,8 @@ class WatchedProcess {
   void PassTo(platform::Pid pid);
 
   // A second file replaces the first: the process has run exec.
-  void Attach(std::shared_ptr<ProbeFile> file, std::filesystem::path path);
+  void Attach(platform::LocalPid local, std::shared_ptr<ProbeFile> file,
+              std::filesystem::path path);
 
   // Looks at the process and reads its rings. Returns the notes that concern others.
   std::vector<TimedNote> Refresh(absl::Time now);
@@ -69,7 +90,6 @@ class WatchedProcess {
   void NoteExit(platform::ExitStatus status, absl::Time time);
   // Its launcher has sent it a signal to end it; with 0, hangdog is ending it.
   void NoteDismissal(int signal, absl::Time time);
-  bool ended_by_hangdog() const { return signals_sent_.contains(0); }
   // Nobody was looking until now.
   void NoteDisturbance(absl::Time now) { undisturbed_since_ = now; }
 
@@ -81,6 +101,9 @@ class WatchedProcess {
   void NoteCalls(absl::Time now);
   void Bury(absl::Time now);
   void ReadLastTrace();
+  void ReleaseFiles();
+  // Our number for a thread that the process has named; 0 if it has gone.
+  platform::ThreadId OurThread(platform::ThreadId local);
   bool GilHeld(absl::Time now) const;
   std::vector<platform::ThreadId> OwnThreads() const;
   bool HasBackgroundThread() const;
@@ -90,6 +113,12 @@ class WatchedProcess {
   int64_t id_;
   platform::Pid pid_;
   platform::Pid started_as_;
+  platform::LocalPid local_;
+  // Whether `pid_` is our number for it.
+  bool located_;
+  bool supervised_;
+  bool hidden_ = false;
+  absl::flat_hash_map<platform::ThreadId, platform::ThreadId> our_threads_;
   std::unique_ptr<platform::ProcessHandle> handle_;
   // Keeps `started_as_` from being given to another process.
   std::unique_ptr<platform::ProcessHandle> stub_;
@@ -102,8 +131,11 @@ class WatchedProcess {
   bool has_probe_ = false;
   std::shared_ptr<ProbeFile> file_;
   std::filesystem::path file_path_;
+  // What the names of its other files begin with.
+  std::string own_name_;
   std::unique_ptr<ProcessLog> log_ = std::make_unique<ProcessLog>();
   Pulse pulse_;
+  bool sees_traffic_ = true;
   bool made_calls_ = false;
   bool new_stack_ = false;
   absl::Time last_moved_ = absl::InfinitePast();
@@ -117,6 +149,7 @@ class WatchedProcess {
   std::optional<absl::Time> frozen_since_;
 
   std::optional<absl::Time> exited_;
+  bool buried_ = false;
   std::optional<platform::ExitStatus> exit_status_;
   google::protobuf::RepeatedPtrField<v1::Frame> fatal_frames_;
   bool aborted_ = false;

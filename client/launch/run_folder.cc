@@ -24,9 +24,8 @@ std::vector<fs::path> Places(uintmax_t memory_needed) {
   std::vector<fs::path> places = platform::TemporaryFolders();
   if (const std::optional<fs::path> memory = platform::MemoryFolder()) {
     std::error_code error;
-    if (fs::space(*memory, error).available >= memory_needed && !error) {
-      places.insert(places.begin(), *memory);
-    }
+    const bool roomy = fs::space(*memory, error).available >= memory_needed && !error;
+    places.insert(roomy ? places.begin() : places.end(), *memory);
   }
   return places;
 }
@@ -44,6 +43,7 @@ void LinkProbe(const fs::path& folder) {
 absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
   absl::Status failure;
   for (const fs::path& place : Places(kPlentyOfMemory)) {
+    if (!platform::IsSafeToMapIn(place)) continue;
     absl::StatusOr<std::unique_ptr<OwnedFolder>> folder =
         OwnedFolder::Create(place, kRunFolderPrefix);
     // Without this file, the ranks would take it that the user has been told.
@@ -54,11 +54,13 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
       if (!platform::kWindows) LinkProbe((*folder)->path());
       return folder;
     }
-    failure = folder.status();
+    failure.Update(folder.status());
   }
-  return absl::UnavailableError(absl::StrCat(failure.message(), "; set ",
-                                             platform::kWindows ? "TEMP" : "TMPDIR",
-                                             " to a folder that can be written"));
+  failure.Update(absl::UnavailableError("/dev/shm is no tmpfs"));
+  return absl::UnavailableError(
+      absl::StrCat(failure.message(), "; set ",
+                   platform::kWindows ? "TEMP to a folder" : "TMPDIR to a folder on a tmpfs",
+                   " that can be written"));
 }
 
 void DiscardRings(const fs::path& folder) {

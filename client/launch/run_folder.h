@@ -14,7 +14,7 @@ namespace hangdog::launch {
 inline constexpr const char* kRunFolderVariable = "HANGDOG_RUN_DIR";
 inline constexpr const char* kRunFolderPrefix = "hangdog-";
 
-// In memory if there is plenty, else among the temporary files.
+// On Linux always on a tmpfs: /dev/shm if that has plenty of room or there is no other.
 absl::StatusOr<std::unique_ptr<platform::OwnedFolder>> MakeRunFolder();
 
 // For a run whose agent has gone. Each new process still makes its files, which nobody else removes

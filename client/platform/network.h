@@ -25,6 +25,9 @@ struct Connection {
 // administrator, so there each process has one entry for all of its traffic, with ports of -1.
 std::vector<Connection> ListConnections(const std::vector<Pid>& pids);
 
+// Whether that would list those of `pid`, which it does not from another network namespace.
+bool CanListConnections(Pid pid);
+
 // The process that listens on `port`: nothing if none does, 0 if it is another user's.
 std::optional<Pid> FindListener(int port);
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <climits>
+#include <filesystem>
 #include <map>
 
 #include "client/platform/network.h"
@@ -43,6 +44,13 @@ std::vector<Connection> ListConnections(const std::vector<Pid>& pids) {
                            .bytes = socket.bytes});
   }
   return connections;
+}
+
+bool CanListConnections(Pid pid) {
+  std::error_code unreadable;
+  return CanListTcpSockets() &&
+         std::filesystem::read_symlink(procfs::Path(pid, "ns/net"), unreadable) ==
+             std::filesystem::read_symlink("/proc/self/ns/net", unreadable);
 }
 
 std::optional<Pid> FindListener(int port) {

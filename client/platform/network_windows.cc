@@ -9,6 +9,7 @@
 
 #include "client/platform/network.h"
 #include "client/platform/process_list.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {
@@ -46,6 +47,8 @@ std::vector<Connection> ListConnections(const std::vector<Pid>& pids) {
   }
   return connections;
 }
+
+bool CanListConnections(Pid /*pid*/) { return !UnderWine(); }
 
 std::optional<Pid> FindListener(int port) {
   const std::optional<Pid> pid = FindListenerIn<MIB_TCPTABLE_OWNER_PID>(AF_INET, port);

@@ -36,6 +36,10 @@ class OwnedFolder {
 // A folder whose files are kept in memory, if the OS has one. It need not exist.
 std::optional<std::filesystem::path> MemoryFolder();
 
+// Whether a write to a mapped file in `folder` is sure to succeed once its space is reserved. On
+// Linux only a file system in memory promises that, and elsewhere a failure would raise SIGBUS.
+bool IsSafeToMapIn(const std::filesystem::path& folder);
+
 // The folders for temporary files, the user's choice first. They need not exist.
 std::vector<std::filesystem::path> TemporaryFolders();
 

@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -76,6 +78,12 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> OwnedFolder::Create(const fs::path&
 void OwnedFolder::Remove(const fs::path& folder) { TryRemoving(folder); }
 
 std::optional<fs::path> MemoryFolder() { return "/dev/shm"; }
+
+bool IsSafeToMapIn(const fs::path& folder) {
+  struct statfs info{};
+  return statfs(folder.c_str(), &info) == 0 &&
+         (info.f_type == TMPFS_MAGIC || info.f_type == RAMFS_MAGIC);
+}
 
 std::vector<fs::path> TemporaryFolders() {
   std::vector<fs::path> folders;

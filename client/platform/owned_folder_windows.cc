@@ -108,6 +108,9 @@ void OwnedFolder::Remove(const fs::path& folder) {
 
 std::optional<fs::path> MemoryFolder() { return std::nullopt; }
 
+// A mapping gives its file all of its space at once.
+bool IsSafeToMapIn(const fs::path& /*folder*/) { return true; }
+
 std::vector<fs::path> TemporaryFolders() {
   std::vector<fs::path> folders;
   // In the order that Python tries them.

@@ -75,10 +75,8 @@ class ProcessHandle {
   // How it ended, where the OS tells that to others than the parent.
   virtual std::optional<ExitStatus> Exit() const = 0;
 
-  // As Ctrl-C does. On Windows, this and the next reach only a process that has a probe.
+  // As Ctrl-C does. On Windows it reaches only a process that has a probe.
   virtual void Interrupt() const = 0;
-  // Asks it to end, and resumes it if it is stopped.
-  virtual void Terminate() const = 0;
   virtual void Suspend() const = 0;
   virtual void Kill() const = 0;
 };

@@ -88,6 +88,13 @@ RunState StateOfProcess(Pid pid, const procfs::Stat& stat) {
   return RunState::kExited;
 }
 
+// gVisor gives 0 for that field, and for those just before it.
+bool StatHasExitStatus() {
+  static const bool kFilled =
+      procfs::ReadStat("/proc/self/stat").value_or(procfs::Stat()).arguments_address != 0;
+  return kFilled;
+}
+
 class LinuxProcess final : public ProcessHandle {
  public:
   LinuxProcess(Pid pid, Descriptor pidfd, int64_t start_ticks)
@@ -114,7 +121,7 @@ class LinuxProcess final : public ProcessHandle {
     if (const std::optional<procfs::Stat> stat = ReadOwnStat()) {
       if (StateOfProcess(pid_, *stat) != RunState::kExited) return std::nullopt;
       // The status of another user's zombie reads as 0.
-      if (kill(pid_, 0) == 0) return DecodeWaitStatus(stat->wait_status);
+      if (StatHasExitStatus() && kill(pid_, 0) == 0) return DecodeWaitStatus(stat->wait_status);
     }
     PidfdInfo info{.mask = kPidfdInfoExit};
     if (ioctl(pidfd_.get(), kPidfdGetInfo, &info) != 0 || (info.mask & kPidfdInfoExit) == 0) {
@@ -124,10 +131,6 @@ class LinuxProcess final : public ProcessHandle {
   }
 
   void Interrupt() const override { Send(SIGINT); }
-  void Terminate() const override {
-    Send(SIGTERM);
-    Send(SIGCONT);
-  }
   void Suspend() const override { Send(SIGSTOP); }
   void Kill() const override { Send(SIGKILL); }
 

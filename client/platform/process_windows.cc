@@ -1,11 +1,15 @@
+#include <x86intrin.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "client/platform/clock.h"
 #include "client/platform/process.h"
 #include "client/platform/process_list.h"
 #include "client/platform/spawn.h"
+#include "client/platform/system.h"
 #include "client/probe/windows_contract.h"
 
 namespace hangdog::platform {
@@ -18,6 +22,21 @@ constexpr absl::Duration kSameLook = absl::Seconds(1);
 
 Handle OpenWith(Pid pid, DWORD access) {
   return Handle(OpenProcess(access | SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION, FALSE, pid));
+}
+
+// The list's CPU times move in ticks of 15.6 ms, each of which would read as work. Cycles are
+// counted exactly, by the time stamp counter, whose rate is constant. Wine has no such counts.
+std::optional<absl::Duration> ExactCpu(BOOL(WINAPI* query)(HANDLE, PULONG64), HANDLE subject) {
+  static const uint64_t kFirstCount = __rdtsc();
+  static const absl::Time kFirstTime = MonotonicNow();
+  ULONG64 cycles = 0;
+  if (UnderWine() || !query(subject, &cycles)) return std::nullopt;
+  static const double kPerSecond = [] {
+    Sleep(50);
+    return static_cast<double>(__rdtsc() - kFirstCount) /
+           absl::ToDoubleSeconds(MonotonicNow() - kFirstTime);
+  }();
+  return absl::Seconds(static_cast<double>(cycles) / kPerSecond);
 }
 
 // Holding the handle keeps the pid from being reused, so it is safe to open it again for more.
@@ -39,7 +58,9 @@ class WindowsProcess final : public ProcessHandle {
         .name = listed->name,
         .state = debugged ? RunState::kTraced : RunState::kRunning,
         .main_thread = listed->threads[0].id,
-        .usage = {.cpu = listed->cpu, .io_bytes = listed->io_bytes, .writes = listed->writes},
+        .usage = {.cpu = ExactCpu(QueryProcessCycleTime, process_.get()).value_or(listed->cpu),
+                  .io_bytes = listed->io_bytes,
+                  .writes = listed->writes},
         .resident_bytes = listed->resident_bytes};
   }
 
@@ -50,22 +71,16 @@ class WindowsProcess final : public ProcessHandle {
     const Handle event(OpenEventW(EVENT_MODIFY_STATE, FALSE, name.c_str()));
     if (event.is_open()) SetEvent(event.get());
   }
-  void Terminate() const override {
-    CallNative("NtResumeProcess");
-    Interrupt();
+  void Suspend() const override {
+    if (auto* suspend = FindFunction<LONG(HANDLE)>(L"ntdll.dll", "NtSuspendProcess")) {
+      suspend(OpenWith(pid_, PROCESS_SUSPEND_RESUME).get());
+    }
   }
-  void Suspend() const override { CallNative("NtSuspendProcess"); }
   void Kill() const override {
     TerminateProcess(OpenWith(pid_, PROCESS_TERMINATE).get(), kKilledExitCode);
   }
 
  private:
-  void CallNative(const char* name) const {
-    if (auto* function = FindFunction<LONG(HANDLE)>(L"ntdll.dll", name)) {
-      function(OpenWith(pid_, PROCESS_SUSPEND_RESUME).get());
-    }
-  }
-
   const Pid pid_;
   const Handle process_;
 };
@@ -149,6 +164,10 @@ ThreadId MainThread(Pid pid) {
 }
 
 std::optional<Usage> ReadThreadUsage(Pid pid, ThreadId thread) {
+  const Handle opened(OpenThread(THREAD_QUERY_LIMITED_INFORMATION, FALSE, thread));
+  if (opened.is_open() && static_cast<Pid>(GetProcessIdOfThread(opened.get())) == pid) {
+    if (const auto cpu = ExactCpu(QueryThreadCycleTime, opened.get())) return Usage{.cpu = *cpu};
+  }
   const std::shared_ptr<const ProcessList> list = ListProcesses(kSameLook);
   if (!list->contains(pid)) return std::nullopt;
   const std::vector<ListedThread>& threads = list->at(pid).threads;

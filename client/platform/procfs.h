@@ -31,6 +31,7 @@ struct Stat {
   int64_t threads = 0;
   int64_t start_ticks = 0;
   int64_t resident_pages = 0;
+  int64_t arguments_address = 0;
   // As wait() gives it; meaningful for a zombie.
   int wait_status = 0;
 };
@@ -39,6 +40,15 @@ std::optional<Stat> ReadStat(const std::string& path);
 
 // Where a descriptor leads: a path, "pipe:[7]" or "socket:[8]". Empty if that cannot be read.
 std::string DescriptorTarget(Pid pid, int fd);
+
+struct FileIdentity {
+  // S_IFREG or the like; 0 if it cannot be read.
+  uint32_t type = 0;
+  uint64_t inode = 0;
+};
+
+// From the kernel's cache, since the file may be on a mount that hangs.
+FileIdentity DescriptorFile(Pid pid, int fd);
 
 // The number in "socket:[8]"; nothing for any other target.
 std::optional<uint64_t> SocketInode(const std::string& target);

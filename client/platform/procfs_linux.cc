@@ -1,5 +1,7 @@
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,12 +70,20 @@ std::optional<Stat> ReadStat(const std::string& path) {
               .threads = field(20),
               .start_ticks = field(22),
               .resident_pages = field(24),
+              .arguments_address = field(48),
               .wait_status = static_cast<int>(field(52))};
 }
 
 std::string DescriptorTarget(Pid pid, int fd) {
   std::error_code error;
   return std::filesystem::read_symlink(Path(pid, absl::StrCat("fd/", fd)), error).string();
+}
+
+FileIdentity DescriptorFile(Pid pid, int fd) {
+  struct statx info{};
+  syscall(SYS_statx, AT_FDCWD, Path(pid, absl::StrCat("fd/", fd)).c_str(), AT_STATX_DONT_SYNC,
+          STATX_TYPE | STATX_INO, &info);
+  return {.type = static_cast<uint32_t>(info.stx_mode & S_IFMT), .inode = info.stx_ino};
 }
 
 std::optional<uint64_t> SocketInode(const std::string& target) {

@@ -24,10 +24,7 @@ constexpr std::array<std::string_view, 5> kRemoteWaits = {"request_wait_answer",
 // S_IFREG or the like; 0 for an anonymous pipe or a socket.
 mode_t TypeOfNamedFile(Pid pid, int fd) {
   if (!procfs::DescriptorTarget(pid, fd).starts_with('/')) return 0;
-  struct statx info{};
-  syscall(SYS_statx, AT_FDCWD, procfs::Path(pid, absl::StrCat("fd/", fd)).c_str(),
-          AT_STATX_DONT_SYNC, STATX_TYPE, &info);
-  return info.stx_mode & S_IFMT;
+  return procfs::DescriptorFile(pid, fd).type;
 }
 
 using Paths = std::vector<std::string>;
@@ -53,10 +50,9 @@ std::vector<WrittenFile> ListWritten(Pid pid, mode_t type) {
   return files;
 }
 
-// The probe's trace is always open, and says nothing of the program.
 bool HasOpenForWriting(Pid pid, mode_t type, const Paths& outputs) {
   return std::ranges::any_of(ListWritten(pid, type), [&](const WrittenFile& file) {
-    return std::ranges::count(outputs, file.path) == 0 && !file.path.ends_with(".trace");
+    return std::ranges::count(outputs, file.path) == 0;
   });
 }
 

@@ -23,6 +23,9 @@ enum class TcpRole : uint8_t { kListening, kConnected };
 // connected.
 std::vector<TcpSocket> ListTcpSockets(TcpRole role);
 
+// False where the kernel does not answer, as under gVisor.
+bool CanListTcpSockets();
+
 }  // namespace hangdog::platform
 
 #endif  // HANGDOG_CLIENT_PLATFORM_TCP_TABLE_H_

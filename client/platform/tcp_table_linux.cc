@@ -65,7 +65,8 @@ TcpSocket ParseSocket(std::string_view payload) {
   return socket;
 }
 
-void ListFamily(uint8_t family, uint32_t states, std::vector<TcpSocket>& sockets) {
+// Returns whether the whole answer came.
+bool ListFamily(uint8_t family, uint32_t states, std::vector<TcpSocket>& sockets) {
   const Descriptor link(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   struct Request {
     nlmsghdr header;
@@ -78,7 +79,7 @@ void ListFamily(uint8_t family, uint32_t states, std::vector<TcpSocket>& sockets
                                  .sdiag_protocol = IPPROTO_TCP,
                                  .idiag_ext = 1U << (INET_DIAG_INFO - 1),
                                  .idiag_states = states}};
-  if (send(link.get(), &request, sizeof request, 0) < 0) return;
+  if (send(link.get(), &request, sizeof request, 0) < 0) return false;
 
   std::array<char, 32768> buffer;
   ssize_t size = 0;
@@ -86,11 +87,14 @@ void ListFamily(uint8_t family, uint32_t states, std::vector<TcpSocket>& sockets
   while ((size = recv(link.get(), buffer.data(), buffer.size(), MSG_DONTWAIT)) > 0) {
     for (std::string_view rest(buffer.data(), static_cast<size_t>(size)); !rest.empty();) {
       const auto header = Load<nlmsghdr>(rest);
-      if (header.nlmsg_type != SOCK_DIAG_BY_FAMILY || header.nlmsg_len < sizeof header) return;
+      if (header.nlmsg_type != SOCK_DIAG_BY_FAMILY || header.nlmsg_len < sizeof header) {
+        return header.nlmsg_type == NLMSG_DONE && Load<int32_t>(After(rest, sizeof header)) >= 0;
+      }
       sockets.push_back(ParseSocket(After(rest.substr(0, header.nlmsg_len), sizeof header)));
       rest = After(rest, header.nlmsg_len);
     }
   }
+  return false;
 }
 
 }  // namespace
@@ -101,6 +105,14 @@ std::vector<TcpSocket> ListTcpSockets(TcpRole role) {
   ListFamily(AF_INET, states, sockets);
   ListFamily(AF_INET6, states, sockets);
   return sockets;
+}
+
+bool CanListTcpSockets() {
+  static const bool kAnswers = [] {
+    std::vector<TcpSocket> ignored;
+    return ListFamily(AF_INET, kListen, ignored);
+  }();
+  return kAnswers;
 }
 
 }  // namespace hangdog::platform

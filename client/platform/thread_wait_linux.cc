@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/platform/files.h"
+#include "client/platform/pid_namespaces.h"
 #include "client/platform/posix.h"
 #include "client/platform/process.h"
 #include "client/platform/procfs.h"
@@ -25,19 +26,15 @@ using Answer = std::optional<ThreadWait>;
 // A thread that polls more than this many descriptors is an event loop.
 constexpr size_t kMostPolled = 16;
 
-struct stat StatOfDescriptor(Pid pid, int fd) {
-  struct stat info{};
-  stat(procfs::Path(pid, absl::StrCat("fd/", fd)).c_str(), &info);
-  return info;
-}
-
 ThreadWait ChildWait(const std::string& lead, Pid child) {
   const auto stat = procfs::ReadStat(procfs::Path(child, "stat"));
   return {.what = absl::StrCat(lead, "its child ", stat ? stat->name : "process"), .pid = child};
 }
 
-ThreadWait AnyChildWait(Pid pid) {
+// `awaited` is the process's own number for the child, which in another namespace is not ours.
+ThreadWait AnyChildWait(Pid pid, Pid awaited = 0) {
   const std::vector<Pid> children = ListChildren(pid);
+  if (std::ranges::count(children, awaited) > 0) return ChildWait("", awaited);
   return children.size() == 1 ? ChildWait("", children[0]) : ThreadWait{"one of its children"};
 }
 
@@ -75,7 +72,7 @@ std::vector<LockRequest> ListLockRequests() {
 
 ThreadWait LockWait(Pid pid, int fd) {
   ThreadWait wait{"a lock on " + procfs::DescriptorTarget(pid, fd)};
-  const uint64_t inode = StatOfDescriptor(pid, fd).st_ino;
+  const uint64_t inode = procfs::DescriptorFile(pid, fd).inode;
   for (const LockRequest& request : ListLockRequests()) {
     if (request.inode == inode && (request.waiter == pid || request.waiter < 0)) {
       wait.pid = request.holder;
@@ -88,7 +85,7 @@ ThreadWait AnyLockWait(Pid pid) {
   for (const LockRequest& request : ListLockRequests()) {
     if (request.waiter != pid) continue;
     for (const int fd : procfs::ListNumbers(procfs::Path(pid, "fd"))) {
-      if (StatOfDescriptor(pid, fd).st_ino == request.inode) return LockWait(pid, fd);
+      if (procfs::DescriptorFile(pid, fd).inode == request.inode) return LockWait(pid, fd);
     }
   }
   return {"a lock on a file"};
@@ -121,7 +118,7 @@ Answer DescriptorWait(Pid pid, int fd, bool reading) {
   const std::string target = procfs::DescriptorTarget(pid, fd);
   if (reading && fd == STDIN_FILENO) return ThreadWait{"input on stdin"};
   if (!reading && (fd == STDOUT_FILENO || fd == STDERR_FILENO) &&
-      !S_ISREG(StatOfDescriptor(pid, fd).st_mode)) {
+      procfs::DescriptorFile(pid, fd).type != S_IFREG) {
     return ThreadWait{
         absl::StrCat("the reader of its ", fd == STDOUT_FILENO ? "stdout" : "stderr")};
   }
@@ -184,9 +181,9 @@ Answer CallWait(Pid pid, const procfs::BlockedCall& call, const std::string& cha
       if (second != F_SETLKW && second != F_OFD_SETLKW) return std::nullopt;
       return LockWait(pid, first);
     case SYS_wait4:
-      return first > 0 ? ChildWait("", first) : AnyChildWait(pid);
+      return AnyChildWait(pid, first);
     case SYS_waitid:
-      return first == P_PID ? ChildWait("", second) : AnyChildWait(pid);
+      return AnyChildWait(pid, first == P_PID ? second : 0);
     case SYS_read:
     case SYS_readv:
     case SYS_pread64:
@@ -254,6 +251,7 @@ Answer ChannelWait(Pid pid, const std::string& channel) {
 }  // namespace
 
 std::optional<ThreadWait> DescribeThreadWait(Pid pid, ThreadId thread) {
+  thread = LocateThread(pid, thread).value_or(thread);
   const std::string channel = ReadFile(procfs::Path(pid, thread, "wchan")).value_or("");
   const std::optional<procfs::BlockedCall> call = procfs::ReadBlockedCall(pid, thread);
   return call ? CallWait(pid, *call, channel) : ChannelWait(pid, channel);

@@ -14,7 +14,7 @@
 namespace hangdog::probe {
 
 // Changes with the layout.
-inline constexpr uint64_t kMagic = 0x31'67'6F'64'67'6E'61'68;
+inline constexpr uint64_t kMagic = 0x32'67'6F'64'67'6E'61'68;
 inline constexpr char kFileSuffix[] = ".ring";
 inline constexpr char kAgentPidFile[] = "agent.pid";
 inline constexpr uint32_t kEventSlots = 16384;
@@ -36,6 +36,8 @@ struct alignas(128) Header {
   int32_t pid;
   uint32_t note_slots;
   int64_t opened_ns;
+  // The inode of the namespace that `pid` and all thread ids belong to; 0 if that is unknown.
+  uint64_t pid_namespace;
   // How many slots have been claimed so far.
   std::atomic<uint64_t> note_head;
   std::atomic<uint64_t> event_head;

@@ -8,6 +8,8 @@
 
 namespace hangdog::probe::os {
 
+// As Header::pid_namespace.
+uint64_t PidNamespace();
 int32_t ProcessId();
 int32_t ParentId();
 int32_t ThreadId();
@@ -29,8 +31,14 @@ int ReserveSharedFile(size_t size);
 
 void UnmapSharedFile(void* mapping, size_t size);
 
-// Lets the agent read this process's stacks where the system would otherwise forbid it.
-void AdmitAgent(const char* run_dir);
+// Learns which process is the agent, for AdmitAgent here and in forked children.
+void FindAgent(const char* run_dir);
+
+// Lets the agent read this process's stacks, in place of any other tracer that it has named.
+void AdmitAgent();
+
+// Whether MPI or UCX is loaded. They name a tracer so that ranks can read each other's memory.
+bool HasLibraryThatNamesTracer();
 
 // A forked child has neither the mapping nor the threads; `forget` is called in it.
 void OnFork(void (*forget)());

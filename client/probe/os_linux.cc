@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -14,6 +15,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <ctime>
 
 #include "client/probe/layout.h"
@@ -25,6 +27,7 @@ namespace {
 using Path = std::array<char, PATH_MAX>;
 
 Path shared_file;
+int agent_pid = 0;
 int dump_signal_number = 0;
 void (*dump_handler)(int) = nullptr;
 
@@ -47,7 +50,28 @@ void (*HandlerOf(int signal))(int) {
   return action.sa_handler;
 }
 
+// The start of a file, with a 0 after it.
+Path ReadStart(const char* folder, const char* name) {
+  Path path{};
+  (void)std::snprintf(path.data(), path.size(), "%s/%s", folder, name);
+  Path text{};
+  const int fd = open(path.data(), O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return text;
+  if (read(fd, text.data(), text.size() - 1) < 0) text[0] = 0;
+  close(fd);
+  return text;
+}
+
+uint64_t PidNamespaceOf(const char* process_folder) {
+  Path path{};
+  (void)std::snprintf(path.data(), path.size(), "%s/ns/pid", process_folder);
+  struct stat info{};
+  return stat(path.data(), &info) == 0 ? info.st_ino : 0;
+}
+
 }  // namespace
+
+uint64_t PidNamespace() { return PidNamespaceOf("/proc/self"); }
 
 int32_t ProcessId() { return getpid(); }
 
@@ -108,16 +132,30 @@ int ReserveSharedFile(size_t size) {
 
 void UnmapSharedFile(void* mapping, size_t size) { munmap(mapping, size); }
 
-void AdmitAgent(const char* run_dir) {
-  Path path{};
-  (void)std::snprintf(path.data(), path.size(), "%s/%s", run_dir, kAgentPidFile);
-  const int fd = open(path.data(), O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return;
-  std::array<char, 16> digits{};
-  if (read(fd, digits.data(), digits.size() - 1) > 0) {
-    prctl(PR_SET_PTRACER, std::strtoul(digits.data(), nullptr, 10), 0, 0, 0);
-  }
-  close(fd);
+// In another PID namespace, the agent's number is that of some other process.
+void FindAgent(const char* run_dir) {
+  const auto pid =
+      static_cast<int>(std::strtol(ReadStart(run_dir, kAgentPidFile).data(), nullptr, 10));
+  std::array<char, 32> folder{};
+  (void)std::snprintf(folder.data(), folder.size(), "/proc/%d", pid);
+  const Path command = ReadStart(folder.data(), "cmdline");
+  const bool is_agent =
+      memmem(command.data(), command.size(), run_dir, std::strlen(run_dir)) != nullptr;
+  agent_pid = is_agent && PidNamespaceOf(folder.data()) == PidNamespace() ? pid : 0;
+}
+
+void AdmitAgent() {
+  // A child that is forked into a new namespace has no parent there, and no agent either.
+  if (getppid() == 0) agent_pid = 0;
+  if (agent_pid != 0) prctl(PR_SET_PTRACER, agent_pid, 0, 0, 0);
+}
+
+bool HasLibraryThatNamesTracer() {
+  const auto matches = [](dl_phdr_info* library, size_t /*size*/, void* /*data*/) {
+    return static_cast<int>(std::strstr(library->dlpi_name, "/libmpi") != nullptr ||
+                            std::strstr(library->dlpi_name, "/libuct") != nullptr);
+  };
+  return dl_iterate_phdr(matches, nullptr) != 0;
 }
 
 void OnFork(void (*forget)()) { pthread_atfork(nullptr, nullptr, forget); }

@@ -76,6 +76,8 @@ DWORD WINAPI RunBody(void* body) {
 
 }  // namespace
 
+uint64_t PidNamespace() { return 0; }
+
 int32_t ProcessId() { return static_cast<int32_t>(GetCurrentProcessId()); }
 
 int32_t ParentId() {
@@ -135,7 +137,9 @@ int ReserveSharedFile(size_t /*size*/) { return 0; }
 void UnmapSharedFile(void* mapping, size_t /*size*/) { UnmapViewOfFile(mapping); }
 
 // A user's processes may read each other already.
-void AdmitAgent(const char* /*run_dir*/) {}
+void FindAgent(const char* /*run_dir*/) {}
+void AdmitAgent() {}
+bool HasLibraryThatNamesTracer() { return false; }
 
 void OnFork(void (* /*forget*/)()) {}
 

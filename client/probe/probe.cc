@@ -22,6 +22,7 @@ std::atomic<uint32_t> stopping{0};
 std::atomic<int32_t> stopped_thread{0};
 // Our own copy, since anything may scribble on the shared one.
 uint32_t note_slots = 0;
+std::array<char, 48> name{};
 
 void Forget() {
   shared = nullptr;
@@ -51,10 +52,18 @@ void Beat() {
   }
 }
 
-int Open(const char* run_dir, size_t note_bytes) {
+void FollowForks(const char* run_dir) {
   static std::atomic<bool> knows_of_forks{false};
+  os::FindAgent(run_dir);
+  if (knows_of_forks.exchange(true)) return;
+  os::OnFork(Forget);
+  // A child inherits no tracer, and has not yet had the time to name one.
+  os::OnFork(os::AdmitAgent);
+}
+
+int Open(const char* run_dir, size_t note_bytes) {
   if (shared != nullptr) return 0;
-  if (!knows_of_forks.exchange(true)) os::OnFork(Forget);
+  FollowForks(run_dir);
 
   note_slots = static_cast<uint32_t>((note_bytes / sizeof(Slot::payload)) + 1);
   void* mapping = nullptr;
@@ -66,8 +75,10 @@ int Open(const char* run_dir, size_t note_bytes) {
   header->pid = os::ProcessId();
   header->note_slots = note_slots;
   header->opened_ns = os::MonotonicNanoseconds();
+  header->pid_namespace = os::PidNamespace();
+  (void)std::snprintf(name.data(), name.size(), "%d-%lld", header->pid,
+                      static_cast<long long>(header->opened_ns));  // NOLINT
   if (const int unpublished = os::PublishSharedFile(run_dir); unpublished != 0) return unpublished;
-  os::AdmitAgent(run_dir);
   shared = header;
   return 0;
 }
@@ -99,12 +110,22 @@ int hangdog_probe_open_native() {
   if (probe::shared == nullptr) {
     error = probe::Open(run_dir, probe::kNativeNoteBytes);
     if (error == 0) probe::SayNativeHello();
+    if (!probe::os::HasLibraryThatNamesTracer()) probe::os::AdmitAgent();
   }
   probe::has_native_adapter = true;
   if (error == 0) error = hangdog_probe_enable_events();
   if (error == 0) error = hangdog_probe_start_heartbeat(0);
   opening.clear();
   return error;
+}
+
+const char* hangdog_probe_name() { return probe::name.data(); }
+
+void hangdog_probe_admit_agent() {
+  const char* run_dir = std::getenv("HANGDOG_RUN_DIR");
+  if (run_dir == nullptr) return;
+  probe::FollowForks(run_dir);
+  probe::os::AdmitAgent();
 }
 
 void hangdog_probe_close() {

@@ -86,6 +86,15 @@ int hangdog_probe_open(const char* run_dir, size_t note_bytes);
 // Any thread may call it.
 int hangdog_probe_open_native(void);
 
+// What the names of this process's other files in the run folder begin with, once it has opened the
+// probe. A pid would not do, since each PID namespace has its own.
+const char* hangdog_probe_name(void);
+
+// Lets the agent of the run that HANGDOG_RUN_DIR names read this process's stacks where Yama would
+// forbid it. That replaces any tracer that the program has named, so call it before the program
+// runs.
+void hangdog_probe_admit_agent(void);
+
 // Lets the probe be opened anew, for another run. If the heartbeat was started, the old file stays
 // mapped, for the sake of any thread that is still writing to it. Otherwise none may be.
 void hangdog_probe_close(void);

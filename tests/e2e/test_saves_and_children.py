@@ -4,6 +4,7 @@ import os
 import time
 
 import pytest
+
 from harness import PATIENCE_S, state_of, wait_for
 
 SIZE = 4_000_000

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -191,26 +190,3 @@ def test_a_run_that_joined_a_coordinator(train, serve, tmp_path):
     assert job.wait() == 0
     wait_for(lambda: "no running job" in ask("status", *there).stderr, "the job to be over")
     assert ask("status", *there, "--job", "bert").stdout.startswith("job bert: ended")
-
-
-def test_hangdog_spawn_is_found_where_a_socket_cannot_be(start, torch_script, tmp_path):
-    folder = tmp_path / ("long name " * 12)
-    folder.mkdir()
-    source = """
-        import hangdog
-        def worker(rank):
-            time.sleep(600)
-        choose_master()
-        hangdog.spawn(join_and_run, (worker, 2, "env://"), nprocs=2, start_method="fork")
-    """
-    place = {"TMPDIR": str(folder)}
-    job = start(PYTHON, torch_script(source), env={**place, "PYTHONPATH": str(HANGDOG.parents[2])})
-    view_when(job, lambda picture: picture["sets"][0]["state"] == "idle", **place)
-    (token,) = folder.glob("hangdog-*/view-*/token")
-    assert token.stat().st_mode & 0o077 == 0
-    (address,) = re.findall(r"127.0.0.1:\d+", token.with_name("directions").read_text())
-    assert "needs a token" in ask("status", "--coordinator", address).stderr
-
-    if os.geteuid() == 0:
-        shutil.chown(token.parents[1], 65534)
-        assert ask("status", "--pid", job.pid, **place).returncode == 1

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
-import shutil
 import subprocess
-import tempfile
 import threading
 import time
 from pathlib import Path
@@ -15,8 +13,11 @@ from typing import Any, Iterator, NamedTuple
 
 from . import _adapter
 from ._adapter import devices, probe
+from ._descriptor import Descriptor
+from ._run_folder import RunFolder
 
 _RUN_DIR = "HANGDOG_RUN_DIR"
+_AGENT_PID_FILE = "agent.pid"
 # The agent may have to count GPUs before it can speak.
 _VERDICT_PATIENCE_S = 30
 # A shared agent does not say when it has nothing to tell.
@@ -37,9 +38,19 @@ class _Agent:
 
     def __init__(self, folder: str, flags: list[str]) -> None:
         command = [probe.EXECUTABLE, "agent", f"--run-dir={folder}", f"--root-pid={os.getpid()}"]
-        self._process = subprocess.Popen(
-            command + flags, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
-        )
+        (its_input, orders), (news, its_output) = os.pipe(), os.pipe()
+        self._orders, self._news = Descriptor(orders), Descriptor(news)
+        try:
+            self._process = subprocess.Popen(command + flags, stdin=its_input, stdout=its_output)
+        except OSError:
+            self._close_pipes()
+            raise
+        finally:
+            os.close(its_input)
+            os.close(its_output)
+        # The agent writes this too, but the first ranks may look sooner.
+        with contextlib.suppress(OSError):
+            Path(folder, _AGENT_PID_FILE).write_text(str(self._process.pid))
         self.has_ended_ranks = False
         self._folder = Path(folder)
         self._silent_ticks = 0
@@ -49,10 +60,16 @@ class _Agent:
         self._listener.start()
         self._minder.start()
 
+    def _close_pipes(self) -> None:
+        self._orders.close()
+        self._news.close()
+
     def _listen(self) -> None:
-        for line in self._process.stdout or ():
+        partial = b""
+        while data := self._news.read():
             self._silent_ticks = 0
-            self.has_ended_ranks = self.has_ended_ranks or line.strip() == b"ended"
+            *lines, partial = (partial + data).split(b"\n")
+            self.has_ended_ranks = self.has_ended_ranks or b"ended" in map(bytes.strip, lines)
         if not self._dismissed.is_set():
             how = "stopped answering" if self._has_fallen_silent() else "has exited"
             probe.tell_user(
@@ -81,21 +98,20 @@ class _Agent:
 
     def finish(self, *, interrupted: bool) -> None:
         self._dismissed.set()
-        with contextlib.suppress(OSError):
-            if self._process.stdin:
-                self._process.stdin.write(b"interrupted\nfinish\n" if interrupted else b"finish\n")
+        self._orders.write(b"interrupted\nfinish\n" if interrupted else b"finish\n")
         self._listener.join(_VERDICT_PATIENCE_S)
         self._process.kill()
         self._listener.join(1)
         self._minder.join(1)
-        with self._process:  # Closes the pipes, and reaps.
-            pass
+        self._close_pipes()
+        self._process.wait()
 
 
 class Watch:
     # Launches that overlap share the first one's agent, since a process has one probe.
     _own_watches: list[Watch] = []  # noqa: RUF012
     _agent: _Agent | None = None
+    _own_folder: RunFolder
 
     def __init__(self, *, may_interrupt: bool, gpus_per_rank: int | None) -> None:
         self.pids: set[int] = set()
@@ -117,19 +133,16 @@ class Watch:
             probe.note("launcher_policy", f"LAUNCHER_POLICY_{policy}")
 
     def _share_own_agent(self) -> str:
-        if Watch._own_watches:
-            folder = Watch._own_watches[0]._folder
-        else:
-            folder = tempfile.mkdtemp(prefix="hangdog-")
+        if not Watch._own_watches:
+            folder = Watch._own_folder = RunFolder()
             flags = [f"--gpus-per-rank={self._gpus_per_rank}"] if self._gpus_per_rank else []
             try:
-                Path(folder, probe.UNTOLD_FILE).touch()
-                Watch._agent = _Agent(folder, flags)
+                Watch._agent = _Agent(folder.path, flags)
             except OSError:
-                shutil.rmtree(folder, ignore_errors=True)
+                folder.remove()
                 raise
         Watch._own_watches.append(self)
-        return folder
+        return Watch._own_folder.path
 
     @contextlib.contextmanager
     def launching(self) -> Iterator[None]:
@@ -168,7 +181,7 @@ class Watch:
             return self._await_verdict(0) if wanted else None
         finally:
             probe.detach()
-            shutil.rmtree(self._folder, ignore_errors=True)
+            Watch._own_folder.remove()
 
     def _verdict_files(self) -> list[Path]:
         return sorted(Path(self._folder).glob("verdict-*.json"))

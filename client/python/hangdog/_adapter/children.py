@@ -48,7 +48,9 @@ class _Launch:
             "site": frames.user_site(),
         }
         self.started += 1
-        probe.note("child_started", {"pid": pid, "slot": slot, "ends_with_parent": ends_with_parent})
+        probe.note(
+            "child_started", {"pid": pid, "slot": slot, "ends_with_parent": ends_with_parent}
+        )
 
     def close(self) -> None:
         if not self.size:

@@ -35,6 +35,19 @@ def _is_subinterpreter():  # type: () -> bool
     return bool(ctypes.cast(current, address)() != ctypes.cast(main, address)())
 
 
+def _admit_agent():  # type: () -> None
+    """Yama keeps one tracer a process, so ours is named before the program can name one."""
+    try:
+        with open("/proc/sys/kernel/yama/ptrace_scope", "rb") as scope:
+            if scope.read(1) != b"1":
+                return
+        library = os.path.join(_PACKAGE, "lib", "libhangdog_probe.so")
+        __import__("ctypes").CDLL(library).hangdog_probe_admit_agent()
+    except Exception:
+        # Then the process writes its own stacks.
+        return
+
+
 def _say_once(text):  # type: (str) -> None
     """As go_blind in _adapter/probe.py, which may be what cannot be imported."""
     try:
@@ -79,6 +92,7 @@ def _run_the_hidden_sitecustomize():  # type: () -> None
 def _start():  # type: () -> None
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _BOOT]
     if os.path.isdir(os.environ.get("HANGDOG_RUN_DIR", "")):
+        _admit_agent()
         finder = _Finder()
         sys.meta_path.insert(0, finder)  # type: ignore[arg-type]
         # A process that is meant to be a rank can fail before it gets to import torch.

@@ -1,0 +1,34 @@
+"""A descriptor that the program may close behind our back, and whose number it may use again."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+
+
+class Descriptor:
+    def __init__(self, number: int) -> None:
+        self._number = number
+        self._identity = os.fstat(number)
+
+    def _is_ours(self) -> bool:
+        try:
+            return os.path.samestat(os.fstat(self._number), self._identity)
+        except OSError:
+            return False
+
+    def read(self) -> bytes:
+        """Empty at the end, and once it has been closed."""
+        with contextlib.suppress(OSError):
+            return os.read(self._number, 4096) if self._is_ours() else b""
+        return b""
+
+    def write(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):
+            if self._is_ours():
+                os.write(self._number, data)
+
+    def close(self) -> None:
+        if self._is_ours():
+            os.close(self._number)
+        self._number = -1
