@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <future>
 #include <string>
 #include <utility>
@@ -12,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/clock.h"
 #include "client/agent/gpu_evidence.h"
 #include "client/agent/process_table.h"
 #include "client/agent/reporter.h"
@@ -24,7 +22,7 @@
 #include "client/platform/network.h"
 #include "client/platform/parent_channel.h"
 #include "client/platform/timeout.h"
-#include "client/probe/layout.h"
+#include "proto/clocks.h"
 #include "proto/words.h"
 
 namespace hangdog::agent {
@@ -48,7 +46,7 @@ constexpr absl::Duration kPatienceForFarewell = absl::Seconds(1);
 
 // Containers can share a host's name and a pid, but hardly the instant of their start.
 std::string NameAgent(const std::string& host) {
-  return absl::StrCat(host, "/", platform::CurrentPid(), "/", absl::GetCurrentTimeNanos());
+  return absl::StrCat(host, "/", platform::CurrentPid(), "/", absl::ToUnixNanos(WallNow()));
 }
 
 class Agent {
@@ -65,8 +63,6 @@ class Agent {
 
   // Returns whether its parent has gone without waiting for it.
   bool Run() {
-    // Tells the probes whom to allow to read their stacks.
-    std::ofstream(options_.run_dir / probe::kAgentPidFile) << platform::CurrentPid();
     const auto guard = platform::JobGuard::Open(options_.root_pid);
     while (!parent_.closed()) {
       const absl::Time now = MonotonicNow();

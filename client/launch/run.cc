@@ -1,6 +1,7 @@
 #include "client/launch/run.h"
 
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,7 @@
 #include "client/platform/job_host.h"
 #include "client/platform/network.h"
 #include "client/platform/system.h"
+#include "client/probe/layout.h"
 
 namespace hangdog::launch {
 namespace {
@@ -80,6 +82,8 @@ absl::StatusOr<Watch> StartWatch(platform::JobHost& host, const RunOptions& opti
   if (!ras_address.empty()) argv.push_back("--ras-address=" + ras_address);
   const absl::StatusOr<platform::Pid> agent = host.StartAgent(argv);
   if (!agent.ok()) return agent.status();
+  // Tells the probes whom to allow to read their stacks.
+  std::ofstream((*folder)->path() / probe::kAgentPidFile) << *agent;
 
   Watch watch{.folder = *std::move(folder),
               .agent = *agent,

@@ -46,7 +46,7 @@ bool MayBeVictim(const Waiter& waiter) {
   if (!settled || HasShortTimeout(*waiter.wait)) return false;
   if (!waiter.hold->needs().empty() || !waiter.hold->unseen().empty()) return true;
   // All have made the call, and what a leaver sent last may still be on its way.
-  return !waiter.on_stream &&
+  return !waiter.on_stream && !waiter.member->activity().partly_measured() &&
          std::min(waiter.seconds(), waiter.member->activity().network_idle_seconds()) >=
              kDrainSeconds;
 }

@@ -94,9 +94,13 @@ class Stage:
         self._folder, self._plain_weights = folder, plain_weights
         self._coordinators = []
 
-    def serve(self, **options):
+    def serve(self, env=None):
+        # A report that finds no room in the state folder goes to TMPDIR, and is meant to stay.
+        spare = self._folder / "coordinators-tmp"
+        spare.mkdir(exist_ok=True)
+
         def start(*argv):
-            return self.machine.start(*argv, **options)
+            return self.machine.start(*argv, env={"TMPDIR": str(spare), **(env or {})})
 
         self._coordinators.append(Coordinator(start, self._folder / "state", ()))
         return self._coordinators[-1]
@@ -467,7 +471,8 @@ def test_a_rank_without_a_ring_is_not_blamed_for_leaving_first(stage):
 
 
 def test_spawn_on_a_full_disk_runs_unwatched(stage):
-    stage.machine.fill("/tmp", room=64 << 10)
+    for disk in ("/dev/shm", "/tmp"):
+        stage.machine.fill(disk, room=64 << 10)
     job = halfway(stage.spawn())
     assert stage.machine.new_scratch_files() == []
     stage.finish(job)
@@ -475,7 +480,8 @@ def test_spawn_on_a_full_disk_runs_unwatched(stage):
 
 
 def test_spawn_on_a_full_disk_outlasts_a_notice_that_cannot_be_written(stage):
-    stage.machine.fill("/tmp", room=64 << 10)
+    for disk in ("/dev/shm", "/tmp"):
+        stage.machine.fill(disk, room=64 << 10)
     with open("/dev/full", "w") as stderr:
         stage.finish(stage.spawn(stderr=stderr))
 
@@ -483,7 +489,7 @@ def test_spawn_on_a_full_disk_outlasts_a_notice_that_cannot_be_written(stage):
 def test_spawn_raises_torchs_error_if_the_verdict_finds_no_room(stage):
     job = halfway(stage.spawn())
     stage.await_watch(job)
-    stage.machine.fill("/tmp", room=1)
+    stage.machine.fill("/dev/shm", room=1)
     stage.reach_end(job)
     stage.open("hang", "end")
     job.verdict("mismatch", [])
