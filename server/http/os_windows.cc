@@ -48,7 +48,9 @@ bool WindowsTrusts(X509* server, STACK_OF(X509) * others) {
     tls.dwAuthType = AUTHTYPE_SERVER;
     CERT_CHAIN_POLICY_PARA policy{.cbSize = sizeof policy, .pvExtraPolicyPara = &tls};
     CERT_CHAIN_POLICY_STATUS status{.cbSize = sizeof status};
-    trusted = CertVerifyCertificateChainPolicy(CERT_CHAIN_POLICY_SSL, chain, &policy, &status) &&
+    // Wine's policy passes a chain that reaches no root.
+    trusted = chain->TrustStatus.dwErrorStatus == CERT_TRUST_NO_ERROR &&
+              CertVerifyCertificateChainPolicy(CERT_CHAIN_POLICY_SSL, chain, &policy, &status) &&
               status.dwError == 0;
     CertFreeCertificateChain(chain);
   }
