@@ -29,6 +29,13 @@ bool IsMember(const v1::Arrival& node, const v1::Attempt& attempt) {
   return std::ranges::count(attempt.members(), node.member(), &v1::Arrival::member) > 0;
 }
 
+// A node that is late comes from a host that had no seat. Several can share a host, though, so one
+// that would run the job alone is never taken for the first of another run.
+bool BeginsAnotherRun(const v1::Arrival& node, const v1::Attempt& finished) {
+  return node.rerun() || (node.min_size() > 1 && std::ranges::count(finished.members(), node.host(),
+                                                                    &v1::Arrival::host) > 0);
+}
+
 // For a node of the run that `closed` has ended.
 v1::CallResponse ClosedAnswer(const v1::CallRequest& call, const v1::Attempt& closed) {
   if (closed.finished() && !IsMember(call.join(), closed)) {
@@ -111,8 +118,7 @@ std::optional<v1::CallResponse> MeetingDesk::TurnAway(const v1::CallRequest& cal
       return ClosedAnswer(call, attempt);
     }
   }
-  // Nothing tells a node that is late from the first of another run.
-  if (latest.finished() && !node.rerun()) {
+  if (latest.finished() && !BeginsAnotherRun(node, latest)) {
     return FaultAnswer(call, v1::FAULT_CLOSED,
                        "the job has finished, so its rendezvous is closed; to run it again, use "
                        "another --rdzv-id, or add --rdzv-conf=rerun=true on each node");

@@ -293,6 +293,25 @@ TEST_F(MeetingsTest, AFailedJobTurnsAwayThisRunAndStartsTheNextOnceItsNodesHaveS
   EXPECT_EQ(Shown(Answer("d")), "attempt: 2 rank: 1 size: 2");
 }
 
+TEST_F(MeetingsTest, TheHostsThatFinishedAJobMayRunItAgainTogether) {
+  StartWith({"a", "b"}, 2, 2);
+  Call("a", "attempt: 1 close { finished: true }");
+  for (const char* host : {"a", "b"}) {
+    Release(host);
+    CutOff(host);
+  }
+  const auto again = [&](const std::string& host, int least) {
+    return Call(host + " again", absl::StrFormat("timeout_seconds: 600 join { party: PARTY_NODES "
+                                                 "min_size: %d max_size: 2 member: '%s again' "
+                                                 "host: '%s' }",
+                                                 least, host, host));
+  };
+  EXPECT_THAT(again("late", 2), Fails(v1::FAULT_CLOSED, "rerun=true"));
+  EXPECT_THAT(again("a", 1), Fails(v1::FAULT_CLOSED, "rerun=true"));
+  EXPECT_EQ(Shown(again("a", 2)), "waits");
+  EXPECT_EQ(Shown(again("b", 2)), "attempt: 2 rank: 1 size: 2");
+}
+
 TEST_F(MeetingsTest, AFinishedJobRunsAgainOnlyOnRequest) {
   StartWith({"a"}, 1, 1);
   Node("spare", 1, 1);
