@@ -1,6 +1,10 @@
+#include <algorithm>
 #include <exception>
 #include <iostream>
+#include <span>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "CLI/CLI.hpp"
@@ -35,6 +39,21 @@ std::string DescribeUnknownWord(const CLI::App& app) {
 std::string DescribeMismatch(const std::string& message) {
   if (!message.ends_with(" missing")) return message;
   return message.substr(0, message.find(':')) + " needs a value after it";
+}
+
+// Any user of a Linux machine can read these words in ps, and a webhook's URL is a secret.
+void HideHooks(std::span<char*> words) {
+  bool is_value = false;
+  for (char* word : words) {
+    const std::string_view text(word);
+    const std::string_view flag = text.substr(0, text.find('='));
+    const bool is_hook = flag == "--webhook" || flag == "--on-incident";
+    const bool has_value = is_hook && flag != text;
+    if (is_value || has_value) {
+      std::fill(is_value ? word : word + flag.size() + 1, word + text.size(), '*');
+    }
+    is_value = !is_value && is_hook && !has_value;
+  }
 }
 
 int Main(std::vector<std::string> arguments) {
@@ -86,7 +105,9 @@ int main(int argc, char** argv) {
   // Debian builds Abseil with this check on. It slows every lock, and it aborts on a suspicion.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   try {
-    return hangdog::cli::Main(hangdog::platform::BeginProgram(argc, argv));
+    std::vector<std::string> arguments = hangdog::platform::BeginProgram(argc, argv);
+    hangdog::cli::HideHooks({argv, argv + argc});
+    return hangdog::cli::Main(std::move(arguments));
   } catch (const std::exception& error) {
     return hangdog::cli::Fail(std::string("internal error: ") + error.what());
   }
