@@ -13,7 +13,7 @@ import time
 import pytest
 
 from coordinator import Coordinator
-from harness import HANGDOG, PYTHON
+from harness import HANGDOG, PYTHON, read_proc
 from machine import Machine, can_make_machine
 
 MISMATCH = "launch(lambda rank: dist.barrier() if rank else dist.all_reduce(torch.ones(1)))"
@@ -164,6 +164,37 @@ def test_secrets_stay_out_of_explain(start, tmp_path, flags):
     assert "ValueError" in job.stdout
     assert "@host/a" in job.stdout
     assert "MADEUP" not in job.stdout
+
+
+def test_secrets_from_arguments_and_numbered_variables_stay_out_of_reports(watch):
+    crash = """if True:
+        import os, re, sys, torch
+        given = " ".join([*sys.argv[1:], os.environ["HF_TOKEN_2"], os.environ["DATABASE_URL"]])
+        words = re.findall(r"(?:MADEUP|kept)\\w+", given)
+        raise RuntimeError("CUDA out of memory " + " ".join(words))
+    """
+    arguments = ("--api-key", "MADEUP1", "hub.token=MADEUP2", "--token-file", "kept_file1")
+    env = {"HF_TOKEN_2": "MADEUP3", "DATABASE_URL": "postgres://me:MADEUP4@db/kept_name2"}
+    job = watch(PYTHON, "-c", crash, *arguments, env=env)
+    job.wait()
+    report = json.dumps(job.incidents())
+    assert "MADEUP" not in report
+    assert "(hidden) (hidden) kept_file1 (hidden) (hidden) kept_name2" in report
+
+
+def test_hooks_are_not_shown_in_ps(watch, serve):
+    flags = ("--webhook", "http://127.0.0.1:1/MADEUP", "--on-incident=echo MADEUP")
+    coordinator = serve(*flags)
+    job = watch("sh", "-c", "echo started; exec sleep 600", flags=flags)
+    job.wait_for_output("started")
+
+    def hidden(pid):
+        words = read_proc(pid, "cmdline")
+        return b"--webhook" in words and b"MADEUP" not in words
+
+    assert hidden(coordinator.job.pid)
+    assert hidden(job.pid)
+    job.wait_for(lambda: hidden(job.agent_pid()), "the agent to hide its flags")
 
 
 def alert(watch, url, env):
