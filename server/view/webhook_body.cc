@@ -47,6 +47,10 @@ std::string CodeBlock(const v1::Notification& news) {
   return Quoted(absl::StrCat("```\n", Inert(PlainText(news)), "\n```"));
 }
 
+std::string DiscordFields(const v1::Notification& news) {
+  return absl::StrCat(R"("content":)", CodeBlock(news), R"(,"allowed_mentions":{"parse":[]})");
+}
+
 // Unlike a TextBlock, a TextRun is not read as Markdown.
 std::string TeamsFields(const v1::Notification& news) {
   return absl::StrCat(
@@ -59,16 +63,15 @@ std::string TeamsFields(const v1::Notification& news) {
       Quoted(Inert(PlainText(news))), "}]}]}}]");
 }
 
-// A workflow need not be the one that posts to Teams, so it gets the usual fields too.
-std::string WorkflowBody(v1::Notification news) {
-  const std::string card = TeamsFields(news);
+// For a URL that may be a chat service's, or else a program's that reads the usual fields.
+std::string WithUsualFields(const std::string& fields, v1::Notification news) {
   std::string json = report::ToCompactJson(news);
   if (json.size() > kMostBytesBesideCard) {
     news.mutable_incident()->clear_rows();
     news.mutable_incident()->clear_evidence();
     json = report::ToCompactJson(news);
   }
-  return absl::StrCat("{", card, json.size() > kMostBytesBesideCard ? "}" : "," + json.substr(1));
+  return absl::StrCat("{", fields, json.size() > kMostBytesBesideCard ? "}" : "," + json.substr(1));
 }
 
 }  // namespace
@@ -81,17 +84,21 @@ std::string WebhookBody(const std::string& host, const std::string& target,
     return absl::StrCat(R"({"text":)", Quoted(EscapedForSlack(PlainText(news))),
                         R"(,"mrkdwn":false,"unfurl_links":false,"unfurl_media":false})");
   }
-  if (is(R"(chat\.googleapis\.com/.*|(?:\w+\.)?discord(?:app)?\.com/.*/slack/?)")) {
+  if (is(R"(chat\.googleapis\.com/.*|(?:\w+\.)?discord(?:app)?\.com/.*/slack/?)") ||
+      is(".*/v1/spaces/[^/]+/messages")) {
     return absl::StrCat(R"({"text":)", CodeBlock(news), "}");
   }
-  if (is(R"((?:\w+\.)?discord(?:app)?\.com/.*)")) {
-    return absl::StrCat(R"({"content":)", CodeBlock(news), R"(,"allowed_mentions":{"parse":[]}})");
-  }
+  if (is(R"((?:\w+\.)?discord(?:app)?\.com/.*)")) return "{" + DiscordFields(news) + "}";
   if (is(R"((?:(?:[^/]+\.)?webhook|outlook)\.office(?:365)?\.(?:com|us)/.*)")) {
-    return absl::StrCat("{", TeamsFields(news), "}");
+    return "{" + TeamsFields(news) + "}";
   }
-  if (is(R"([^/]+\.(?:logic\.azure|powerplatform|powerautomate|flow\.microsoft)\.(?:com|us)/.*)")) {
-    return WorkflowBody(news);
+  // A gateway to a service has another host, but keeps the path.
+  if (is(R"(.*/api/(?:v\d+/)?webhooks/\d+/[^/]+/?)")) {
+    return WithUsualFields(DiscordFields(news), news);
+  }
+  if (is(R"([^/]+\.(?:logic\.azure|powerplatform|powerautomate|flow\.microsoft)\.(?:com|us)/.*)") ||
+      is(".*/(?:webhookb2/.*|workflows/[^/]+/triggers/[^/]+/paths/invoke)")) {
+    return WithUsualFields(TeamsFields(news), news);
   }
   return report::ToCompactJson(news);
 }

@@ -85,6 +85,18 @@ TEST(WebhookBody, IsAnAdaptiveCardForTeams) {
   EXPECT_EQ(Field(Body("a.logic.azure.com", "/x"), "job").string_value(), "bert");
 }
 
+TEST(WebhookBody, IsToldFromThePathBehindAGateway) {
+  EXPECT_THAT(Names(Body("gateway.test", "/chat/v1/spaces/a/messages?key=b")), ElementsAre("text"));
+  const Value discord = Body("gateway.test", "/api/webhooks/1/x?wait=true");
+  EXPECT_THAT(Field(discord, "content").string_value(), IsInert());
+  EXPECT_EQ(Field(discord, "job").string_value(), "bert");
+  for (const char* target : {"/workflows/a/triggers/manual/paths/invoke?sig=b", "/webhookb2/a/b"}) {
+    const Value teams = Body("gateway.test", target);
+    EXPECT_EQ(Field(teams, "type").string_value(), "message");
+    EXPECT_EQ(Field(teams, "job").string_value(), "bert");
+  }
+}
+
 TEST(WebhookBody, StaysWithinTheLimits) {
   v1::Notification news = News(std::string(50000, '@'));
   news.set_path(std::string(4000, '<'));
