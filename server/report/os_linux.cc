@@ -54,6 +54,12 @@ bool WasMadeForAnother(const Folder& folder) {
          (folder.has(0770) && getxattr(folder.path.c_str(), kAcl, nullptr, 0) > 0);
 }
 
+// As a job in a container leaves its output folder, for whoever has mounted the one above it.
+bool WasLeftOpenByRoot(const Folder& folder) {
+  return geteuid() == 0 && folder.has(S_IROTH | S_IXOTH) && !folder.is_shared() &&
+         !folder.is_mount();
+}
+
 // Anyone can make a folder in /tmp, under the name that another is about to use.
 bool MayBeDecoy(Folder folder) {
   std::error_code ignored;
@@ -73,7 +79,9 @@ std::optional<Folder> ForeignFolder(const fs::path& path, uid_t writer) {
   Folder folder(fs::canonical(path, error).parent_path());
   if (error) return std::nullopt;
   while (folder.owner() == writer) {
-    if (folder.is_top() || !WasMadeForAnother(folder)) return std::nullopt;
+    if (folder.is_top() || !(WasMadeForAnother(folder) || WasLeftOpenByRoot(folder))) {
+      return std::nullopt;
+    }
     folder = folder.parent();
   }
   // Root reads everything, but the root of a rootless container is an ordinary user outside it.

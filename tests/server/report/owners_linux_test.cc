@@ -94,6 +94,18 @@ TEST_F(OtherUsers, TheOwnerOfAMountedFolderReadsAndDeletesWhatAContainerSaves) {
   }
 }
 
+TEST_F(OtherUsers, TheOwnerReadsWhatRootSavesInAnOutputFolderThatTheJobMade) {
+  Make("mounted", kOwner, 0755);
+  const fs::path open = Make("mounted/open", kRoot, 0755);
+  const fs::path closed = Make("mounted/closed", kRoot, 0711);
+  ASSERT_TRUE(Saves(kRoot, open) && Saves(kRoot, open / "a") && Saves(kRoot, closed));
+  for (const char* file : {"incident-001.txt", "a/incident-001.json"}) {
+    EXPECT_TRUE(Reads(kOwner, open / file)) << file;
+    EXPECT_FALSE(Reads(kStranger, open / file)) << file;
+  }
+  EXPECT_FALSE(Reads(kOwner, closed / "incident-001.txt"));
+}
+
 TEST_F(OtherUsers, NothingIsGivenAwayInASharedFolder) {
   const fs::path shared = Make("shared", kOwner, 01777);
   const fs::path decoy = Make("shared/decoy", kStranger, 0777);
