@@ -66,14 +66,13 @@ void WatchedProcess::PassTo(platform::Pid pid) {
 void WatchedProcess::Attach(platform::LocalPid local, std::shared_ptr<ProbeFile> file,
                             std::filesystem::path path) {
   if (file_ != nullptr) {
-    file_.reset();
-    Remove(file_path_);
+    ReleaseFiles();
     log_ = std::make_unique<ProcessLog>();
   }
   local_ = local;
   our_threads_.clear();
   has_probe_ = true;
-  own_name_ = absl::StrCat(file->pid());
+  own_name_ = absl::StrCat(file->pid(), "-", absl::ToUnixNanos(file->opened()));
   file_ = std::move(file);
   file_path_ = std::move(path);
 }

@@ -134,6 +134,7 @@ def test_an_incident_holds_its_picture_and_source_but_no_secret(train, start):
     assert [each["culprit"] for each in incident["picture"]["sets"]] == [False, True]
     for place in incident["locations"]:
         wanted = Path(place["file"]).read_text().splitlines()[place["line"] - 1]
+        wanted = wanted.replace('"go"', '"..."')
         assert any(wanted in excerpt["lines"] for excerpt in incident["sources"])
     assert "NCCL_DEBUG=WARN" in incident["environment"]
     assert not any(secret in path.read_text() for path in job.reports.iterdir())

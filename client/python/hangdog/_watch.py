@@ -48,7 +48,7 @@ class _Agent:
         finally:
             os.close(its_input)
             os.close(its_output)
-        # The agent writes this too, but the first ranks may look sooner.
+        # Tells the probes whom to allow to read their stacks.
         with contextlib.suppress(OSError):
             Path(folder, _AGENT_PID_FILE).write_text(str(self._process.pid))
         self.has_ended_ranks = False

@@ -38,6 +38,7 @@ _library.hangdog_probe_open.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
 _library.hangdog_probe_note.argtypes = [ctypes.c_char_p, ctypes.c_size_t]
 _library.hangdog_probe_tick.argtypes = [ctypes.c_uint32, ctypes.c_uint64]
 _library.hangdog_probe_tick.restype = ctypes.c_uint64
+_library.hangdog_probe_name.restype = ctypes.c_char_p
 record_event = _library.hangdog_probe_record
 tick: Callable[[int, int], int] = _library.hangdog_probe_tick
 
@@ -105,7 +106,7 @@ def exit_code(status: int) -> int:
 
 
 def own_file(suffix: str) -> str:
-    return os.path.join(run_dir, f"{os.getpid()}.{suffix}")
+    return os.path.join(run_dir, f"{_library.hangdog_probe_name().decode()}.{suffix}")
 
 
 def write_own_file(suffix: str, value: Json) -> None:
