@@ -11,7 +11,7 @@ class Descriptor:
         self._number = number
         self._identity = os.fstat(number)
 
-    def _is_ours(self) -> bool:
+    def is_own(self) -> bool:
         try:
             return os.path.samestat(os.fstat(self._number), self._identity)
         except OSError:
@@ -20,15 +20,15 @@ class Descriptor:
     def read(self) -> bytes:
         """Empty at the end, and once it has been closed."""
         with contextlib.suppress(OSError):
-            return os.read(self._number, 4096) if self._is_ours() else b""
+            return os.read(self._number, 4096) if self.is_own() else b""
         return b""
 
     def write(self, data: bytes) -> None:
         with contextlib.suppress(OSError):
-            if self._is_ours():
+            if self.is_own():
                 os.write(self._number, data)
 
     def close(self) -> None:
-        if self._is_ours():
+        if self.is_own():
             os.close(self._number)
         self._number = -1

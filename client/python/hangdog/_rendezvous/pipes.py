@@ -79,7 +79,7 @@ else:
     import socket
     import struct
 
-    from .descriptors import Descriptor
+    from .._descriptor import Descriptor
 
     # A program may have given SIGPIPE back its power to kill.
     _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)

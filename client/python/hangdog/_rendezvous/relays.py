@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 
-from .descriptors import Descriptor
+from .._descriptor import Descriptor
 from .pipes import Pipe
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
@@ -78,8 +78,8 @@ def _start_own() -> None:
 def _close_own_input() -> None:
     global _own_input
     pipe, _own_input = _own_input, None
-    if pipe is not None and pipe.is_own():
-        os.close(pipe.number)
+    if pipe is not None:
+        pipe.close()
 
 
 def stop_own() -> None:
