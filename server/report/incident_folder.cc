@@ -33,19 +33,15 @@ bool Taken(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-std::error_code MakePrivateFolders(const fs::path& path) {
-  fs::path part;
-  std::error_code error;
-  for (const fs::path& name : path.relative_path()) {
-    part = (part.empty() ? path.root_path() : part) / name;
-    if (fs::is_directory(part, error)) continue;
-    const std::error_code failure = MakePrivateFolder(part);
-    // Another run may have made it meanwhile.
-    if (!failure || fs::is_directory(part, error)) continue;
-    return failure == std::errc::file_exists ? make_error_code(std::errc::not_a_directory)
-                                             : failure;
-  }
-  return {};
+// It goes up from `path`. Joining its parts again would turn \\server\share into \server\share.
+std::error_code MakePrivateFolders(const fs::path& path) {  // NOLINT(misc-no-recursion)
+  std::error_code ignored;
+  if (!path.has_relative_path() || fs::is_directory(path, ignored)) return {};
+  if (const std::error_code failure = MakePrivateFolders(path.parent_path())) return failure;
+  const std::error_code failure = MakePrivateFolder(path);
+  // Another run may have made it meanwhile.
+  if (!failure || fs::is_directory(path, ignored)) return {};
+  return failure == std::errc::file_exists ? make_error_code(std::errc::not_a_directory) : failure;
 }
 
 }  // namespace

@@ -123,6 +123,11 @@ TEST_F(Folder, ReplacesItsOwnFilesAndNoOthers) {
   EXPECT_EQ(Names("a/b").size(), 6);
 }
 
+TEST_F(Folder, IsMadeWithThoseAboveIt) {
+  ASSERT_TRUE(IncidentFolder("a/../b/c/").Save(1, Saying("there")).ok());
+  EXPECT_EQ(SummaryIn("b/c/incident-001.json"), "there");
+}
+
 TEST_F(Folder, IsSharedByConcurrentRuns) {
   constexpr int kRuns = 4;
   constexpr int kEach = 5;
