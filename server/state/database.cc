@@ -38,6 +38,8 @@ Row ReadRow(sqlite3_stmt* statement) {
 }
 
 bool HasLog(const std::string& path) {
+  // It would be looked for in the working folder, which may hang.
+  if (path == ":memory:") return false;
   std::error_code ignored;
   return std::filesystem::exists(std::u8string(path.begin(), path.end()) + u8"-wal", ignored);
 }

@@ -9,6 +9,7 @@ import ssl
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -107,6 +108,19 @@ def test_a_mismatch_is_printed_and_ended_while_the_report_folder_hangs(
     assert saved_instead(machine, job.stderr)["kind"] == "mismatch"
     assert json.loads((tmp_path / "told.json").read_text())["kind"] == "mismatch"
     job.assert_nothing_left()
+
+
+def test_a_mismatch_is_printed_and_ended_while_the_working_folder_hangs(
+    machine, script, torch_script, tmp_path
+):
+    (tmp_path / "work").mkdir()
+    server = script(Path(__file__).with_name("dead_mount.py").read_text(), "dead_mount.py")
+    machine.start(PYTHON, server, "work").wait_for_output("mounted")
+    command = ("env", "-C", tmp_path, PYTHON, torch_script(MISMATCH))
+    job = machine.start("env", "-C", "work", HANGDOG, "run", "--", *command)
+    assert job.wait() == 124
+    assert VERDICT in job.stderr
+    assert saved_instead(machine, job.stderr)["kind"] == "mismatch"
 
 
 def test_a_coordinator_goes_on_while_its_report_folder_hangs(machine, torch_script, tmp_path):
