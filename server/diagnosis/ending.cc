@@ -100,10 +100,12 @@ const char* ObstacleIn(const Member& member, const Deaths& deaths, const Standin
   const v1::Membership& membership = *member.membership;
   const bool stays_idle = ProvenIdleSeconds(member) >= kIdleSeconds;
   if (member.over() || member.process->has_ending()) {
+    if (!member.over()) return stays_idle ? nullptr : kWorks;
     // Where not all work can be measured, one whose code has raised is taken at its word.
-    const double idle =
-        member.over() ? member.activity().idle_seconds() : ProvenIdleSeconds(member);
-    return idle >= kIdleSeconds ? nullptr : kWorks;
+    const bool only_polls = standing.reported_seconds_ago >= kLongestWaitForThreads &&
+                            member.activity().network_idle_seconds() >= kIdleSeconds;
+    const double pause = only_polls ? kQuietSeconds : kIdleSeconds;
+    return member.activity().idle_seconds() >= pause ? nullptr : kWorks;
   }
   if (std::ranges::any_of(membership.waits(), HasShortTimeout)) return "has a timeout to come";
   const bool blocked = IsBlocked(member);
@@ -120,7 +122,8 @@ const char* ObstacleIn(const Member& member, const Deaths& deaths, const Standin
   if (IsInExpectedBlock(member)) return "is in hangdog.expect";
   if (!stays_idle || standing.reported_seconds_ago < kIdleSeconds) return kWorks;
   // An error that C++ code raises, as in DDP's backward, can be caught without a trace.
-  const bool ran_since = deaths.any && ProvenIdleSeconds(member) < deaths.seconds_ago + 1;
+  const bool ran_since =
+      deaths.any && !deaths.unseen && ProvenIdleSeconds(member) < deaths.seconds_ago + 1;
   return ran_since && member.arrived() && membership.stream_waits().empty() ? kRecovers : nullptr;
 }
 

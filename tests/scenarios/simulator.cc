@@ -78,8 +78,9 @@ void Simulator::EndCode(Process& process) const {
 bool Simulator::Run(int index, Thread& thread) {
   Process& process = processes_[index];
   bool moved = false;
-  while (!process.fate.has_exit() && !process.fate.has_ending() && !thread.done() &&
-         FrozenThread(process) == nullptr) {
+  const bool outlives_code = process.lingers && &thread != process.threads.data();
+  while (!process.fate.has_exit() && (outlives_code || !process.fate.has_ending()) &&
+         !thread.done() && FrozenThread(process) == nullptr) {
     if (thread.step == nullptr) {
       Begin(index, thread, (*thread.steps)[thread.next++]);
     } else if (IsStepOver(index, thread)) {
