@@ -96,7 +96,7 @@ class Agent {
  private:
   void NoteSignal(absl::Time now) {
     calm_until_ = absl::InfinitePast();
-    signals_.Note(now, finished_.has_value());
+    signals_.Note(now, finished_ ? absl::InfinitePast() : std::min(now, quiet_since_));
   }
 
   bool IsOver(absl::Time now) const {
@@ -151,7 +151,12 @@ class Agent {
       if (words[0] == "command") {
         command_ = number(1);
       } else if (words[0] == "interrupted") {
-        NoteSignal(MonotonicNow());
+        if (command_ != 0 || platform::TakeStopSignal()) {
+          NoteSignal(MonotonicNow());
+        } else {
+          // The exception in hangdog.spawn may come of a signal that is known already.
+          signals_.Note(MonotonicNow(), absl::InfiniteFuture());
+        }
       } else if (words[0] == "reaped") {
         table_.NoteExit(number(1), {.code = number(2), .signal = number(3)}, MonotonicNow());
         if (number(1) == command_) command_failed_ = number(2) != 0 || number(3) != 0;
@@ -176,11 +181,14 @@ class Agent {
     // The rings hold events from after `now`.
     const absl::Time read = MonotonicNow();
     live_ranks_.clear();
+    quiet_since_ = absl::InfiniteFuture();
     absl::Duration oldest;
     for (v1::Process& process : table_.Summarize(read)) {
       if (!process.has_exit() && (!process.memberships().empty() || process.slot().by_torch())) {
         live_ranks_.push_back(process.pid());
         oldest = std::max(oldest, absl::Seconds(process.age_seconds()));
+        quiet_since_ =
+            std::min(quiet_since_, read - absl::Seconds(process.activity().network_idle_seconds()));
       }
       *report.add_processes() = std::move(process);
     }
@@ -284,6 +292,8 @@ class Agent {
   UserSignals signals_;
   // As of the last report.
   std::vector<platform::Pid> live_ranks_;
+  // One of them has made no call and moved no data since then.
+  absl::Time quiet_since_ = absl::InfiniteFuture();
   bool told_of_ranks_ = false;
   platform::Pid command_ = 0;
   bool command_failed_ = false;

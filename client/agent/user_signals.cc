@@ -12,9 +12,9 @@ constexpr absl::Duration kLasts = absl::Seconds(30);
 
 }  // namespace
 
-void UserSignals::Note(absl::Time now, bool command_has_exited) {
+void UserSignals::Note(absl::Time now, absl::Time went_on_until) {
   if (now - last_ < kSameSignal) return;
-  repeated_ = IsRecent(now) || (command_has_exited && last_ != absl::InfinitePast());
+  repeated_ = last_ != absl::InfinitePast() && IsRecent(went_on_until);
   last_ = now;
 }
 

@@ -8,7 +8,8 @@ namespace hangdog::agent {
 
 class UserSignals {
  public:
-  void Note(absl::Time now, bool command_has_exited);
+  // It is a second one unless the job went on for long enough after the last to have got over that.
+  void Note(absl::Time now, absl::Time went_on_until);
 
   // Whether one has come so lately that the job cannot yet be said to have got over it.
   bool IsRecent(absl::Time now) const;

@@ -137,3 +137,27 @@ def test_hangdog_spawn_ends_nothing_after_a_signal_that_its_caller_handles(start
     (job.folder / "go").touch()
     job.wait_for_output("ended nothing")
     assert set(ranks) <= set(job.pids())
+
+
+def test_a_signal_that_the_caller_of_spawn_is_slow_to_exit_on_counts_once(start, torch_script):
+    source = DEAF_RANKS.replace("    launch(worker)\n", "") + (
+        "    import hangdog\n"
+        "    def leave(*_):\n"
+        "        while not os.path.exists('leave'):\n"
+        "            time.sleep(0.1)\n"
+        "        sys.exit(0)\n"
+        "    signal.signal(signal.SIGTERM, leave)\n"
+        "    choose_master()\n"
+        "    try:\n"
+        "        hangdog.spawn(join_and_run, (worker, 2, 'env://'), 2, start_method='fork')\n"
+        "    finally:\n"
+        "        say('returned')\n"
+    )
+    job = start(PYTHON, torch_script(source), env={**WITH_PACKAGE, "HANGDOG_REPORT_DIR": "reports"})
+    ranks = ranks_of(job)
+    os.killpg(job.pid, signal.SIGTERM)
+    (job.folder / "go").touch()
+    job.wait_for_output("ended nothing")
+    (job.folder / "leave").touch()
+    job.wait_for_output("returned")
+    assert all(state_of(pid) not in ("", "Z") for pid in ranks)

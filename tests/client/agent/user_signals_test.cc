@@ -9,8 +9,8 @@ absl::Time At(double seconds) { return absl::UnixEpoch() + absl::Seconds(seconds
 
 TEST(UserSignalsTest, OneThatIsDeliveredTwiceCountsOnce) {
   UserSignals signals;
-  signals.Note(At(0), false);
-  signals.Note(At(0.01), false);
+  signals.Note(At(0), At(0));
+  signals.Note(At(0.01), At(0.01));
   EXPECT_FALSE(signals.WasJustRepeated(At(1)));
   EXPECT_TRUE(signals.ForbidsEnding(At(1)));
   EXPECT_FALSE(signals.AsksToReturn(At(5)));
@@ -18,8 +18,8 @@ TEST(UserSignalsTest, OneThatIsDeliveredTwiceCountsOnce) {
 
 TEST(UserSignalsTest, ASecondGivesStuckRanksAMomentToBeEnded) {
   UserSignals signals;
-  signals.Note(At(0), false);
-  signals.Note(At(1), false);
+  signals.Note(At(0), At(0));
+  signals.Note(At(1), At(1));
   EXPECT_TRUE(signals.WasJustRepeated(At(2)));
   EXPECT_FALSE(signals.ForbidsEnding(At(2)));
   EXPECT_FALSE(signals.AsksToReturn(At(2)));
@@ -28,16 +28,24 @@ TEST(UserSignalsTest, ASecondGivesStuckRanksAMomentToBeEnded) {
 
 TEST(UserSignalsTest, OneThatTheCommandGotOverIsForgotten) {
   UserSignals signals;
-  signals.Note(At(0), false);
-  signals.Note(At(100), false);
+  signals.Note(At(0), At(0));
+  signals.Note(At(100), At(100));
   EXPECT_FALSE(signals.WasJustRepeated(At(100)));
-  signals.Note(At(200), true);
+  signals.Note(At(200), absl::InfinitePast());
   EXPECT_TRUE(signals.WasJustRepeated(At(200)));
+}
+
+TEST(UserSignalsTest, AJobThatHasHungSinceHasNotGotOverIt) {
+  UserSignals signals;
+  signals.Note(At(50), At(10));
+  EXPECT_FALSE(signals.WasJustRepeated(At(50)));
+  signals.Note(At(500), At(10));
+  EXPECT_TRUE(signals.WasJustRepeated(At(500)));
 }
 
 TEST(UserSignalsTest, RanksThatBeganLaterWereNotSignalled) {
   UserSignals signals;
-  signals.Note(At(10), false);
+  signals.Note(At(10), At(10));
   EXPECT_TRUE(signals.Concerns(At(5), At(20)));
   EXPECT_FALSE(signals.Concerns(At(15), At(20)));
 }
