@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/agent/communicator_ranks.h"
+#include "client/agent/save_meter.h"
 #include "client/platform/files.h"
 #include "client/platform/network.h"
 #include "client/platform/system.h"
@@ -395,7 +396,11 @@ std::set<int64_t> ProcessTable::RanksAndWorkers(const std::vector<int64_t>& ids)
         process.pid() == root_ || (std::ranges::count(ids, id) > 0 && IsLauncher(process));
     if (is_launcher || !found.insert(id).second) continue;
     for (const auto& [other, child] : processes_) {
-      if (child.ends_with() == id && !child.is_rank()) open.push_back(other);
+      if (child.ends_with() != id || child.is_rank()) continue;
+      // Its work has counted as its parent's only while that lived.
+      const bool unmeasured = process.exited() && !child.is_worker() && child.handle() != nullptr;
+      const auto info = unmeasured ? child.handle()->Read() : std::nullopt;
+      if (!info || !MayBeSaving(*info)) open.push_back(other);
     }
   }
   return found;

@@ -37,7 +37,17 @@ void SaveMeter::Look(const std::vector<platform::ProcessInfo>& family,
   const bool in_bulk = last_look_ && saved_.Pour(static_cast<double>(bytes),
                                                  absl::ToDoubleSeconds(now - *last_look_));
   if (LookAtThreads(family, outputs, own_threads) || in_bulk) last_save_ = now;
+  const std::optional<uint64_t> by_main_thread = TakeMainThreadBytes(family.front());
+  if (in_bulk && by_main_thread && *by_main_thread < bytes / 2) last_background_save_ = now;
   last_look_ = now;
+}
+
+std::optional<uint64_t> SaveMeter::TakeMainThreadBytes(const platform::ProcessInfo& process) {
+  const auto usage = platform::ReadThreadUsage(process.pid, process.main_thread);
+  if (!usage || !usage->writes) return std::nullopt;
+  const platform::Writes writes =
+      Since(std::exchange(main_thread_writes_, *usage->writes), *usage->writes);
+  return std::max(writes.bytes, writes.stored_bytes);
 }
 
 // The count of stored bytes sees mappings, and files that were closed between two looks. Positions
@@ -89,6 +99,12 @@ bool SaveMeter::LookAtThreads(const std::vector<platform::ProcessInfo>& family,
          : still_waits             ? StorageUse::kWaiting
                                    : StorageUse::kNone;
   return slow;
+}
+
+bool MayBeSaving(const platform::ProcessInfo& process) {
+  const platform::Writes writes = process.usage.writes.value_or(platform::Writes());
+  return std::max(writes.bytes, writes.stored_bytes) >= kBulkBytes ||
+         !platform::ListStorageWaits(process.pid, platform::OutputPaths(process.pid)).empty();
 }
 
 }  // namespace hangdog::agent

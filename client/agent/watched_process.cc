@@ -18,6 +18,8 @@ namespace {
 
 // Several periods of the heartbeat and of the adapter's tick.
 constexpr absl::Duration kMissedBeats = absl::Seconds(2);
+// A daemon thread or a child that has saved so lately may only be pausing.
+constexpr absl::Duration kLongestPauseInSave = absl::Seconds(10);
 
 void Remove(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -257,7 +259,8 @@ v1::Activity WatchedProcess::DescribeActivity(absl::Time now) const {
   activity.set_gil_held(GilHeld(now));
   activity.set_partly_measured(!info_.usage.io_bytes || !sees_traffic_);
   if (saves_.last_save()) activity.set_saving_seconds_ago(seconds_since(*saves_.last_save()));
-  activity.set_has_background_thread(HasBackgroundThread());
+  activity.set_has_background_thread(HasBackgroundThread() ||
+                                     now - saves_.last_background_save() < kLongestPauseInSave);
   return activity;
 }
 

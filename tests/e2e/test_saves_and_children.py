@@ -42,6 +42,53 @@ def test_one_slow_write_beside_a_hang(train, tmp_path, save):
     assert job.wait(PATIENCE_S) != 0
 
 
+SAVES_WITH_PAUSES = """
+    import concurrent.futures, multiprocessing
+    def save():
+        for part in range(4):
+            with open("partial", "ab") as file:
+                file.write(bytes(1_000_000))
+                time.sleep(2.5)
+        os.rename("partial", "saved")
+    def until_it_has_begun():
+        while not os.path.exists("partial"):
+            time.sleep(0.05)
+"""
+
+
+def test_a_daemon_thread_may_pause_in_its_save(train):
+    job = train(f"""{SAVES_WITH_PAUSES}
+    def worker(rank):
+        if rank == 0:
+            threading.Thread(target=save, daemon=True).start()
+            until_it_has_begun()
+            dist.barrier()
+        dist.all_reduce(torch.ones(1))
+    launch(worker)
+    """)
+    assert job.wait() == 124
+    assert (job.folder / "saved").exists()
+
+
+def test_the_worker_of_a_rank_that_was_killed_may_finish_its_save(train):
+    job = train(f"""{SAVES_WITH_PAUSES}
+    context = multiprocessing.get_context("fork")
+    def worker(rank):
+        if rank == 0:
+            # The worker keeps copies of the sockets, so rank 1 gets no error.
+            executor = concurrent.futures.ProcessPoolExecutor(1, context)
+            executor.submit(save)
+            until_it_has_begun()
+            os.kill(os.getpid(), signal.SIGKILL)
+        dist.barrier()
+    choose_master()
+    for rank in range(2):
+        context.Process(target=join_and_run, args=(rank, worker, 2, "env://")).start()
+    """)
+    job.wait_for((job.folder / "saved").exists, "the worker had saved")
+    assert job.verdict("rank_crashed", [0])["outcome"] == "ended rank 1"
+
+
 def test_a_write_to_a_pipe_that_nobody_reads_holds_nothing_up(train):
     job = train("""
         import multiprocessing

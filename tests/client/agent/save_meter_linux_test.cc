@@ -109,7 +109,18 @@ TEST_F(SaveMeterTest, BulkIsASaveOnlyWhileItGoesOn) {
   }
 }
 
-TEST_F(SaveMeterTest, SoAreAFileThatIsClosedAgainAndAMapping) {
+TEST_F(SaveMeterTest, TellsTheMainThreadsSaveFromAnothers) {
+  const int fd = Create();
+  Write(fd, kMegabyte);
+  EXPECT_TRUE(Look());
+  EXPECT_EQ(meter.last_background_save(), absl::InfinitePast());
+  std::thread(Write, fd, kMegabyte, 1).join();
+  EXPECT_TRUE(Look());
+  EXPECT_EQ(meter.last_background_save(), now);
+  close(fd);
+}
+
+TEST_F(SaveMeterTest, SeesAFileThatIsClosedAgainAndAMapping) {
   if (!CountsStoredBytes()) GTEST_SKIP() << "the temporary folder is on no disk";
   std::ofstream(path) << std::string(kMegabyte, 'x');
   EXPECT_TRUE(Look());
