@@ -34,8 +34,9 @@ void SaveMeter::Look(const std::vector<platform::ProcessInfo>& family,
     bytes += TakeSavedBytes(process, outputs, writer);
   }
   writers_ = std::move(writers);
-  const bool in_bulk = last_look_ && saved_.Pour(static_cast<double>(bytes),
-                                                 absl::ToDoubleSeconds(now - *last_look_));
+  // A process may begin to save before the first look.
+  const bool in_bulk = saved_.Pour(static_cast<double>(bytes),
+                                   absl::ToDoubleSeconds(now - last_look_.value_or(now)));
   if (LookAtThreads(family, outputs, own_threads) || in_bulk) last_save_ = now;
   const std::optional<uint64_t> by_main_thread = TakeMainThreadBytes(family.front());
   if (in_bulk && by_main_thread && *by_main_thread < bytes / 2) last_background_save_ = now;

@@ -109,11 +109,19 @@ TEST_F(SaveMeterTest, BulkIsASaveOnlyWhileItGoesOn) {
   }
 }
 
+TEST_F(SaveMeterTest, SeesASaveThatBeganBeforeItsFirstLook) {
+  const int fd = Create();
+  Write(fd, kMegabyte);
+  meter = {};
+  EXPECT_TRUE(Look());
+  close(fd);
+}
+
 TEST_F(SaveMeterTest, TellsTheMainThreadsSaveFromAnothers) {
   const int fd = Create();
   Write(fd, kMegabyte);
   EXPECT_TRUE(Look());
-  EXPECT_EQ(meter.last_background_save(), absl::InfinitePast());
+  EXPECT_LT(meter.last_background_save(), now);
   std::thread(Write, fd, kMegabyte, 1).join();
   EXPECT_TRUE(Look());
   EXPECT_EQ(meter.last_background_save(), now);
@@ -145,17 +153,18 @@ TEST_F(SaveMeterTest, LinesOfALogAreNoneHoweverMany) {
 
 TEST_F(SaveMeterTest, NorIsBufferedOutputOrWhatGoesToADevice) {
   const int original = dup(STDOUT_FILENO);
+  int saves = 0;
   for (const int fd : {Create(), open("/dev/null", O_WRONLY)}) {
     dup2(fd, STDOUT_FILENO);
     for (int look = 0; look < 5; ++look) {
       Write(STDOUT_FILENO, 8192, 100);
-      Look();
+      saves += static_cast<int>(Look());
     }
     close(fd);
   }
   dup2(original, STDOUT_FILENO);
   close(original);
-  EXPECT_EQ(meter.last_save(), std::nullopt);
+  EXPECT_EQ(saves, 0);
 }
 
 TEST_F(SaveMeterTest, OneWriteIsWorkAtOnceAndASaveOnceItIsSlow) {
