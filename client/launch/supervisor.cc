@@ -55,6 +55,8 @@ class Supervisor {
       host_.PassOn(event, command_);
       return;
     }
+    // A rank that has left the group or the session was meant to escape such a signal.
+    if (event.reached_group || event.from_system) return;
     for (const Pid pid : host_.ListJob()) {
       if (std::ranges::count(ranks_, pid) > 0) host_.PassOn(event, pid);
     }

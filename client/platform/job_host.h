@@ -27,6 +27,8 @@ struct SignalEvent {
   Meaning meaning = Meaning::kOther;
   // This process's whole group was sent it, as by the terminal.
   bool reached_group = false;
+  // The system sent it, as when the terminal closes, and no process.
+  bool from_system = false;
 };
 
 // A child has been reaped: the command, the agent or an adopted orphan.

@@ -164,7 +164,8 @@ class LinuxJobHost final : public JobHost {
       if (signal == SIGCHLD) {
         child_changed = true;
       } else {
-        events.emplace_back(SignalEvent{signal, MeaningOf(signal), ReachedGroup(info)});
+        events.emplace_back(
+            SignalEvent{signal, MeaningOf(signal), ReachedGroup(info), info.ssi_code == SI_KERNEL});
       }
     }
     return child_changed;

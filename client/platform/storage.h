@@ -1,5 +1,5 @@
-// What a process is doing with files at this moment. Windows tells none of it. No function here
-// asks a file system, so a dead mount cannot hold the caller.
+// What a process is doing with files at this moment. Windows tells only of writes and flushes. No
+// function here asks a file system, so a dead mount cannot hold the caller.
 #ifndef HANGDOG_CLIENT_PLATFORM_STORAGE_H_
 #define HANGDOG_CLIENT_PLATFORM_STORAGE_H_
 

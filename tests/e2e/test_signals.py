@@ -62,6 +62,18 @@ def test_ctrl_c_on_tail_leaves_a_job_under_nohup_running(watch, torch_script):
     job.wait_for((job.folder / "saved").exists, "the rank had saved")
 
 
+def test_a_rank_in_a_session_of_its_own_escapes_the_groups_signals(watch, torch_script):
+    torch_script(SAVES_WHEN_TOLD)
+    job = watch("bash", "-c", 'setsid "$0" train.py & wait', PYTHON)
+    job.wait_for_output("ready")
+    os.killpg(job.pid, signal.SIGHUP)
+    job.wait_for_output("goes on watching")
+    os.killpg(job.pid, signal.SIGHUP)
+    assert job.wait() == 129
+    (job.folder / "finish").touch()
+    job.wait_for((job.folder / "saved").exists, "the rank had saved")
+
+
 def test_a_signal_reaches_the_ranks_that_have_outlived_the_command(watch, torch_script):
     torch_script(SAVES_WHEN_TOLD)
     job = watch(*BEHIND_A_SHELL)

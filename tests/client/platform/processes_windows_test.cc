@@ -4,6 +4,7 @@
 #include "client/platform/job_host.h"
 #include "client/platform/memory.h"
 #include "client/platform/process.h"
+#include "client/platform/storage.h"
 #include "client/platform/system.h"
 #include "client/platform/unwind.h"
 #include "tests/client/platform/windows_fixture.h"
@@ -112,6 +113,10 @@ TEST_F(Processes, OnlyOneThatSpinsUsesCpu) {
   EXPECT_EQ(info.parent, CurrentPid());
   EXPECT_EQ(info.main_thread, MainThread(info.pid));
   EXPECT_GT(info.resident_bytes, 0);
+}
+
+TEST_F(Processes, OneThatSleepsIsInNoWrite) {
+  EXPECT_THAT(ListStorageWaits(StartForPid({PUPPET, "wait"}), {}), testing::IsEmpty());
 }
 
 TEST_F(Processes, FiguresThatWineMakesUpAreAbsentThere) {
