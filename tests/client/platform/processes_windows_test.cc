@@ -7,6 +7,7 @@
 #include "client/platform/storage.h"
 #include "client/platform/system.h"
 #include "client/platform/unwind.h"
+#include "client/platform/win32.h"
 #include "tests/client/platform/windows_fixture.h"
 
 namespace hangdog::platform {
