@@ -19,6 +19,7 @@
 #include "client/agent/family.h"
 #include "client/agent/save_meter.h"
 #include "client/platform/files.h"
+#include "client/platform/storage.h"
 
 namespace hangdog::agent {
 namespace {
@@ -62,7 +63,13 @@ class BlockedWriter {
 
 class SaveMeterTest : public testing::Test {
  protected:
-  SaveMeterTest() { Look(); }
+  SaveMeterTest() {
+    // CTest leaves its log open in each test, and moves its position from outside.
+    for (const platform::WrittenFile& file : platform::ListWrittenFiles(getpid())) {
+      if (file.descriptor > STDERR_FILENO) close(file.descriptor);
+    }
+    Look();
+  }
   ~SaveMeterTest() override { std::filesystem::remove(path); }
 
   // Whether it found a save.
