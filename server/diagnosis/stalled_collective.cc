@@ -82,7 +82,10 @@ std::optional<Finding> FindStalledCollective(const Look& look) {
     incident.add_evidence(absl::StrCat("hangdog cannot see all calls of ",
                                        unseen.front() < 0 ? "some ranks" : RanksText(unseen),
                                        ". All other ranks have entered this one."));
-    incident.add_advice("Look at those ranks. On another host, they need their own hangdog run.");
+    incident.add_advice(
+        look.training.Find(unseen.front()) != nullptr
+            ? "Check that all ranks make the same calls in the same order."
+            : "Look at those ranks. On another host, they need their own hangdog run.");
   }
   AddWaiterRows(waiters, incident);
   RestOn(waiters, finding);

@@ -184,7 +184,10 @@ class Job:
         assert {pid: read_proc(pid, "cmdline") for pid in self.pids()} == {}
 
     def stop(self):
-        """Ends the job as a scheduler would, and returns its exit status."""
+        """Ends the job as a user would, and returns its exit status."""
+        self.process.terminate()
+        wait_for(lambda: not self.running() or "goes on watching" in self.stderr, "the job to stop")
+        # For the ranks that a launcher has died without ending.
         self.process.terminate()
         self.assert_nothing_left()
         return self.wait()

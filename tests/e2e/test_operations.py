@@ -112,6 +112,7 @@ def test_an_unknown_operation_gets_one_notice_and_rules_out_proof(train):
     incident = job.verdict("collective_stalled", [])
     assert incident["severity"] == "warning"
     assert "operation GATHER" in " ".join(incident["limits"])
+    assert "same calls" in incident["advice"][0]
     assert job.stderr.count("hangdog: hangdog cannot follow this torch's operation GATHER") == 1
     assert job.stop() == 143
 
