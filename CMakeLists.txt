@@ -35,9 +35,10 @@ if(HANGDOG_PLATFORM_ONLY)
   add_subdirectory(client/probe)
   add_subdirectory(client/ledger)
   add_subdirectory(tests/client/platform)
-  # Never built here, but the linter needs its compile command.
-  hangdog_library(http_os SOURCES server/http/os_windows.cc)
-  set_target_properties(hangdog_http_os PROPERTIES EXCLUDE_FROM_ALL ON)
+  # Never built here, but the linter needs their compile commands.
+  file(GLOB server_os server/*/os_windows.cc)
+  hangdog_library(server_os SOURCES ${server_os})
+  set_target_properties(hangdog_server_os PROPERTIES EXCLUDE_FROM_ALL ON)
   return()
 endif()
 

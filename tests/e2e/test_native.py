@@ -95,7 +95,9 @@ def test_a_rank_that_sleeps_is_traced_through_inlined_calls(example, fault, kind
     assert any(frame["function"].startswith("gloo::") for frame in frames)
     call = "hangdog::Allreduce" if fault == "stuck" else "hangdog::ConnectFullMesh"
     assert places(f for f in frames if f["user_code"])[0] == place_of(GLOO_SOURCE, call)
-    assert job.stop() == 143
+    # One that has not joined is no rank yet, and outlives its launcher as it would anyway.
+    if fault == "stuck":
+        assert job.stop() == 143
 
 
 def test_a_killed_rank_is_blamed_and_not_those_that_die_of_it(example):

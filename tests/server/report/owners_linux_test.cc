@@ -27,13 +27,13 @@ class Owners : public testing::Test {
   void SetUp() override {
     std::string name = "/tmp/hangdog-owners-XXXXXX";
     ASSERT_NE(mkdtemp(name.data()), nullptr);
-    top_ = name;
-    fs::permissions(top_, static_cast<fs::perms>(0755));
+    top = name;
+    fs::permissions(top, static_cast<fs::perms>(0755));
   }
-  void TearDown() override { fs::remove_all(top_); }
+  void TearDown() override { fs::remove_all(top); }
 
   fs::path Make(const char* name, uid_t owner, mode_t mode) const {
-    fs::path folder = top_ / name;
+    fs::path folder = top / name;
     fs::create_directory(folder);
     EXPECT_EQ(chown(folder.c_str(), owner, owner) + chmod(folder.c_str(), mode), 0);
     return folder;
@@ -55,15 +55,15 @@ class Owners : public testing::Test {
     return As(user, [&] { return open(file.c_str(), O_RDONLY) >= 0; });
   }
 
-  fs::path top_;
+  fs::path top;
 };
 
 TEST_F(Owners, FilesAndFoldersAreClosedToOthers) {
   const mode_t before = umask(0);
-  EXPECT_TRUE(IncidentFolder(top_ / "a/b/", "bert").Save(1, v1::Incident()).ok());
+  EXPECT_TRUE(IncidentFolder(top / "a/b/", "bert").Save(1, v1::Incident()).ok());
   umask(before);
   int count = 0;
-  for (const auto& entry : fs::recursive_directory_iterator(top_)) {
+  for (const auto& entry : fs::recursive_directory_iterator(top)) {
     EXPECT_EQ(static_cast<int>(entry.status().permissions()), entry.is_directory() ? 0700 : 0600);
     ++count;
   }
