@@ -166,9 +166,11 @@ class WindowsJobGuard final : public JobGuard {
     if (status && (status->signal != 0 || status->code == kAbortExitCode)) {
       KeepJobOnClose(job_.get());
     }
-    const bool outlives = !EndsOnClose(job_.get());
+    // The supervisor may have released the job already, and Wine does not tell a job's limits.
+    const std::vector<Pid> members = ListJobMembers(job_.get());
+    const Handle member(members.empty() ? nullptr : OpenProcess(SYNCHRONIZE, FALSE, members[0]));
     job_ = Handle();
-    return outlives;
+    return WaitForSingleObject(member.get(), 1000) == WAIT_TIMEOUT;
   }
 
  private:

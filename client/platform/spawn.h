@@ -28,7 +28,6 @@ absl::StatusOr<Handle> CreateJob(const std::wstring& name = L"");
 
 // From now on, the job's processes outlive its last handle.
 void KeepJobOnClose(HANDLE job);
-bool EndsOnClose(HANDLE job);
 
 // The name of the job in which `supervisor` keeps its command.
 std::wstring JobName(Pid supervisor);

@@ -164,13 +164,6 @@ absl::StatusOr<Handle> CreateJob(const std::wstring& name) {
 
 void KeepJobOnClose(HANDLE job) { SetJobLimits(job, 0); }
 
-bool EndsOnClose(HANDLE job) {
-  JOBOBJECT_EXTENDED_LIMIT_INFORMATION limits{};
-  QueryInformationJobObject(job, JobObjectExtendedLimitInformation, &limits, sizeof limits,
-                            nullptr);
-  return (limits.BasicLimitInformation.LimitFlags & JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE) != 0;
-}
-
 std::wstring JobName(Pid supervisor) {
   return L"Local\\hangdog-job-" + std::to_wstring(supervisor);
 }
