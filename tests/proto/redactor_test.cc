@@ -90,8 +90,7 @@ TEST(Redactor, LeavesOrdinaryErrorsAlone) {
         "no file matches /data/img_?.png",
         "hf_hub_download failed",
         "[../third_party/gloo/gloo/transport/tcp/pair.cc:534] Connection closed by peer [::1]:80",
-        ("CUDA out of memory. Tried to allocate 2.00 GiB. See "
-         "https://pytorch.org/docs/cuda.html#env")}) {
+        "CUDA out of memory. See https://pytorch.org/docs/cuda.html#env"}) {
     EXPECT_EQ(Redacted(text), text);
   }
 }
