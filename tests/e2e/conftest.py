@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 
 from coordinator import Coordinator  # noqa: E402
 from harness import HANGDOG, PYTHON, Job, torch_version  # noqa: E402
+from machine import Machine, can_make_machine  # noqa: E402
 
 _IMPORTS = (
     "import os, signal, sys, threading, time, torch, torch.distributed as dist; "
@@ -73,6 +74,13 @@ def serve(start, tmp_path):
     """serve(*flags) gives a Coordinator that listens, and ends with the test."""
     numbers = itertools.count(1)
     return lambda *flags: Coordinator(start, tmp_path / f"state-{next(numbers)}", flags)
+
+
+@pytest.fixture
+def machine(start, tmp_path):
+    if not can_make_machine():
+        pytest.skip("may not make a mount and a network namespace")
+    return Machine(start, tmp_path)
 
 
 @pytest.fixture

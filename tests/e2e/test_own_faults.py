@@ -15,7 +15,6 @@ import pytest
 
 from coordinator import Coordinator
 from harness import HANGDOG, PYTHON, ROOT, WITH_PACKAGE, Job, read_proc, state_of, wait_for
-from machine import Machine, can_make_machine
 
 IMPORTS = "import subprocess, sys; from gated_training import *\n"
 # More than a ring holds, of either kind.
@@ -174,13 +173,6 @@ class Stage:
                 assert coordinator.job.stop() == 0
         assert self.machine.new_scratch_files() == []
         assert self.machine.open_sockets() == []
-
-
-@pytest.fixture
-def machine(start, tmp_path):
-    if not can_make_machine():
-        pytest.skip("may not make a mount and a network namespace")
-    return Machine(start, tmp_path)
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 from harness import HANGDOG, PYTHON, WITH_PACKAGE, read_proc, wait_for
-from machine import Machine, can_make_machine
 
 SPAWN = """
     import hangdog
@@ -21,13 +20,6 @@ SPAWN = """
     choose_master()
     hangdog.spawn(join_and_run, (worker, 2, "env://"), nprocs=2, start_method="fork")
 """
-
-
-@pytest.fixture
-def machine(start, tmp_path):
-    if not can_make_machine():
-        pytest.skip("may not make a mount and a network namespace")
-    return Machine(start, tmp_path)
 
 
 @pytest.fixture
