@@ -1,6 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(hangdog ${sources})
-get_property(libraries GLOBAL PROPERTY HANGDOG_LIBRARIES)
+set(folders client/agent client/doctor client/relay client/supervisor server/explain
+    server/incident_files server/notify server/rpc server/web)
+hangdog_layer(hangdog cli ${folders})
+hangdog_targets(libraries ${folders})
 target_link_libraries(hangdog PRIVATE ${libraries} CLI11::CLI11)
 target_compile_definitions(hangdog PRIVATE HANGDOG_VERSION="${PROJECT_VERSION}")
 set_target_properties(hangdog PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${HANGDOG_PACKAGE_DIR}/bin")

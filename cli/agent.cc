@@ -13,15 +13,15 @@
 #include "cli/remote_source.h"
 #include "cli/signpost.h"
 #include "cli/watch_flags.h"
-#include "client/launch/run_folder.h"
 #include "client/platform/clock.h"
 #include "client/platform/files.h"
 #include "client/platform/parent_channel.h"
 #include "client/relay/relay.h"
-#include "server/hub/hub.h"
+#include "client/supervisor/run_folder.h"
+#include "server/jobs/hub.h"
+#include "server/jobs/hub_source.h"
 #include "server/rpc/server.h"
-#include "server/state/schema.h"
-#include "server/view/hub_source.h"
+#include "server/storage/schema.h"
 
 namespace hangdog::cli {
 namespace {
@@ -36,16 +36,16 @@ struct Arguments {
 // The coordinator of a run that names none. It keeps nothing but in memory.
 struct Embedded {
   Embedded() {
-    auto database = state::OpenState({});
+    auto database = storage::OpenState({});
     Require(database.status());
-    hub = std::make_unique<hub::Hub>(*std::move(database),
-                                     hub::HubOptions{.monotonic_clock = platform::MonotonicNow});
+    hub = std::make_unique<jobs::Hub>(*std::move(database),
+                                      jobs::HubOptions{.monotonic_clock = platform::MonotonicNow});
     auto started = rpc::Server::Start(*hub, {});
     Require(started.status());
     server = *std::move(started);
   }
 
-  std::unique_ptr<hub::Hub> hub;
+  std::unique_ptr<jobs::Hub> hub;
   std::unique_ptr<rpc::Server> server;
 };
 
@@ -55,7 +55,7 @@ class Page {
   Page(const WatchFlags& flags, const std::optional<Embedded>& embedded) {
     if (flags.http.empty()) return;
     if (embedded) {
-      source_ = std::make_unique<view::HubSource>(*embedded->hub);
+      source_ = std::make_unique<status::HubSource>(*embedded->hub);
     } else {
       source_ = std::make_unique<RemoteSource>(flags.coordinator, flags.job);
     }
@@ -74,7 +74,7 @@ class Page {
   }
 
  private:
-  std::unique_ptr<view::Source> source_;
+  std::unique_ptr<status::Source> source_;
   std::unique_ptr<web::PageServer> server_;
 };
 
@@ -93,17 +93,17 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
   const WatchFlags& flags = arguments.flags;
   Require(CheckWatchFlags(flags));
   // For hangdog.spawn, which has no supervisor to do it.
-  launch::SweepRunFolders();
+  supervisor::SweepRunFolders();
   // If this fails, ranks start relays of their own.
   relay::StartRelay(arguments.run_dir, ShowNotice).IgnoreError();
 
   std::optional<Embedded> embedded;
   if (flags.coordinator.address.empty()) embedded.emplace();
-  const auto dial = [&]() -> absl::StatusOr<connect::Connection> {
-    if (embedded) return connect::Connection(embedded->server->Connect());
-    return connect::Connection::Open(flags.coordinator);
+  const auto dial = [&]() -> absl::StatusOr<rpc::Connection> {
+    if (embedded) return rpc::Connection(embedded->server->Connect());
+    return rpc::Connection::Open(flags.coordinator);
   };
-  const std::string job = flags.job.empty() ? hub::kDefaultJob : flags.job;
+  const std::string job = flags.job.empty() ? jobs::kDefaultJob : flags.job;
   const Directions directions{arguments.root_pid, job, flags.coordinator};
   absl::StatusOr<Signpost> signpost =
       embedded ? Signpost::ToHub(arguments.run_dir, directions, *embedded->hub)

@@ -4,15 +4,15 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "proto/words.h"
-#include "server/report/layout.h"
+#include "common/text/words.h"
+#include "server/render/layout.h"
 
 namespace hangdog::cli {
 namespace {
 
-using preflight::Check;
+using doctor::Check;
 
-std::string PlanText(const preflight::Plan& plan) {
+std::string PlanText(const doctor::Plan& plan) {
   return absl::StrCat("hangdog: checked this machine for ", CountText(plan.ranks, "rank"),
                       plan.ranks == 1 ? " with " : ", each with ",
                       plan.gpus_per_rank == 0 ? "no GPU" : CountText(plan.gpus_per_rank, "GPU"),
@@ -24,11 +24,11 @@ const char* Mark(const Check& check) {
   return check.skipped ? "--" : "ok";
 }
 
-void AddCheck(const Check& check, report::Lines& lines) {
+void AddCheck(const Check& check, render::Lines& lines) {
   const std::string label = absl::StrFormat("  %-4s  %-14s  ", Mark(check), check.topic);
   const std::string indent(label.size(), ' ');
   const auto add = [&](const std::string& text, const std::string& first, const std::string& rest) {
-    for (std::string& line : report::Wrap(text, first, rest)) lines.push_back(std::move(line));
+    for (std::string& line : render::Wrap(text, first, rest)) lines.push_back(std::move(line));
   };
   add(check.summary, label, indent);
   for (const std::string& note : check.notes) add(note, indent, indent);
@@ -49,24 +49,24 @@ const char* VerdictText(const std::vector<Check>& checks) {
 
 }  // namespace
 
-std::string ChecklistText(const preflight::Examination& examination) {
-  report::Lines items;
+std::string ChecklistText(const doctor::Examination& examination) {
+  render::Lines items;
   for (const Check& check : examination.checks) AddCheck(check, items);
-  report::Lines verdict = {VerdictText(examination.checks)};
+  render::Lines verdict = {VerdictText(examination.checks)};
   if (examination.plan.guessed) {
     verdict.emplace_back("To check the launch that you have in mind, add --nprocs N --workers W.");
   }
-  return report::Paragraphs({{PlanText(examination.plan)}, items, verdict});
+  return render::Paragraphs({{PlanText(examination.plan)}, items, verdict});
 }
 
 std::string SelfTestText(const std::vector<Check>& checks) {
-  report::Lines items;
+  render::Lines items;
   for (const Check& check : checks) AddCheck(check, items);
   const char* verdict =
       std::ranges::any_of(checks, &Check::failed)
           ? "hangdog: the self-test failed. Mend what is marked FAIL, and run it again."
           : "hangdog: the self-test passed: hangdog caught the hang, so it works with this Python.";
-  return report::Paragraphs({items, {verdict}});
+  return render::Paragraphs({items, {verdict}});
 }
 
 }  // namespace hangdog::cli

@@ -4,15 +4,15 @@
 #include <string>
 #include <vector>
 
-#include "client/preflight/doctor.h"
+#include "client/doctor/doctor.h"
 
 namespace hangdog::cli {
 
 // What `hangdog doctor` prints: the launch, each check with its mends, and the verdict.
-std::string ChecklistText(const preflight::Examination& examination);
+std::string ChecklistText(const doctor::Examination& examination);
 
 // What `hangdog doctor --self-test` prints once it is over.
-std::string SelfTestText(const std::vector<preflight::Check>& checks);
+std::string SelfTestText(const std::vector<doctor::Check>& checks);
 
 }  // namespace hangdog::cli
 

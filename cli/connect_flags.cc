@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "cli/flags.h"
-#include "proto/limits.h"
+#include "common/rpc/limits.h"
 
 namespace hangdog::cli {
 namespace {
@@ -18,8 +18,8 @@ std::string Absolute(const std::string& file) {
 
 }  // namespace
 
-void AddConnectFlags(CLI::App& command, connect::Endpoint& endpoint) {
-  connect::SecretFiles& files = endpoint.files;
+void AddConnectFlags(CLI::App& command, rpc::Endpoint& endpoint) {
+  rpc::SecretFiles& files = endpoint.files;
   AddAddress(command, "--coordinator", "Where hangdog serve listens", endpoint.address);
   AddPath(command, "--token-file", "FILE", "A copy of the coordinator's token; else your own",
           files.token);
@@ -38,9 +38,8 @@ void AddJobFlag(CLI::App& command, const std::string& help, std::string& job) {
            });
 }
 
-platform::EnvironmentChanges ToVariables(const connect::Endpoint& endpoint,
-                                         const std::string& job) {
-  const connect::SecretFiles& files = endpoint.files;
+platform::EnvironmentChanges ToVariables(const rpc::Endpoint& endpoint, const std::string& job) {
+  const rpc::SecretFiles& files = endpoint.files;
   platform::EnvironmentChanges variables = {
       {"HANGDOG_COORDINATOR", endpoint.address},      {"HANGDOG_JOB", job},
       {"HANGDOG_TOKEN_FILE", Absolute(files.token)},  {"HANGDOG_TLS_CA", Absolute(files.tls_ca)},

@@ -5,11 +5,11 @@
 #include "absl/strings/str_cat.h"
 #include "cli/show_text.h"
 #include "client/platform/files.h"
-#include "proto/vocabulary.h"
-#include "server/report/atomic_write.h"
-#include "server/report/json.h"
-#include "server/report/news.h"
-#include "server/report/text.h"
+#include "proto/util/vocabulary.h"
+#include "server/incident_files/atomic_write.h"
+#include "server/render/json.h"
+#include "server/render/news.h"
+#include "server/render/text.h"
 
 namespace hangdog::cli {
 namespace {
@@ -25,13 +25,13 @@ void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
   const v1::Incident& incident = update.incident();
   const IncidentSaver::Saved saved = saver_.Save(update.number(), incident);
   if (!saved.notice.empty()) Notice(saved.notice);
-  const std::string verdict = report::VerdictText(incident, saved.path.string());
+  const std::string verdict = render::VerdictText(incident, saved.path.string());
 
   v1::Incident& before = shown_[update.number()];
-  const bool is_news = report::IsNewVerdict(before, incident);
+  const bool is_news = render::IsNewVerdict(before, incident);
   const bool is_fatal = incident.severity() == severity::kFatal;
   const auto show = [is_news, is_fatal, last = last_,
-                     news = report::NewsText(before, incident, verdict),
+                     news = render::NewsText(before, incident, verdict),
                      to_repeat = is_news && command_exited_ ? "" : verdict] {
     const bool quiet_since = platform::StderrFileSize() == last->stderr_size;
     if (!news.empty()) Show(news);
@@ -41,7 +41,7 @@ void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
   };
   stderr_.Call(show, kPatienceForStderr);
   if (is_fatal) LeaveCopy(update, verdict);
-  before = report::Headline(incident);
+  before = render::Headline(incident);
   listener_(update, saved.path);
 }
 
@@ -49,8 +49,8 @@ void ConsoleAnnouncer::LeaveCopy(const v1::IncidentUpdate& update,
                                  const std::string& verdict) const {
   const std::string stem = (run_dir_ / absl::StrCat("verdict-", update.number())).string();
   // Whoever finds the JSON counts on the text.
-  if (!report::WriteAtomically(stem + ".txt", verdict)) {
-    std::ignore = report::WriteAtomically(stem + ".json", report::ToJson(update.incident()));
+  if (!render::WriteAtomically(stem + ".txt", verdict)) {
+    std::ignore = render::WriteAtomically(stem + ".json", render::ToJson(update.incident()));
   }
 }
 

@@ -16,7 +16,7 @@
 #include "cli/incident_saver.h"
 #include "cli/notice.h"
 #include "client/agent/agent.h"
-#include "server/report/incident_folder.h"
+#include "server/incident_files/incident_folder.h"
 
 namespace hangdog::cli {
 
@@ -30,7 +30,7 @@ class ConsoleAnnouncer final : public agent::Announcer {
   // Fatal incidents are also left in `run_dir`, as verdict-N.json, for hangdog.spawn to raise.
   ConsoleAnnouncer(std::filesystem::path report_dir, std::filesystem::path run_dir,
                    Listener listener)
-      : saver_(report::IncidentFolder(std::move(report_dir))),
+      : saver_(render::IncidentFolder(std::move(report_dir))),
         run_dir_(std::move(run_dir)),
         listener_(std::move(listener)) {}
 

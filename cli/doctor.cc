@@ -1,4 +1,4 @@
-#include "client/preflight/doctor.h"
+#include "client/doctor/doctor.h"
 
 #include <algorithm>
 #include <iostream>
@@ -10,19 +10,19 @@
 #include "cli/checklist.h"
 #include "cli/commands.h"
 #include "cli/helper_commands.h"
+#include "client/doctor/self_test.h"
 #include "client/platform/subprocess.h"
-#include "client/preflight/self_test.h"
-#include "proto/devices.h"
-#include "proto/words.h"
-#include "server/report/json.h"
+#include "common/text/devices.h"
+#include "common/text/words.h"
+#include "server/render/json.h"
 
 namespace hangdog::cli {
 namespace {
 
 constexpr int kCannotWork = 1;
 
-struct Arguments {
-  preflight::DoctorOptions options;
+struct DoctorFlags {
+  doctor::DoctorOptions options;
   bool json = false;
   bool self_test = false;
 };
@@ -44,7 +44,7 @@ CLI::Option* AddNumber(CLI::App& command, const std::string& name, int least, in
 
 // Returns the option for the number of ranks.
 CLI::Option* AddGpuOptions(CLI::App& command, const std::string& ranks_flag,
-                           preflight::DoctorOptions& options) {
+                           doctor::DoctorOptions& options) {
   CLI::Option* ranks = AddNumber(
       command, ranks_flag, 1, 65536, [&](int number) { options.ranks = number; },
       "Ranks to start on this machine (default: one for each visible GPU)");
@@ -55,46 +55,47 @@ CLI::Option* AddGpuOptions(CLI::App& command, const std::string& ranks_flag,
       command, "--gpu-timeout", 1, 3600,
       [&](int number) { options.gpu_timeout = absl::Seconds(number); },
       absl::StrCat("Seconds to wait for the NVIDIA driver (default: ",
-                   absl::ToInt64Seconds(preflight::kDriverTimeout), ")"));
+                   absl::ToInt64Seconds(doctor::kDriverTimeout), ")"));
   return ranks;
 }
 
-int RunSelfTest(const Arguments& arguments) {
+int RunSelfTest(const DoctorFlags& arguments) {
   if (!arguments.json) {
     std::cout << "hangdog: running two ranks with a planted hang. This can take a minute.\n\n"
               << std::flush;
   }
-  const std::vector<preflight::Check> checks = preflight::RunSelfTest(arguments.options.python);
-  std::cout << (arguments.json ? report::ToJson(preflight::ListIncidents(checks))
+  const std::vector<doctor::Check> checks = doctor::RunSelfTest(arguments.options.python);
+  std::cout << (arguments.json ? render::ToJson(doctor::ListIncidents(checks))
                                : SelfTestText(checks));
-  return std::ranges::any_of(checks, &preflight::Check::failed) ? kCannotWork : 0;
+  return std::ranges::any_of(checks, &doctor::Check::failed) ? kCannotWork : 0;
 }
 
-int RunDoctor(const Arguments& arguments) {
+int RunDoctor(const DoctorFlags& arguments) {
   if (arguments.self_test) return RunSelfTest(arguments);
-  const preflight::Examination examination = preflight::Examine(arguments.options);
-  std::cout << (arguments.json ? report::ToJson(preflight::ListIncidents(examination.checks))
+  const doctor::Examination examination = doctor::Examine(arguments.options);
+  std::cout << (arguments.json ? render::ToJson(doctor::ListIncidents(examination.checks))
                                : ChecklistText(examination));
-  return std::ranges::any_of(examination.checks, &preflight::Check::failed) ? kCannotWork : 0;
+  return std::ranges::any_of(examination.checks, &doctor::Check::failed) ? kCannotWork : 0;
 }
 
 // For a launcher that is about to start its ranks. With --gpus-per-rank, a launch that cannot work
 // gets status 1 and its incident as JSON. Without, too few GPUs get status 0 and a line to show the
 // user. Otherwise, and whenever the driver gives no answer, nothing is printed.
-int CheckLaunch(const preflight::DoctorOptions& options) {
+int CheckLaunch(const doctor::DoctorOptions& options) {
   if (options.gpus_per_rank == 0) return 0;
   const v1::GpuInventory gpus =
-      preflight::DiscoverGpus(platform::EnvironmentWith({}), options.gpu_timeout);
+      doctor::DiscoverGpus(platform::EnvironmentWith({}), options.gpu_timeout);
   if (options.gpus_per_rank) {
     const auto refusal = RefuseLaunch(gpus, {*options.ranks, *options.gpus_per_rank});
-    if (refusal) std::cout << report::ToJson(*refusal);
+    if (refusal) std::cout << render::ToJson(*refusal);
     return refusal ? kCannotWork : 0;
   }
   if (const auto notice = TooFewGpusNotice(gpus, *options.ranks)) std::cout << *notice << '\n';
   return 0;
 }
 
-void AddCheckLaunch(CLI::App& app, const std::shared_ptr<Arguments>& arguments, int& exit_status) {
+void AddCheckLaunch(CLI::App& app, const std::shared_ptr<DoctorFlags>& arguments,
+                    int& exit_status) {
   CLI::App* launch = app.add_subcommand("internal-check-launch")->group("");
   AddGpuOptions(*launch, "--ranks", arguments->options)->required();
   launch->callback([arguments, &exit_status] { exit_status = CheckLaunch(arguments->options); });
@@ -103,8 +104,8 @@ void AddCheckLaunch(CLI::App& app, const std::shared_ptr<Arguments>& arguments, 
 }  // namespace
 
 void AddDoctor(CLI::App& app, int& exit_status) {
-  const auto arguments = std::make_shared<Arguments>();
-  preflight::DoctorOptions& options = arguments->options;
+  const auto arguments = std::make_shared<DoctorFlags>();
+  doctor::DoctorOptions& options = arguments->options;
   CLI::App* doctor = app.add_subcommand(
       "doctor", "Check this machine before a launch; exit 1 if the launch cannot work");
   AddGpuOptions(*doctor, "--nprocs", options);

@@ -11,9 +11,9 @@
 
 #include "cli/commands.h"
 #include "client/platform/subprocess.h"
-#include "proto/redactor.h"
-#include "server/report/json.h"
-#include "server/report/layout.h"
+#include "common/text/redactor.h"
+#include "server/render/json.h"
+#include "server/render/layout.h"
 
 namespace hangdog::cli {
 namespace {
@@ -41,14 +41,14 @@ int Explain(const ExplainFlags& flags) {
   absl::StatusOr<explain::Explanation> explanation = ExplainLog(flags.log);
   if (!explanation.ok()) {
     std::cerr << "hangdog: cannot read "
-              << (flags.log == "-" ? "standard input" : report::Harmless(flags.log)) << ": "
+              << (flags.log == "-" ? "standard input" : render::Harmless(flags.log)) << ": "
               << explanation.status().message() << "\n";
     return kUsageError;
   }
   const Redactor redactor(platform::EnvironmentWith({}));
   redactor.Redact(explanation->causes);
   for (std::string& lead : explanation->leads) lead = redactor.Redacted(lead);
-  std::cout << (flags.json ? report::ToJson(explanation->causes)
+  std::cout << (flags.json ? render::ToJson(explanation->causes)
                            : explain::ExplanationText(*explanation));
   return 0;
 }

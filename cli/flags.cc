@@ -5,9 +5,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "client/launch/duration.h"
 #include "client/platform/subprocess.h"
-#include "proto/address.h"
+#include "client/supervisor/duration.h"
+#include "common/rpc/address.h"
 #include "server/web/page_address.h"
 
 namespace hangdog::cli {
@@ -76,7 +76,7 @@ CLI::Option* AddDuration(CLI::App& command, const std::string& flag, const std::
   return AddValue(command, flag, "TIME", help,
                   "a time above zero, such as 10s, 5m or 1h30m, or never",
                   [&target](const std::string& value) {
-                    const std::optional<absl::Duration> parsed = launch::ParseDuration(value);
+                    const std::optional<absl::Duration> parsed = supervisor::ParseDuration(value);
                     if (parsed) target = *parsed;
                     return parsed.has_value();
                   })

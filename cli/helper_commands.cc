@@ -4,14 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "client/preflight/gpu_faults.h"
-#include "client/preflight/gpu_state.h"
-#include "client/preflight/helper_commands.h"
+#include "client/gpu/gpu_faults.h"
+#include "client/gpu/gpu_state.h"
+#include "client/gpu/helper_commands.h"
 
 namespace hangdog::cli {
 namespace {
 
-struct Arguments {
+struct HelperFlags {
   double seconds = 0;
   std::vector<std::string> variables;
   platform::Pid pid = 0;
@@ -20,32 +20,31 @@ struct Arguments {
 }  // namespace
 
 void AddHelperCommands(CLI::App& app, int& exit_status) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<HelperFlags>();
   const auto add = [&](const char* name) { return app.add_subcommand(name)->group(""); };
 
-  CLI::App* list = add(preflight::kListGpusCommand);
+  CLI::App* list = add(doctor::kListGpusCommand);
   list->add_option("seconds", arguments->seconds)->required();
   list->add_option("unset", arguments->variables);
   list->callback([arguments] {
-    preflight::ListGpusAndExit(absl::Seconds(arguments->seconds), arguments->variables);
+    doctor::ListGpusAndExit(absl::Seconds(arguments->seconds), arguments->variables);
   });
 
-  CLI::App* memory = add(preflight::kGpuMemoryCommand);
+  CLI::App* memory = add(doctor::kGpuMemoryCommand);
   memory->add_option("seconds", arguments->seconds)->required();
   memory->callback(
-      [arguments] { preflight::PrintGpuMemoryAndExit(absl::Seconds(arguments->seconds)); });
+      [arguments] { doctor::PrintGpuMemoryAndExit(absl::Seconds(arguments->seconds)); });
 
-  CLI::App* state = add(preflight::kGpuStateCommand);
+  CLI::App* state = add(doctor::kGpuStateCommand);
   state->add_option("seconds", arguments->seconds)->required();
-  state->callback(
-      [arguments] { preflight::PrintGpuStateAndExit(absl::Seconds(arguments->seconds)); });
+  state->callback([arguments] { doctor::PrintGpuStateAndExit(absl::Seconds(arguments->seconds)); });
 
-  add(preflight::kGpuFaultsCommand)->callback(preflight::ReportGpuFaultsAndExit);
+  add(doctor::kGpuFaultsCommand)->callback(doctor::ReportGpuFaultsAndExit);
 
-  CLI::App* bytes = add(preflight::kPrivateBytesCommand);
+  CLI::App* bytes = add(doctor::kPrivateBytesCommand);
   bytes->add_option("pid", arguments->pid)->required();
   bytes->callback(
-      [arguments, &exit_status] { exit_status = preflight::PrintPrivateBytes(arguments->pid); });
+      [arguments, &exit_status] { exit_status = doctor::PrintPrivateBytes(arguments->pid); });
 }
 
 }  // namespace hangdog::cli

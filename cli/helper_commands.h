@@ -1,4 +1,4 @@
-// The hidden subcommands of client/preflight/helper_commands.h.
+// The hidden subcommands of client/gpu/helper_commands.h.
 #ifndef HANGDOG_CLI_HELPER_COMMANDS_H_
 #define HANGDOG_CLI_HELPER_COMMANDS_H_
 

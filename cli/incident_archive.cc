@@ -5,10 +5,10 @@
 #include "absl/strings/str_format.h"
 #include "cli/notice.h"
 #include "cli/show_text.h"
-#include "client/launch/messages.h"
-#include "server/report/incident_folder.h"
-#include "server/report/news.h"
-#include "server/report/text.h"
+#include "client/supervisor/messages.h"
+#include "server/incident_files/incident_folder.h"
+#include "server/render/news.h"
+#include "server/render/text.h"
 
 namespace hangdog::cli {
 
@@ -24,7 +24,7 @@ fs::path IncidentArchive::Announce(int64_t job, const std::string& name,
   {
     const absl::MutexLock lock(&mutex_);
     std::shared_ptr<Job>& known = jobs_[job];
-    if (!known) known = std::make_shared<Job>(report::IncidentFolder(FolderOf(job), name));
+    if (!known) known = std::make_shared<Job>(render::IncidentFolder(FolderOf(job), name));
     entry = known;
   }
   const v1::Incident& incident = update.incident();
@@ -35,11 +35,11 @@ fs::path IncidentArchive::Announce(int64_t job, const std::string& name,
   }
   v1::Incident& before = entry->shown[update.number()];
   const std::string news =
-      report::NewsText(before, incident, report::VerdictText(incident, saved.path.string()));
+      render::NewsText(before, incident, render::VerdictText(incident, saved.path.string()));
   if (!news.empty()) {
-    ShowText("\nhangdog: in job " + launch::Printable(name) + ":\n" + news);
+    ShowText("\nhangdog: in job " + supervisor::Printable(name) + ":\n" + news);
   }
-  before = report::Headline(incident);
+  before = render::Headline(incident);
   return saved.path;
 }
 

@@ -31,7 +31,7 @@ class IncidentArchive {
 
  private:
   struct Job {
-    explicit Job(const report::IncidentFolder& folder) : saver(folder) {}
+    explicit Job(const render::IncidentFolder& folder) : saver(folder) {}
 
     absl::Mutex mutex;
     IncidentSaver saver ABSL_GUARDED_BY(mutex);

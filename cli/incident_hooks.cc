@@ -17,16 +17,16 @@
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
 #include "client/platform/timeout.h"
-#include "proto/clocks.h"
-#include "proto/words.h"
+#include "common/base/clocks.h"
+#include "common/text/words.h"
 #include "server/http/post.h"
 #include "server/http/proxy.h"
-#include "server/view/webhook_body.h"
+#include "server/notify/webhook_body.h"
 
 namespace hangdog::cli {
 namespace {
 
-constexpr size_t kMostWaiting = 64;
+constexpr size_t kMostWaitingHooks = 64;
 constexpr int kMostTries = 3;
 constexpr int kMostTriesWhenTold = 6;
 constexpr absl::Duration kLongestRetryAfter = absl::Minutes(10);
@@ -40,10 +40,11 @@ absl::Status PostTo(const std::string& url, const v1::Notification& news) {
   const http::Url parts = *http::ParseUrl(url);
   const auto proxy = http::ProxyFor(parts, platform::GetVariable);
   if (!proxy.ok()) return proxy.status();
-  const http::PostRequest request{.url = url,
-                                  .body = view::WebhookBody(parts.address.host, parts.target, news),
-                                  .timeout = kPostTimeout,
-                                  .proxy = *proxy};
+  const http::PostRequest request{
+      .url = url,
+      .body = status::WebhookBody(parts.address.host, parts.target, news),
+      .timeout = kPostTimeout,
+      .proxy = *proxy};
   for (int tries = 1;; ++tries) {
     absl::Duration retry_after;
     absl::Status status = http::Post(request, &retry_after);
@@ -111,7 +112,7 @@ class IncidentHooks::Hook : public std::enable_shared_from_this<Hook> {
 
   void Add(const v1::Notification& news) {
     const absl::MutexLock lock(&mutex_);
-    if (waiting_.size() == kMostWaiting) {
+    if (waiting_.size() == kMostWaitingHooks) {
       ++dropped_;
       waiting_.pop_front();
     }

@@ -10,7 +10,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "cli/hook_flags.h"
-#include "server/view/notification.h"
+#include "server/notify/notification.h"
 
 namespace hangdog::cli {
 
@@ -32,7 +32,7 @@ class IncidentHooks {
 
   std::vector<std::shared_ptr<Hook>> hooks_;
   absl::Mutex mutex_;
-  view::Notifier notifier_ ABSL_GUARDED_BY(mutex_);
+  status::Notifier notifier_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace hangdog::cli

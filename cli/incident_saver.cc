@@ -16,7 +16,7 @@ constexpr double kSlowestBytesPerSecond = 10e6;
 
 }  // namespace
 
-IncidentSaver::IncidentSaver(const report::IncidentFolder& folder) {
+IncidentSaver::IncidentSaver(const render::IncidentFolder& folder) {
   places_.emplace_back(folder);
   // No other user can guess it, and make it first.
   std::random_device random;
@@ -27,7 +27,7 @@ IncidentSaver::IncidentSaver(const report::IncidentFolder& folder) {
 }
 
 absl::StatusOr<fs::path> IncidentSaver::Place::Save(
-    int number, const std::shared_ptr<const report::IncidentFiles>& files) {
+    int number, const std::shared_ptr<const render::IncidentFiles>& files) {
   const auto saved = std::make_shared<absl::StatusOr<fs::path>>();
   const auto save = [saved, to = folder, number, files] { *saved = to->Save(number, *files); };
   const size_t bytes = files->text.size() + files->html.size() + files->json.size();
@@ -39,7 +39,7 @@ absl::StatusOr<fs::path> IncidentSaver::Place::Save(
 }
 
 IncidentSaver::Saved IncidentSaver::Save(int number, const v1::Incident& incident) {
-  const auto files = std::make_shared<const report::IncidentFiles>(incident);
+  const auto files = std::make_shared<const render::IncidentFiles>(incident);
   Saved result;
   for (Place& place : places_) {
     // A copy that the user has been told of is kept up to date.

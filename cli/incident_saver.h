@@ -13,7 +13,7 @@
 #include "absl/time/time.h"
 #include "cli/call_queue.h"
 #include "hangdog/v1/incident.pb.h"
-#include "server/report/incident_folder.h"
+#include "server/incident_files/incident_folder.h"
 
 namespace hangdog::cli {
 
@@ -30,23 +30,23 @@ class IncidentSaver {
     std::string notice;
   };
 
-  explicit IncidentSaver(const report::IncidentFolder& folder);
+  explicit IncidentSaver(const render::IncidentFolder& folder);
 
   // A folder that hangs is waited for only once, and gets the files if it comes back.
   Saved Save(int number, const v1::Incident& incident);
 
  private:
   struct Place {
-    explicit Place(report::IncidentFolder chosen)
+    explicit Place(render::IncidentFolder chosen)
         : late(chosen.NoAnswer()),
-          folder(std::make_shared<report::IncidentFolder>(std::move(chosen))) {}
+          folder(std::make_shared<render::IncidentFolder>(std::move(chosen))) {}
 
     absl::StatusOr<std::filesystem::path> Save(
-        int number, const std::shared_ptr<const report::IncidentFiles>& files);
+        int number, const std::shared_ptr<const render::IncidentFiles>& files);
 
     const absl::Status late;
     // Only the calls use it.
-    const std::shared_ptr<report::IncidentFolder> folder;
+    const std::shared_ptr<render::IncidentFolder> folder;
     CallQueue calls;
     std::set<int> numbers;
   };

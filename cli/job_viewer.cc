@@ -14,10 +14,10 @@
 #include "cli/signpost.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/terminal.h"
-#include "server/report/json.h"
-#include "server/report/layout.h"
-#include "server/view/states.h"
-#include "server/view/status_text.h"
+#include "server/render/json.h"
+#include "server/render/layout.h"
+#include "server/status/states.h"
+#include "server/status/status_text.h"
 
 namespace hangdog::cli {
 namespace {
@@ -67,7 +67,7 @@ Search SearchCoordinator(const ViewOptions& options) {
     return search;
   }
   for (const v1::JobSummary& job : list->jobs()) {
-    if (job.state() == view::job_state::kEnded) continue;
+    if (job.state() == status::job_state::kEnded) continue;
     search.jobs.push_back({.job = job.name(), .endpoint = options.endpoint});
   }
   if (search.jobs.size() > kMostJobs) {
@@ -84,7 +84,7 @@ Search SearchCoordinator(const ViewOptions& options) {
 }
 
 Search FindJobs(const ViewOptions& options) {
-  connect::SilenceGrpc();
+  rpc::SilenceGrpc();
   return options.endpoint.address.empty() ? SearchThisMachine(options) : SearchCoordinator(options);
 }
 
@@ -119,15 +119,15 @@ v1::JobViewList FetchAll(Search& search) {
 std::string TroubleText(const Search& search) {
   std::string text;
   for (const std::string& trouble : search.troubles) {
-    absl::StrAppend(&text, "hangdog: ", report::Harmless(trouble), "\n");
+    absl::StrAppend(&text, "hangdog: ", render::Harmless(trouble), "\n");
   }
   return text;
 }
 
 std::string ListText(const v1::JobViewList& list, const ViewOptions& options, bool colour) {
-  if (options.json) return report::ToCompactJson(list) + "\n";
+  if (options.json) return render::ToCompactJson(list) + "\n";
   std::vector<std::string> texts;
-  for (const v1::JobView& job : list.jobs()) texts.push_back(view::StatusText(job, colour));
+  for (const v1::JobView& job : list.jobs()) texts.push_back(status::StatusText(job, colour));
   return absl::StrJoin(texts, "\n");
 }
 
@@ -173,8 +173,8 @@ int ShowStacks(const ViewOptions& options) {
   } else if (const v1::JobViewList list = FetchAll(search); !list.jobs().empty()) {
     const auto stacks = RemoteSource(search.jobs[0].endpoint).TakeStacks(search.jobs[0].job);
     if (stacks.ok()) {
-      std::cout << (options.json ? report::ToCompactJson(*stacks) + "\n"
-                                 : view::StacksText(list.jobs(0), *stacks));
+      std::cout << (options.json ? render::ToCompactJson(*stacks) + "\n"
+                                 : status::StacksText(list.jobs(0), *stacks));
       return stacks->processes().empty() ? kNothingShown : 0;
     }
     search.Note("", stacks.status());

@@ -4,13 +4,13 @@
 
 #include <string>
 
-#include "client/connect/connection.h"
+#include "client/rpc/connection.h"
 
 namespace hangdog::cli {
 
 struct ViewOptions {
   // With no address, this user's runs on this machine are meant.
-  connect::Endpoint endpoint;
+  rpc::Endpoint endpoint;
   // Empty, and 0, for any.
   std::string job;
   int run_pid = 0;

@@ -11,8 +11,8 @@
 #include "absl/synchronization/mutex.h"
 #include "cli/commands.h"
 #include "cli/notice.h"
-#include "client/connect/connection.h"
 #include "client/platform/system.h"
+#include "client/rpc/connection.h"
 
 namespace hangdog::cli {
 namespace {
@@ -57,8 +57,8 @@ void HideHooks(std::span<char*> words) {
 }
 
 int Main(std::vector<std::string> arguments) {
-  connect::SilenceGrpc();
-  if (!arguments.empty() && arguments[0] != "run") connect::UseSystemResolver();
+  rpc::SilenceGrpc();
+  if (!arguments.empty() && arguments[0] != "run") rpc::UseSystemResolver();
   CLI::App app("Names the rank, the cause and the line when a training job hangs.", "hangdog");
   app.set_version_flag("--version", "hangdog " HANGDOG_VERSION);
   app.require_subcommand(0, 1);

@@ -3,12 +3,12 @@
 #include <string>
 
 #include "cli/show_text.h"
-#include "client/launch/messages.h"
+#include "client/supervisor/messages.h"
 
 namespace hangdog::cli {
 
 void ShowNotice(absl::string_view text) {
-  ShowText("hangdog: " + launch::Printable(std::string(text)) + "\n");
+  ShowText("hangdog: " + supervisor::Printable(std::string(text)) + "\n");
 }
 
 }  // namespace hangdog::cli

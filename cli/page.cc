@@ -4,13 +4,13 @@
 
 namespace hangdog::cli {
 
-absl::StatusOr<std::unique_ptr<web::PageServer>> ShowPage(view::Source& source,
+absl::StatusOr<std::unique_ptr<web::PageServer>> ShowPage(status::Source& source,
                                                           const std::string& address,
-                                                          const connect::SecretFiles& files,
+                                                          const rpc::SecretFiles& files,
                                                           LinkKey link_key) {
-  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecretsOrOwnToken(files);
+  const absl::StatusOr<rpc::Secrets> secrets = rpc::ReadSecretsOrOwnToken(files);
   if (!secrets.ok()) return secrets.status();
-  const absl::StatusOr<std::string> key = link_key == LinkKey::kNew ? connect::RandomHex(16) : "";
+  const absl::StatusOr<std::string> key = link_key == LinkKey::kNew ? rpc::RandomHex(16) : "";
   if (!key.ok()) return key.status();
   auto page = web::PageServer::Start(source, {.address = address,
                                               .loopback_only = files.token.empty(),

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "client/connect/secrets.h"
-#include "server/view/source.h"
+#include "client/rpc/secrets.h"
+#include "server/status/source.h"
 #include "server/web/page_server.h"
 
 namespace hangdog::cli {
@@ -21,9 +21,9 @@ enum class LinkKey : unsigned char {
 };
 
 // Starts the page on `address`, and tells the user where it is. `source` must outlive it.
-absl::StatusOr<std::unique_ptr<web::PageServer>> ShowPage(view::Source& source,
+absl::StatusOr<std::unique_ptr<web::PageServer>> ShowPage(status::Source& source,
                                                           const std::string& address,
-                                                          const connect::SecretFiles& files,
+                                                          const rpc::SecretFiles& files,
                                                           LinkKey link_key);
 
 }  // namespace hangdog::cli

@@ -5,17 +5,17 @@
 #include "cli/connect_flags.h"
 #include "cli/flags.h"
 #include "cli/notice.h"
-#include "client/connect/health.h"
-#include "proto/address.h"
+#include "client/rpc/health.h"
+#include "common/rpc/address.h"
 
 namespace hangdog::cli {
 namespace {
 
 constexpr absl::Duration kPatience = absl::Seconds(10);
 
-int Ping(const connect::Endpoint& endpoint) {
-  Require(connect::CheckEndpoint(endpoint).status());
-  const absl::Status health = connect::CheckHealth(endpoint, kPatience);
+int Ping(const rpc::Endpoint& endpoint) {
+  Require(rpc::CheckEndpoint(endpoint).status());
+  const absl::Status health = rpc::CheckHealth(endpoint, kPatience);
   if (!health.ok()) {
     ShowNotice(health.message());
     return 1;
@@ -29,7 +29,7 @@ int Ping(const connect::Endpoint& endpoint) {
 void AddPing(CLI::App& app, int& exit_status) {
   CLI::App* ping = app.add_subcommand("ping", "Check that a coordinator is up and lets you in");
   ping->footer("Exits with 0 if it does, and with 1 if not.");
-  const auto endpoint = std::make_shared<connect::Endpoint>(connect::Endpoint{kDefaultAddress});
+  const auto endpoint = std::make_shared<rpc::Endpoint>(rpc::Endpoint{kDefaultAddress});
   AddConnectFlags(*ping, *endpoint);
   ping->callback([endpoint, &exit_status] { exit_status = Ping(*endpoint); });
 }

@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/notice.h"
-#include "client/launch/run_folder.h"
 #include "client/platform/parent_channel.h"
+#include "client/supervisor/run_folder.h"
 
 namespace hangdog::cli {
 namespace {
@@ -14,12 +14,12 @@ namespace {
 // Prints the name of its channel, and serves until its stdin is closed.
 [[noreturn]] void Relay() {
   platform::BecomeBackgroundService();
-  launch::SweepRunFolders();
+  supervisor::SweepRunFolders();
   absl::StatusOr<std::unique_ptr<platform::OwnedFolder>> folder;
   absl::StatusOr<std::string> name = absl::NotFoundError("there is no folder for temporary files");
   // The path of one may be too long for a socket.
   for (const std::filesystem::path& place : platform::TemporaryFolders()) {
-    folder = platform::OwnedFolder::Create(place, launch::kRunFolderPrefix);
+    folder = platform::OwnedFolder::Create(place, supervisor::kRunFolderPrefix);
     name = folder.ok() ? relay::StartRelay((*folder)->path(), ShowNotice) : folder.status();
     if (name.ok()) break;
   }

@@ -15,11 +15,11 @@ constexpr std::chrono::seconds kTimeout(10);
 constexpr std::chrono::seconds kTimeoutForStacks(25);
 
 template <typename Request, typename Response>
-absl::StatusOr<Response> Call(const connect::Endpoint& endpoint,
+absl::StatusOr<Response> Call(const rpc::Endpoint& endpoint,
                               grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
                                                            Response*),
                               const Request& request, std::chrono::seconds timeout = kTimeout) {
-  const absl::StatusOr<connect::Connection> connection = connect::Connection::Open(endpoint);
+  const absl::StatusOr<rpc::Connection> connection = rpc::Connection::Open(endpoint);
   if (!connection.ok()) return connection.status();
   grpc::ClientContext context;
   connection->Authorize(context);

@@ -5,16 +5,16 @@
 #include <string>
 #include <utility>
 
-#include "client/connect/connection.h"
-#include "server/view/source.h"
+#include "client/rpc/connection.h"
+#include "server/status/source.h"
 
 namespace hangdog::cli {
 
 // Each call connects anew, so it rides out a coordinator that restarts or moves.
-class RemoteSource final : public view::Source {
+class RemoteSource final : public status::Source {
  public:
   // With `only_job`, no other is listed or can be asked for.
-  explicit RemoteSource(connect::Endpoint endpoint, std::string only_job = "")
+  explicit RemoteSource(rpc::Endpoint endpoint, std::string only_job = "")
       : endpoint_(std::move(endpoint)), only_job_(std::move(only_job)) {}
 
   absl::StatusOr<v1::ListJobsResponse> ListJobs() override;
@@ -25,7 +25,7 @@ class RemoteSource final : public view::Source {
  private:
   absl::Status Admit(const std::string& job) const;
 
-  const connect::Endpoint endpoint_;
+  const rpc::Endpoint endpoint_;
   const std::string only_job_;
 };
 

@@ -9,16 +9,16 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "server/report/html.h"
-#include "server/report/layout.h"
-#include "server/report/os.h"
-#include "server/report/saved_incidents.h"
-#include "server/report/text.h"
+#include "server/incident_files/os.h"
+#include "server/incident_files/saved_incidents.h"
+#include "server/render/html.h"
+#include "server/render/layout.h"
+#include "server/render/text.h"
 
 namespace hangdog::cli {
 namespace {
 
-struct Arguments {
+struct ReportFlags {
   std::string path;
   bool html = false;
   std::string output;
@@ -39,12 +39,12 @@ std::string AsText(const std::vector<File>& files, bool with_names) {
   const char* gap = "";
   for (const auto& [path, list] : files) {
     if (with_names) {
-      text << gap << "== " << report::Harmless(path.string()) << "\n";
+      text << gap << "== " << render::Harmless(path.string()) << "\n";
       gap = "\n";
     }
     if (list.incidents().empty()) text << "hangdog: the list holds no incident\n";
     for (const v1::Incident& incident : list.incidents()) {
-      text << gap << report::FullText(incident);
+      text << gap << render::FullText(incident);
       gap = "\n";
     }
   }
@@ -56,30 +56,30 @@ std::string AsHtml(const std::vector<File>& files) {
   for (const File& file : files) {
     for (const v1::Incident& incident : file.list.incidents()) incidents.push_back(&incident);
   }
-  return report::ToHtml(incidents);
+  return render::ToHtml(incidents);
 }
 
 absl::Status Write(const std::string& content, const std::string& output) {
   std::ofstream file;
   if (!output.empty()) {
     // What is there already, such as a pipe, is used as it is.
-    if (!report::MakePrivateFile(output, content)) return absl::OkStatus();
+    if (!render::MakePrivateFile(output, content)) return absl::OkStatus();
     file.open(std::filesystem::path(output), std::ios::binary);
   }
   if ((output.empty() ? std::cout : file) << content << std::flush) return absl::OkStatus();
   return absl::FailedPreconditionError("cannot write " +
-                                       (output.empty() ? "the report" : report::Harmless(output)) +
+                                       (output.empty() ? "the report" : render::Harmless(output)) +
                                        "; choose another place with --output");
 }
 
-int Report(const Arguments& arguments) {
+int Report(const ReportFlags& arguments) {
   const std::filesystem::path chosen = arguments.path;
-  const auto paths = report::FindIncidentFiles(chosen);
+  const auto paths = render::FindIncidentFiles(chosen);
   if (!paths.ok()) return Complain(paths.status());
   int exit_status = 0;
   std::vector<File> files;
   for (const std::filesystem::path& path : *paths) {
-    auto list = report::ReadIncidentFile(path);
+    auto list = render::ReadIncidentFile(path);
     // One damaged file must not hide the others.
     if (list.ok()) {
       files.push_back({path, *std::move(list)});
@@ -98,7 +98,7 @@ int Report(const Arguments& arguments) {
 
 void AddReport(CLI::App& app, int& exit_status) {
   CLI::App* command = app.add_subcommand("report", "Show a saved incident again");
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ReportFlags>();
   command->add_option("PATH", arguments->path, "An incident's file, or a report folder")
       ->required();
   command->add_flag("--html", arguments->html, "As a web page that opens offline");

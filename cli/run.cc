@@ -1,4 +1,4 @@
-#include "client/launch/run.h"
+#include "client/supervisor/run.h"
 
 #include <memory>
 
@@ -41,12 +41,12 @@ void AddRun(CLI::App& app, std::vector<std::string>& arguments, int& exit_status
       throw CLI::ValidationError("name the command to watch: hangdog run -- python train.py");
     }
     Require(CheckWatchFlags(*flags));
-    exit_status = launch::Run({.command = command,
-                               .agent_flags = ToArguments(*flags),
-                               .gpus_per_rank = flags->gpus_per_rank,
-                               .nccl_plugin = flags->nccl_plugin,
-                               .observe_only = flags->observe_only,
-                               .environment = ToVariables(flags->coordinator, flags->job)});
+    exit_status = supervisor::Run({.command = command,
+                                   .agent_flags = ToArguments(*flags),
+                                   .gpus_per_rank = flags->gpus_per_rank,
+                                   .nccl_plugin = flags->nccl_plugin,
+                                   .observe_only = flags->observe_only,
+                                   .environment = ToVariables(flags->coordinator, flags->job)});
   });
 }
 

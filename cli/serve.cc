@@ -10,15 +10,15 @@
 #include "cli/incident_hooks.h"
 #include "cli/notice.h"
 #include "cli/page.h"
-#include "client/connect/secrets.h"
 #include "client/platform/clock.h"
 #include "client/platform/stop_request.h"
 #include "client/platform/user_files.h"
-#include "proto/address.h"
-#include "server/hub/hub.h"
+#include "client/rpc/secrets.h"
+#include "common/rpc/address.h"
+#include "server/jobs/hub.h"
+#include "server/jobs/hub_source.h"
 #include "server/rpc/server.h"
-#include "server/state/schema.h"
-#include "server/view/hub_source.h"
+#include "server/storage/schema.h"
 
 namespace hangdog::cli {
 namespace {
@@ -30,7 +30,7 @@ constexpr absl::Duration kTick = absl::Milliseconds(100);
 struct ServeFlags {
   std::string listen = kDefaultAddress;
   std::string state_dir;
-  connect::SecretFiles files;
+  rpc::SecretFiles files;
   absl::Duration keep_jobs = absl::Hours(30 * 24);
   HookFlags hooks;
   std::string http;
@@ -47,7 +47,7 @@ rpc::ServerOptions ServerOptionsOf(const ServeFlags& flags, const Address& addre
     throw CLI::ValidationError(
         "--tls-ca is for mutual TLS; also give the coordinator's own --tls-cert and --tls-key");
   }
-  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecretsOrOwnToken(flags.files);
+  const absl::StatusOr<rpc::Secrets> secrets = rpc::ReadSecretsOrOwnToken(flags.files);
   Require(secrets.status());
   return {.listen = address.text(),
           .token = secrets->token,
@@ -69,7 +69,7 @@ void Serve(const ServeFlags& flags) {
   const rpc::ServerOptions options = ServerOptionsOf(flags, address);
   const fs::path state_folder = StateFolderOf(flags, address);
   platform::BecomeServer();
-  auto database = state::OpenState(state_folder);
+  auto database = storage::OpenState(state_folder);
   Require(database.status());
 
   IncidentArchive archive(state_folder / "reports");
@@ -77,12 +77,12 @@ void Serve(const ServeFlags& flags) {
   // The files of a large job's incident take seconds to write, and its hosts must not wait for
   // that.
   BackgroundQueue large_incidents;
-  const auto announcement = [&](const hub::Job& job, v1::IncidentUpdate update) {
+  const auto announcement = [&](const jobs::Job& job, v1::IncidentUpdate update) {
     return [&, id = job.id(), name = job.name(), update = std::move(update)] {
       hooks.Notify(name, update, archive.Announce(id, name, update));
     };
   };
-  const auto announce = [&](const hub::Job& job, v1::IncidentUpdate update) {
+  const auto announce = [&](const jobs::Job& job, v1::IncidentUpdate update) {
     if (job.is_large()) {
       large_incidents.Add(announcement(job, std::move(update)));
     } else {
@@ -90,18 +90,18 @@ void Serve(const ServeFlags& flags) {
     }
   };
   // The last coordinator may have been killed before it had written them.
-  const auto catch_up = [&](const hub::Job& job, const v1::IncidentRecord& record) {
+  const auto catch_up = [&](const jobs::Job& job, const v1::IncidentRecord& record) {
     if (coordinator::IsLargeJob(record.agents_size()) && !archive.Has(job.id(), record.number())) {
       large_incidents.Add(announcement(job, coordinator::UpdateOf(record)));
     }
   };
-  hub::Hub hub(*std::move(database),
-               {.monotonic_clock = platform::MonotonicNow,
-                .keep_jobs = flags.keep_jobs,
-                .on_incident = announce,
-                .on_restore = catch_up,
-                .on_expiry = [&](const state::JobEntry& job) { archive.Remove(job.id); },
-                .on_error = [](const absl::Status& error) { ShowNotice(error.message()); }});
+  jobs::Hub hub(*std::move(database),
+                {.monotonic_clock = platform::MonotonicNow,
+                 .keep_jobs = flags.keep_jobs,
+                 .on_incident = announce,
+                 .on_restore = catch_up,
+                 .on_expiry = [&](const storage::JobEntry& job) { archive.Remove(job.id); },
+                 .on_error = [](const absl::Status& error) { ShowNotice(error.message()); }});
   const auto server = rpc::Server::Start(hub, options);
   if (!server.ok()) {
     throw CLI::ValidationError(absl::StrCat(
@@ -109,7 +109,7 @@ void Serve(const ServeFlags& flags) {
         ": the port may be in use, or the address not this machine's; choose another with --listen",
         options.tls_cert.empty() ? "" : ". Or --tls-key does not belong to --tls-cert"));
   }
-  view::HubSource source(hub);
+  status::HubSource source(hub);
   const auto page =
       flags.http.empty() ? nullptr : ShowPage(source, flags.http, flags.files, LinkKey::kPageKey);
   Require(page.status());
@@ -132,7 +132,7 @@ void AddServe(CLI::App& app) {
       "Then, on each host:\n"
       "  hangdog run --coordinator HOST:PORT --job NAME --token-file FILE -- python train.py");
   const auto flags = std::make_shared<ServeFlags>();
-  connect::SecretFiles& files = flags->files;
+  rpc::SecretFiles& files = flags->files;
   AddAddress(*serve, "--listen", "0.0.0.0:29600 lets other machines in, and needs a token",
              flags->listen);
   AddPath(*serve, "--state-dir", "DIR",

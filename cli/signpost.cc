@@ -10,11 +10,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "client/launch/run_folder.h"
 #include "client/platform/files.h"
 #include "client/platform/ownership.h"
 #include "client/platform/system.h"
 #include "client/platform/user_files.h"
+#include "client/supervisor/run_folder.h"
 
 namespace hangdog::cli {
 namespace {
@@ -71,11 +71,11 @@ absl::StatusOr<Signpost> Signpost::Dig(const fs::path& run_dir) {
   return signpost;
 }
 
-absl::Status Signpost::Listen(hub::Hub& hub, connect::Endpoint& endpoint) {
+absl::Status Signpost::Listen(jobs::Hub& hub, rpc::Endpoint& endpoint) {
   const std::string socket = (folder_->path() / "socket").string();
   rpc::ServerOptions options{.listen = "unix:" + socket};
   if (!CanBeSocket(socket)) {
-    absl::StatusOr<std::string> token = connect::NewToken();
+    absl::StatusOr<std::string> token = rpc::NewToken();
     if (!token.ok()) return token.status();
     endpoint.files.token = (folder_->path() / "token").string();
     absl::Status written = platform::CreatePrivateFile(endpoint.files.token, *token);
@@ -95,7 +95,7 @@ absl::Status Signpost::Write(const Directions& directions) const {
     std::error_code ignored;
     return file.empty() ? file : fs::absolute(file, ignored).string();
   };
-  const connect::SecretFiles& files = directions.endpoint.files;
+  const rpc::SecretFiles& files = directions.endpoint.files;
   const std::vector<std::string> fields = {
       absl::StrCat(directions.run_pid), directions.job,
       directions.endpoint.address,      absolute(files.token),
@@ -113,7 +113,7 @@ absl::StatusOr<Signpost> Signpost::To(const fs::path& run_dir, const Directions&
 }
 
 absl::StatusOr<Signpost> Signpost::ToHub(const fs::path& run_dir, Directions directions,
-                                         hub::Hub& hub) {
+                                         jobs::Hub& hub) {
   absl::StatusOr<Signpost> signpost = Dig(run_dir);
   if (!signpost.ok()) return signpost;
   directions.endpoint = {};
@@ -125,8 +125,8 @@ absl::StatusOr<Signpost> Signpost::ToHub(const fs::path& run_dir, Directions dir
 std::vector<Directions> ReadSignposts() {
   std::vector<Directions> found;
   std::set<platform::Pid> seen;
-  for (const fs::path& place : launch::RunFolderPlaces()) {
-    for (const fs::path& run_dir : FoldersIn(place, launch::kRunFolderPrefix)) {
+  for (const fs::path& place : supervisor::RunFolderPlaces()) {
+    for (const fs::path& run_dir : FoldersIn(place, supervisor::kRunFolderPrefix)) {
       for (const fs::path& folder : FoldersIn(run_dir, kPrefix)) {
         std::optional<Directions> directions = Read(folder);
         if (directions && seen.insert(directions->run_pid).second)

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/connect/connection.h"
 #include "client/platform/owned_folder.h"
+#include "client/rpc/connection.h"
 #include "server/rpc/server.h"
 
 namespace hangdog::cli {
@@ -19,7 +19,7 @@ struct Directions {
   // That of `hangdog run`, or of the caller of hangdog.spawn.
   platform::Pid run_pid = 0;
   std::string job;
-  connect::Endpoint endpoint;
+  rpc::Endpoint endpoint;
 };
 
 // It stands for as long as this object lasts.
@@ -31,13 +31,13 @@ class Signpost {
   // For a coordinator in this process, which this opens a way to: a Unix socket, so that no port is
   // taken from the job, or else loopback and a token. `hub` must outlive the signpost.
   static absl::StatusOr<Signpost> ToHub(const std::filesystem::path& run_dir, Directions directions,
-                                        hub::Hub& hub);
+                                        jobs::Hub& hub);
 
   void TakeDown() { folder_.reset(); }
 
  private:
   static absl::StatusOr<Signpost> Dig(const std::filesystem::path& run_dir);
-  absl::Status Listen(hub::Hub& hub, connect::Endpoint& endpoint);
+  absl::Status Listen(jobs::Hub& hub, rpc::Endpoint& endpoint);
   absl::Status Write(const Directions& directions) const;
 
   std::unique_ptr<platform::OwnedFolder> folder_;

@@ -9,9 +9,9 @@
 namespace hangdog::cli {
 namespace {
 
-using Show = int (*)(const ViewOptions&);
+using Viewer = int (*)(const ViewOptions&);
 
-std::shared_ptr<ViewOptions> AddViewer(CLI::App& command, Show show, int& exit_status) {
+std::shared_ptr<ViewOptions> AddViewer(CLI::App& command, Viewer show, int& exit_status) {
   auto options = std::make_shared<ViewOptions>();
   command.add_flag("--json", options->json, "Print JSON, on one line");
   AddJobFlag(command, "Only the job of this name", options->job);
@@ -24,7 +24,7 @@ std::shared_ptr<ViewOptions> AddViewer(CLI::App& command, Show show, int& exit_s
     if (options->run_pid < 0) throw CLI::ValidationError("--pid must be a process's number");
     if (options->run_pid != 0) options->endpoint = {};
     if (!options->endpoint.address.empty()) {
-      Require(connect::CheckEndpoint(options->endpoint).status());
+      Require(rpc::CheckEndpoint(options->endpoint).status());
     }
     exit_status = show(*options);
   });
@@ -34,9 +34,10 @@ std::shared_ptr<ViewOptions> AddViewer(CLI::App& command, Show show, int& exit_s
 }  // namespace
 
 void AddStatus(CLI::App& app, int& exit_status) {
-  CLI::App* status = app.add_subcommand("status", "Show what each rank of a running job is doing");
+  CLI::App* status =
+      app.add_subcommand("status", "Viewer what each rank of a running job is doing");
   status->add_flag("--watch", AddViewer(*status, ShowStatus, exit_status)->watch,
-                   "Show it anew every second, until Ctrl-C");
+                   "Viewer it anew every second, until Ctrl-C");
   AddViewer(*app.add_subcommand("dump", "Print the stacks of a running job, without disturbing it"),
             ShowStacks, exit_status);
 }

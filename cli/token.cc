@@ -5,10 +5,10 @@
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "client/connect/secrets.h"
-#include "client/launch/messages.h"
 #include "client/platform/user_files.h"
-#include "proto/token_keys.h"
+#include "client/rpc/secrets.h"
+#include "client/supervisor/messages.h"
+#include "common/rpc/token_keys.h"
 
 namespace hangdog::cli {
 namespace {
@@ -17,7 +17,7 @@ struct TokenFlags {
   std::string file;
   bool page_key = false;
   bool certificate = false;
-  connect::SecretFiles source;
+  rpc::SecretFiles source;
 };
 
 void Write(const std::string& file, const std::string& content, const std::string& what,
@@ -30,18 +30,18 @@ void Write(const std::string& file, const std::string& content, const std::strin
     throw CLI::ValidationError(std::string(written.message()) +
                                "; name a file in a folder that you can write");
   }
-  std::cout << "Wrote " << what << " to " << launch::Printable(file) << ". " << use << ".\n";
+  std::cout << "Wrote " << what << " to " << supervisor::Printable(file) << ". " << use << ".\n";
 }
 
 void WriteNewToken(const std::string& file) {
-  const absl::StatusOr<std::string> token = connect::NewToken();
+  const absl::StatusOr<std::string> token = rpc::NewToken();
   Require(token.status());
   Write(file, *token + "\n", "a new token",
         "Give it to hangdog serve, and a copy to each host, with --token-file");
 }
 
 void WriteDerived(const TokenFlags& flags) {
-  const absl::StatusOr<connect::Secrets> secrets = connect::ReadSecretsOrOwnToken(flags.source);
+  const absl::StatusOr<rpc::Secrets> secrets = rpc::ReadSecretsOrOwnToken(flags.source);
   Require(secrets.status());
   const absl::StatusOr<TokenKeys> keys = KeysOf(secrets->token);
   Require(keys.status());

@@ -36,14 +36,13 @@ absl::Status CheckWatchFlags(const WatchFlags& flags) {
     absl::Status status = web::CheckPageAddress(flags.http, !flags.coordinator.files.token.empty());
     if (!status.ok()) return status;
   }
-  if (flags.coordinator.address.empty())
-    return connect::ReadSecrets(flags.coordinator.files).status();
+  if (flags.coordinator.address.empty()) return rpc::ReadSecrets(flags.coordinator.files).status();
   if (flags.job.empty()) {
     return absl::InvalidArgumentError(
         "with --coordinator, also give --job NAME (or HANGDOG_JOB): any name, the same on all of "
         "this training's hosts");
   }
-  return connect::CheckEndpoint(flags.coordinator).status();
+  return rpc::CheckEndpoint(flags.coordinator).status();
 }
 
 std::vector<std::string> ToArguments(const WatchFlags& flags) {

@@ -10,7 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "cli/hook_flags.h"
-#include "client/connect/connection.h"
+#include "client/rpc/connection.h"
 
 namespace hangdog::cli {
 
@@ -27,7 +27,7 @@ struct WatchFlags {
   // 0 if not given.
   int gpus_per_rank = 0;
   // With no address, the agent has a coordinator of its own.
-  connect::Endpoint coordinator;
+  rpc::Endpoint coordinator;
   std::string job;
   HookFlags hooks;
   // Where the live page listens; empty for none.

@@ -1,1 +1,22 @@
-hangdog_add_subdirectories()
+# From the lowest layer up.
+add_subdirectory(rank)
+add_subdirectory(python)
+add_subdirectory(platform)
+hangdog_library(client/supervisor DEPS client/platform client/rank/probe)
+hangdog_library(client/rpc DEPS client/platform common/rpc services)
+hangdog_library(client/relay DEPS client/rpc)
+hangdog_library(client/stacks DEPS client/platform common/text)
+hangdog_library(client/gpu DEPS client/platform common/text)
+hangdog_library(client/doctor DEPS client/gpu)
+hangdog_library(client/agent/events DEPS client/platform client/rank/probe proto/util)
+hangdog_library(client/agent/evidence DEPS client/agent/events client/gpu client/stacks)
+hangdog_library(client/agent/process DEPS client/agent/evidence)
+hangdog_library(client/agent DEPS client/agent/process client/rpc)
+
+# The doctor's scripts are built into the executable.
+foreach(name IN ITEMS self_test torch_survey)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS doctor/${name}.py)
+  file(READ doctor/${name}.py script)
+  file(CONFIGURE OUTPUT doctor/${name}.inc CONTENT "R\"python(@script@)python\"\n" @ONLY)
+endforeach()
+target_include_directories(hangdog_client_doctor PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/doctor")

@@ -12,6 +12,6 @@ add_link_options("--sysroot=${HANGDOG_OLD_GLIBC}" "-B${folder}" "-L${folder}"
 string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -ldl -lrt")
 
 # An object, because libstdc++ and libgcc need it, and they come after every archive.
-add_library(hangdog_old_glibc OBJECT client/platform/old_glibc/old_glibc_linux.cc)
+add_library(hangdog_old_glibc OBJECT client/platform/linux/old_glibc/old_glibc.cc)
 hangdog_warnings(hangdog_old_glibc)
 cmake_language(DEFER CALL target_link_libraries hangdog PRIVATE hangdog_old_glibc)

@@ -15,36 +15,75 @@ function(hangdog_for_this_system variable)
   set(${variable} ${files} PARENT_SCOPE)
 endfunction()
 
-# hangdog_library(NAME SOURCES ... [DEPS ...]) makes hangdog_NAME. DEPS are other such NAMEs.
-function(hangdog_library name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
-  list(TRANSFORM ARG_DEPS PREPEND hangdog_)
-  hangdog_for_this_system(ARG_SOURCES ${ARG_SOURCES})
-  add_library(hangdog_${name} STATIC ${ARG_SOURCES})
-  target_include_directories(hangdog_${name} PUBLIC "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(hangdog_${name} PUBLIC ${ARG_DEPS} hangdog::deps)
-  hangdog_warnings(hangdog_${name})
-  set_property(GLOBAL APPEND PROPERTY HANGDOG_LIBRARIES hangdog_${name})
+# Sets `variable` to the targets of the folders: server/rpc has hangdog_server_rpc.
+function(hangdog_targets variable)
+  list(TRANSFORM ARGN REPLACE / _)
+  list(TRANSFORM ARGN PREPEND hangdog_)
+  set(${variable} ${ARGN} PARENT_SCOPE)
 endfunction()
 
-# hangdog_test(NAME SOURCES ... DEPS ...) makes the GoogleTest program NAME_test.
-function(hangdog_test name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
-  list(TRANSFORM ARG_DEPS PREPEND hangdog_)
-  hangdog_for_this_system(ARG_SOURCES ${ARG_SOURCES})
-  add_executable(${name}_test ${ARG_SOURCES})
-  target_link_libraries(${name}_test PRIVATE ${ARG_DEPS} GTest::gmock_main GTest::gmock GTest::gtest)
-  # Optimising GoogleTest's templates triples their build time and buys nothing.
-  target_compile_options(${name}_test PRIVATE -O0)
-  hangdog_warnings(${name}_test)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
-endfunction()
-
-# Adds each folder here that has a CMakeLists.txt.
-function(hangdog_add_subdirectories)
-  file(GLOB lists CONFIGURE_DEPENDS "*/CMakeLists.txt")
-  foreach(list IN LISTS lists)
-    cmake_path(GET list PARENT_PATH folder)
-    add_subdirectory("${folder}")
+# Makes `target`, which is built from `folder`, a layer above the folders in the other arguments.
+# They must have been declared already, so no circle can form. The build fails if one of its files
+# includes a header from anywhere but these folders and what they rest on.
+function(hangdog_layer target folder)
+  set(allowed ${folder})
+  foreach(below IN LISTS ARGN)
+    get_property(reached GLOBAL PROPERTY HANGDOG_REACHED_FROM_${below})
+    if(NOT reached)
+      message(FATAL_ERROR "${folder} cannot use ${below}, which is not declared before it.")
+    endif()
+    list(APPEND allowed ${reached})
   endforeach()
+  list(REMOVE_DUPLICATES allowed)
+  set_property(GLOBAL PROPERTY HANGDOG_REACHED_FROM_${folder} ${allowed})
+
+  set(path "${PROJECT_SOURCE_DIR}/${folder}")
+  set(script "${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake")
+  set(stamp "${CMAKE_CURRENT_BINARY_DIR}/${target}.checked")
+  file(GLOB files CONFIGURE_DEPENDS "${path}/*.cc" "${path}/*.h")
+  add_custom_command(OUTPUT "${stamp}"
+    COMMAND "${CMAKE_COMMAND}" -DFOLDER=${folder} "-DALLOWED=${allowed}" -P "${script}"
+    COMMAND "${CMAKE_COMMAND}" -E touch "${stamp}"
+    WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}" DEPENDS ${files} "${script}"
+    COMMENT "Checking the includes of ${folder}" VERBATIM)
+  target_sources(${target} PRIVATE "${stamp}")
+endfunction()
+
+# hangdog_library(FOLDER [DEPS FOLDER...]) makes a layer of the sources in a folder.
+function(hangdog_library folder)
+  cmake_parse_arguments(ARG "" "" "DEPS" ${ARGN})
+  hangdog_targets(target ${folder})
+  hangdog_targets(below ${ARG_DEPS})
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cc")
+  hangdog_for_this_system(sources ${sources})
+  if(sources)
+    add_library(${target} STATIC ${sources})
+    hangdog_warnings(${target})
+    set(scope PUBLIC)
+  else()
+    add_library(${target} INTERFACE)
+    set(scope INTERFACE)
+  endif()
+  target_include_directories(${target} ${scope} "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${target} ${scope} ${below} hangdog::deps)
+  hangdog_layer(${target} ${folder} ${ARG_DEPS})
+endfunction()
+
+# hangdog_test(FOLDER [DEPS FOLDER...]) makes a GoogleTest program of tests/FOLDER/*_test.cc, linked
+# to the library of FOLDER if there is one. server/rpc has server_rpc_test.
+function(hangdog_test folder)
+  cmake_parse_arguments(ARG "" "" "DEPS" ${ARGN})
+  string(REPLACE / _ target ${folder}_test)
+  hangdog_targets(tested ${folder})
+  hangdog_targets(below ${ARG_DEPS})
+  file(GLOB sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/tests/${folder}/*_test.cc")
+  hangdog_for_this_system(sources ${sources})
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE $<TARGET_NAME_IF_EXISTS:${tested}> ${below}
+                        GTest::gmock_main GTest::gmock GTest::gtest)
+  target_compile_definitions(${target} PRIVATE TESTS="${PROJECT_SOURCE_DIR}/tests")
+  # Optimising GoogleTest's templates triples their build time and buys nothing.
+  target_compile_options(${target} PRIVATE -O0)
+  hangdog_warnings(${target})
+  gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
 endfunction()

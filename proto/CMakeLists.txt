@@ -24,8 +24,18 @@ endforeach()
 # For what needs only the headers.
 add_custom_target(hangdog_generated DEPENDS ${message_sources} ${service_sources})
 
-file(GLOB wording CONFIGURE_DEPENDS *.cc)
-hangdog_library(proto SOURCES ${wording} ${message_sources})
-target_include_directories(hangdog_proto SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
-hangdog_library(service SOURCES ${service_sources} DEPS proto)
-add_dependencies(hangdog_proto hangdog_generated)
+# hangdog_proto has the messages, and hangdog_services what gRPC needs. The generated files use the
+# same static names, so they cannot be compiled as one.
+function(generated_library name)
+  add_library(hangdog_${name} STATIC ${ARGN})
+  target_include_directories(hangdog_${name} SYSTEM PUBLIC "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(hangdog_${name} PUBLIC hangdog::deps)
+  set_target_properties(hangdog_${name} PROPERTIES UNITY_BUILD OFF)
+  add_dependencies(hangdog_${name} hangdog_generated)
+  set_property(GLOBAL PROPERTY HANGDOG_REACHED_FROM_${name} ${name})
+endfunction()
+generated_library(proto ${message_sources})
+generated_library(services ${service_sources})
+target_link_libraries(hangdog_services PUBLIC hangdog_proto)
+
+hangdog_library(proto/util DEPS proto)

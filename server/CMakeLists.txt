@@ -1,1 +1,35 @@
-hangdog_add_subdirectories()
+# From the lowest layer up.
+
+# What is wrong with a job.
+hangdog_library(server/membership DEPS proto/util)
+hangdog_library(server/diagnosis/forecast)
+hangdog_library(server/diagnosis/signatures DEPS common/text)
+hangdog_library(server/diagnosis/analysis DEPS common/base server/diagnosis/signatures server/membership)
+hangdog_library(server/wording DEPS server/diagnosis/analysis)
+hangdog_library(server/diagnosis/rules DEPS server/wording)
+hangdog_library(server/diagnosis DEPS server/diagnosis/rules)
+
+# What people are shown.
+add_subdirectory(render/page)
+hangdog_library(server/render DEPS common/text server/render/page)
+hangdog_library(server/incident_files DEPS server/render)
+hangdog_library(server/explain DEPS server/diagnosis/signatures server/render)
+hangdog_library(server/status DEPS server/render server/wording)
+hangdog_library(server/http DEPS common/rpc)
+hangdog_library(server/notify DEPS server/status)
+hangdog_library(server/web DEPS server/http server/status)
+
+# What keeps jobs and answers their calls.
+hangdog_library(server/storage DEPS proto)
+hangdog_library(server/rendezvous DEPS common/rpc server/storage)
+hangdog_library(server/coordinator DEPS server/diagnosis server/diagnosis/forecast server/status)
+hangdog_library(server/jobs DEPS server/coordinator server/rendezvous)
+hangdog_library(server/rpc DEPS server/jobs services)
+
+target_include_directories(hangdog_server_http SYSTEM PRIVATE "${HANGDOG_INCLUDE_libboost_dev}")
+target_compile_definitions(hangdog_server_http PRIVATE BOOST_ALL_NO_LIB BOOST_ASIO_DISABLE_CO_AWAIT)
+# Optimising Boost's templates further only makes the build slow.
+target_compile_options(hangdog_server_http PRIVATE -O1)
+if(WIN32)
+  target_link_libraries(hangdog_server_http PUBLIC ws2_32 mswsock crypt32)
+endif()

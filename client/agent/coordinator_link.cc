@@ -35,7 +35,7 @@ class GrpcLink final : public CoordinatorLink {
 
  private:
   const Dial dial_;
-  absl::StatusOr<connect::Connection> connection_;
+  absl::StatusOr<rpc::Connection> connection_;
   std::unique_ptr<grpc::ClientContext> context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::WatchRequest, v1::WatchResponse>> stream_;
 };

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "client/connect/connection.h"
+#include "client/rpc/connection.h"
 #include "hangdog/v1/coordinator.pb.h"
 
 namespace hangdog::agent {
@@ -14,7 +14,7 @@ namespace hangdog::agent {
 // Not thread-safe.
 class CoordinatorLink {
  public:
-  using Dial = std::function<absl::StatusOr<connect::Connection>()>;
+  using Dial = std::function<absl::StatusOr<rpc::Connection>()>;
 
   static std::unique_ptr<CoordinatorLink> Over(Dial dial);
   virtual ~CoordinatorLink() = default;

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/timeout.h"
-#include "proto/redactor.h"
+#include "common/text/redactor.h"
 
 namespace hangdog::agent {
 namespace {

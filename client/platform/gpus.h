@@ -1,5 +1,5 @@
 // Asks NVIDIA's driver. These calls can hang or crash, and CUDA is of no use to a process forked
-// after them, so only a short-lived child makes them: see client/preflight.
+// after them, so only a short-lived child makes them: see client/doctor.
 #ifndef HANGDOG_CLIENT_PLATFORM_GPUS_H_
 #define HANGDOG_CLIENT_PLATFORM_GPUS_H_
 

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "proto/words.h"
+#include "common/text/words.h"
 
 namespace hangdog::relay {
 namespace {

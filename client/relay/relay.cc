@@ -10,9 +10,9 @@
 #include "client/platform/network.h"
 #include "client/platform/timeout.h"
 #include "client/relay/frames.h"
-#include "proto/calls.h"
-#include "proto/limits.h"
-#include "proto/words.h"
+#include "common/rpc/calls.h"
+#include "common/rpc/limits.h"
+#include "common/text/words.h"
 
 namespace hangdog::relay {
 namespace {
@@ -73,9 +73,9 @@ class Relay {
     if (fields.size() < kFieldsOfOpen || fields[0] != "open") {
       return absl::InvalidArgumentError("a connection must begin with open");
     }
-    const connect::Endpoint endpoint{fields[1], {fields[4], fields[5], fields[6], fields[7]}};
+    const rpc::Endpoint endpoint{fields[1], {fields[4], fields[5], fields[6], fields[7]}};
     absl::Status status = CheckJobName(fields[2]);
-    status.Update(connect::CheckEndpoint(endpoint).status());
+    status.Update(rpc::CheckEndpoint(endpoint).status());
     if (!status.ok()) return status;
     const absl::MutexLock lock(&mutex_);
     if (uplinks_.size() >= kMostCoordinators && !uplinks_.contains(endpoint)) {
@@ -103,7 +103,7 @@ class Relay {
   const Notice notice_;
   const std::string host_ = ValidUtf8(platform::HostName());
   absl::Mutex mutex_;
-  std::map<connect::Endpoint, Uplink> uplinks_ ABSL_GUARDED_BY(mutex_);
+  std::map<rpc::Endpoint, Uplink> uplinks_ ABSL_GUARDED_BY(mutex_);
 };
 
 [[noreturn]] void AcceptRanks(platform::LocalListener& listener, Notice notice) {

@@ -6,9 +6,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/platform/clock.h"
+#include "common/rpc/calls.h"
 #include "grpcpp/channel.h"
 #include "hangdog/v1/rendezvous.grpc.pb.h"
-#include "proto/calls.h"
 
 namespace hangdog::relay {
 namespace {
@@ -24,7 +24,7 @@ constexpr absl::Duration kOutageWorthTelling = absl::Seconds(5);
 
 }  // namespace
 
-Uplink::Uplink(connect::Endpoint endpoint, Notice notice)
+Uplink::Uplink(rpc::Endpoint endpoint, Notice notice)
     : endpoint_(std::move(endpoint)),
       notice_(std::move(notice)),
       thread_([this] { KeepConnected(); }) {}
@@ -93,7 +93,7 @@ std::optional<v1::CallManyRequest> Uplink::NextToSend() {
 }
 
 absl::Status Uplink::RunStream() {
-  const absl::StatusOr<connect::Connection> connection = connect::Connection::Open(endpoint_);
+  const absl::StatusOr<rpc::Connection> connection = rpc::Connection::Open(endpoint_);
   if (!connection.ok()) return connection.status();
   grpc::ClientContext context;
   connection->Authorize(context);

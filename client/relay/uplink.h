@@ -13,7 +13,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/synchronization/mutex.h"
-#include "client/connect/connection.h"
+#include "client/rpc/connection.h"
 #include "hangdog/v1/rendezvous.pb.h"
 
 namespace hangdog::relay {
@@ -24,7 +24,7 @@ using Notice = std::function<void(const std::string&)>;
 // Thread-safe. It connects when there is a call, and sends the open calls again after a failure.
 class Uplink {
  public:
-  Uplink(connect::Endpoint endpoint, Notice notice);
+  Uplink(rpc::Endpoint endpoint, Notice notice);
   // No call may be open.
   ~Uplink();
 
@@ -52,7 +52,7 @@ class Uplink {
   std::optional<v1::CallManyRequest> NextToSend() ABSL_LOCKS_EXCLUDED(mutex_);
   void Deliver(v1::CallResponse answer) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const connect::Endpoint endpoint_;
+  const rpc::Endpoint endpoint_;
   const Notice notice_;
   absl::Mutex mutex_;
   // By client.

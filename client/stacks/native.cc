@@ -11,7 +11,7 @@
 #include "client/platform/timeout.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
-#include "proto/words.h"
+#include "common/text/words.h"
 
 namespace hangdog::stacks {
 namespace {

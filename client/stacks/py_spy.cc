@@ -11,16 +11,16 @@
 #include "client/platform/system.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
+#include "common/text/words.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
-#include "proto/words.h"
 
 namespace hangdog::stacks {
 namespace {
 
 using google::protobuf::Value;
 
-constexpr absl::Duration kTimeout = absl::Seconds(5);
+constexpr absl::Duration kPySpyTimeout = absl::Seconds(5);
 // A process that runs on while it is read can leave py-spy following a stale pointer.
 constexpr int kAttempts = 5;
 
@@ -128,7 +128,7 @@ absl::StatusOr<std::vector<v1::ThreadStack>> ReadPythonStacks(platform::Pid pid)
                                              ? "HANGDOG_PY_SPY names no program"
                                              : "py-spy is not installed (pip install py-spy)");
   }
-  const absl::Time deadline = platform::MonotonicNow() + kTimeout;
+  const absl::Time deadline = platform::MonotonicNow() + kPySpyTimeout;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     const absl::StatusOr<platform::ProgramResult> result = platform::RunProgram(
         {py_spy->string(), "dump", "--nonblocking", "--json", "--pid", absl::StrCat(pid)},

@@ -10,16 +10,16 @@ namespace {
 // A longer gap between two calls means that the coordinator was stopped, not that hosts are silent.
 constexpr absl::Duration kLongestStep = absl::Seconds(1);
 
-bool HasEveryHostLeft(const job::Training& training) {
-  const auto has_left = [](const job::Member& member) { return member.host->last(); };
+bool HasEveryHostLeft(const membership::Training& training) {
+  const auto has_left = [](const membership::Member& member) { return member.host->last(); };
   return std::ranges::all_of(training.members, has_left) &&
          std::ranges::all_of(training.outsiders, has_left);
 }
 
 // The most patient of its hosts' wishes, which a host's silence does not take back.
-void AdoptOptions(const job::Training& training, diagnosis::Options& options) {
+void AdoptOptions(const membership::Training& training, diagnosis::Options& options) {
   bool first = true;
-  for (const job::Member* member : training.Everyone()) {
+  for (const membership::Member* member : training.Everyone()) {
     if (!member->host->has_options()) continue;
     const v1::WatchOptions& wish = member->host->options();
     const auto adopt = [&](double& seconds, double wished) {
@@ -38,13 +38,13 @@ void AdoptOptions(const job::Training& training, diagnosis::Options& options) {
 
 v1::WatchResponse Coordinator::Handle(const v1::WatchRequest& report, absl::Time monotonic,
                                       absl::Time wall) {
-  if (!Take(job::Report(report), monotonic, wall)) return {};
+  if (!Take(membership::Report(report), monotonic, wall)) return {};
   Look(monotonic, wall);
-  return Answer(job::AgentOf(report));
+  return Answer(membership::AgentOf(report));
 }
 
-bool Coordinator::Take(job::Report report, absl::Time monotonic, absl::Time wall) {
-  const std::string agent = job::AgentOf(*report);
+bool Coordinator::Take(membership::Report report, absl::Time monotonic, absl::Time wall) {
+  const std::string agent = membership::AgentOf(*report);
   const auto known = hosts().find(agent);
   // From a stream that its agent has given up, where no answer would be read.
   if (known != hosts().end() && report->sequence() < known->second.report->sequence()) return false;
@@ -110,7 +110,7 @@ void Coordinator::Advance(absl::Time monotonic) {
 void Coordinator::LookAtTrainings(const Moment& now) {
   pending_.clear();
   std::map<std::string, TrainingWatch> watches;
-  for (const job::Training& training : state_.Trainings()) {
+  for (const membership::Training& training : state_.Trainings()) {
     if (HasEveryHostLeft(training)) continue;
     AdoptOptions(training, book_.options);
     watches.insert(watches_.extract(training.id));

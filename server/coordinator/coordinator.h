@@ -15,7 +15,7 @@
 #include "server/coordinator/memory_watch.h"
 #include "server/coordinator/rounds.h"
 #include "server/coordinator/training_watch.h"
-#include "server/job/job_state.h"
+#include "server/membership/job_state.h"
 
 namespace hangdog::coordinator {
 
@@ -35,7 +35,7 @@ class Coordinator {
 
   // Returns false, and does nothing, if its agent has sent a later one. Otherwise its answer is due
   // after the next look.
-  bool Take(job::Report report, absl::Time monotonic, absl::Time wall);
+  bool Take(membership::Report report, absl::Time monotonic, absl::Time wall);
   void Look(absl::Time monotonic, absl::Time wall);
   v1::WatchResponse Answer(const std::string& agent);
   // Looks if a round of reports is complete, or none has come for a while. Returns whether it did.
@@ -49,8 +49,8 @@ class Coordinator {
   std::shared_ptr<const StackDump> DumpStacks();
 
   // Valid until the next call that is given the time.
-  const std::vector<job::Training>& Trainings() { return state_.Trainings(); }
-  const std::map<std::string, job::Host>& hosts() const { return state_.hosts(); }
+  const std::vector<membership::Training>& Trainings() { return state_.Trainings(); }
+  const std::map<std::string, membership::Host>& hosts() const { return state_.hosts(); }
   // Rises with each look.
   int64_t last_look() const { return last_look_; }
   Outbox& outbox() { return book_.outbox; }
@@ -60,7 +60,7 @@ class Coordinator {
   void LookAtTrainings(const Moment& now);
 
   Casebook book_;
-  job::JobState state_;
+  membership::JobState state_;
   int64_t last_look_ = 0;
   std::optional<absl::Time> advanced_;
   Rounds rounds_;

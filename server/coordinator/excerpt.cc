@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/report/without_stacks.h"
+#include "server/render/without_stacks.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -18,7 +18,7 @@ void Truncate(google::protobuf::RepeatedPtrField<Message>& list, int most) {
 
 }  // namespace
 
-Excerpts::Excerpts(const v1::Incident& whole) : common_(report::WithoutStacks(whole)) {
+Excerpts::Excerpts(const v1::Incident& whole) : common_(render::WithoutStacks(whole)) {
   Truncate(*common_.mutable_rows(), kMostRows);
   Truncate(*common_.mutable_attachments(), kMostAttachments);
   if (common_.has_picture()) common_.mutable_picture()->clear_hosts();

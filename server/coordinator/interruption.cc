@@ -3,20 +3,20 @@
 #include <algorithm>
 #include <vector>
 
-#include "server/diagnosis/failures.h"
-#include "server/diagnosis/waits.h"
+#include "server/diagnosis/analysis/failures.h"
+#include "server/diagnosis/analysis/waits.h"
 
 namespace hangdog::coordinator {
 
 using diagnosis::UserSignals;
-using job::Member;
+using membership::Member;
 
-UserSignals Interruption::Look(const job::Training& training, bool made_calls) {
+UserSignals Interruption::Look(const membership::Training& training, bool made_calls) {
   const std::vector<const Member*> everyone = training.Everyone();
   if (made_calls && std::ranges::none_of(everyone, &Member::gone)) signalled_agents_.clear();
   bool repeated = false;
   for (const Member* member : everyone) {
-    if (member->host->interrupted()) signalled_agents_.insert(job::AgentOf(*member->host));
+    if (member->host->interrupted()) signalled_agents_.insert(membership::AgentOf(*member->host));
     repeated = repeated || (member->heard && member->host->interrupted_again());
   }
   if (signalled_agents_.empty()) return UserSignals::kNone;
@@ -24,12 +24,12 @@ UserSignals Interruption::Look(const job::Training& training, bool made_calls) {
 
   // If the user has stopped one host only, the fate of the others is news again after a while.
   const auto may_be_handling_it = [&](const Member* member) {
-    return signalled_agents_.contains(job::AgentOf(*member->host)) &&
+    return signalled_agents_.contains(membership::AgentOf(*member->host)) &&
            (member->heard ? member->process->exit().seconds_ago() : member->silent_seconds) <
-               job::kLostAfterSeconds;
+               membership::kLostAfterSeconds;
   };
   const auto is_signalled = [&](const Member* member) {
-    return member->heard && signalled_agents_.contains(job::AgentOf(*member->host));
+    return member->heard && signalled_agents_.contains(membership::AgentOf(*member->host));
   };
   return std::ranges::any_of(everyone, may_be_handling_it) ||
                  std::ranges::all_of(everyone, is_signalled)
@@ -37,10 +37,11 @@ UserSignals Interruption::Look(const job::Training& training, bool made_calls) {
              : UserSignals::kNone;
 }
 
-bool IsNewsAfterSignal(const job::Training& training, const diagnosis::Finding& finding) {
+bool IsNewsAfterSignal(const membership::Training& training, const diagnosis::Finding& finding) {
   if (!finding.waits.empty()) return true;
   const auto just_ended = [](const Member& member) {
-    return member.over() && diagnosis::SecondsSinceEnd(*member.process) < job::kLostAfterSeconds;
+    return member.over() &&
+           diagnosis::SecondsSinceEnd(*member.process) < membership::kLostAfterSeconds;
   };
   return finding.hopeless && std::ranges::any_of(training.members, diagnosis::IsBlocked) &&
          std::ranges::none_of(training.members, just_ended);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "server/diagnosis/ending.h"
-#include "server/job/training.h"
+#include "server/membership/training.h"
 
 namespace hangdog::coordinator {
 
@@ -14,14 +14,14 @@ namespace hangdog::coordinator {
 class Interruption {
  public:
   // To be called at each look. `made_calls` is whether the training has since the last.
-  diagnosis::UserSignals Look(const job::Training& training, bool made_calls);
+  diagnosis::UserSignals Look(const membership::Training& training, bool made_calls);
 
  private:
   std::set<std::string> signalled_agents_;
 };
 
 // Deaths are no news after a signal, unless they leave a rank blocked.
-bool IsNewsAfterSignal(const job::Training& training, const diagnosis::Finding& finding);
+bool IsNewsAfterSignal(const membership::Training& training, const diagnosis::Finding& finding);
 
 }  // namespace hangdog::coordinator
 

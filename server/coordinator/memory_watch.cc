@@ -4,11 +4,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "proto/process.h"
-#include "proto/resource_words.h"
-#include "proto/sort_unique.h"
-#include "proto/words.h"
-#include "server/view/picture.h"
+#include "common/base/sort_unique.h"
+#include "common/text/resource_words.h"
+#include "common/text/words.h"
+#include "proto/util/process.h"
+#include "server/status/picture.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -110,14 +110,14 @@ void MemoryWatch::Look(const v1::WatchRequest& host, const Moment& now, Outbox& 
           trend ? DescribeTrend(host, pool, *trend) : DescribeBurst(host, pool, *burst);
       incident.add_advice(PoolAdvice(pool, host.memory().in_container()));
       if (outbox.agent_count() > 1) incident.add_evidence("This is on host " + host.host() + ".");
-      *incident.mutable_picture() = view::DrawMemory(host);
+      *incident.mutable_picture() = status::DrawMemory(host);
       incident.set_likely(true);
       incident.set_outcome("the job is left running");
       watched.number =
           outbox.Publish(std::move(incident), now,
-                         {.grounds = {absl::StrCat(job::AgentOf(host), " pool ",
+                         {.grounds = {absl::StrCat(membership::AgentOf(host), " pool ",
                                                    static_cast<int>(pool.kind()), pool.id())},
-                          .agents = {job::AgentOf(host)}});
+                          .agents = {membership::AgentOf(host)}});
     } else if (!trend && !burst && watched.number) {
       outbox.MarkRecovered(*std::exchange(watched.number, std::nullopt), "the memory has sufficed");
     }

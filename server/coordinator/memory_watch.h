@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "server/coordinator/outbox.h"
-#include "server/forecast/forecast.h"
+#include "server/diagnosis/forecast/forecast.h"
 
 namespace hangdog::coordinator {
 

@@ -96,7 +96,7 @@ int64_t Outbox::RequestStacks(const std::string& agent, v1::StackRequest request
   return last_request_;
 }
 
-bool Outbox::End(const job::ProcessKey& process) {
+bool Outbox::End(const membership::ProcessKey& process) {
   Pending& pending = pending_[process.host];
   if (!pending.ended.insert(process.id).second) return false;
   pending.orders.add_end_process_ids(process.id);

@@ -13,7 +13,7 @@
 #include "absl/time/time.h"
 #include "hangdog/v1/coordinator.pb.h"
 #include "server/coordinator/excerpt.h"
-#include "server/job/training.h"
+#include "server/membership/training.h"
 
 namespace hangdog::coordinator {
 
@@ -58,7 +58,7 @@ class Outbox {
   // Returns the id that the reply will have.
   int64_t RequestStacks(const std::string& agent, v1::StackRequest request);
   // Returns false if it has been ordered before.
-  bool End(const job::ProcessKey& process);
+  bool End(const membership::ProcessKey& process);
 
   // From now on the job's incidents are this agent's too.
   void Welcome(const std::string& agent, const Moment& now);

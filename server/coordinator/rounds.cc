@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "server/job/hosts.h"
+#include "server/membership/hosts.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -33,7 +33,7 @@ void Rounds::NoteLook(absl::Time now) {
   looked_ = now;
   has_news_ = false;
   absl::erase_if(due_back_, [&](const auto& answered) {
-    return now - answered.second >= absl::Seconds(job::kLostAfterSeconds);
+    return now - answered.second >= absl::Seconds(membership::kLostAfterSeconds);
   });
   for (const std::string& agent : std::exchange(reported_, {})) due_back_[agent] = now;
   quiet_since_.reset();

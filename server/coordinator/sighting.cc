@@ -14,11 +14,11 @@ namespace {
 // A verdict without stacks is better than none.
 constexpr absl::Duration kLongestWaitForStacks = absl::Seconds(12);
 // NCCL's report on a job is much the same from each of its hosts.
-constexpr size_t kMostAttachments = 64;
+constexpr size_t kMostAttachmentsKept = 64;
 
 }  // namespace
 
-std::optional<v1::Incident> Sighting::Confirm(const job::Training& training,
+std::optional<v1::Incident> Sighting::Confirm(const membership::Training& training,
                                               const diagnosis::Finding& finding, const Moment& now,
                                               Outbox& outbox) {
   const std::string claim =
@@ -37,12 +37,12 @@ std::optional<v1::Incident> Sighting::Confirm(const job::Training& training,
   RequestStacks(training, finding, outbox);
   if (asked_.size() > asked_before) last_request_ = now.monotonic;
 
-  const auto looked_again = [&](const job::Member* member) {
+  const auto looked_again = [&](const membership::Member* member) {
     return !member->heard || member->host->look() >= first_look_;
   };
   absl::flat_hash_set<std::string_view> silent;
-  for (const job::Member* member : training.Everyone()) {
-    if (!member->heard) silent.insert(job::AgentOf(*member->host));
+  for (const membership::Member* member : training.Everyone()) {
+    if (!member->heard) silent.insert(membership::AgentOf(*member->host));
   }
   std::erase_if(awaited_replies_, [&](const auto& reply) { return silent.contains(reply.second); });
   const bool has_stacks =
@@ -57,8 +57,8 @@ std::optional<v1::Incident> Sighting::Confirm(const job::Training& training,
   return incident;
 }
 
-void Sighting::RequestStacks(const job::Training& training, const diagnosis::Finding& finding,
-                             Outbox& outbox) {
+void Sighting::RequestStacks(const membership::Training& training,
+                             const diagnosis::Finding& finding, Outbox& outbox) {
   std::map<std::string, v1::StackRequest> requests;
   for (const auto& [process, native] : WantedStacks(training, finding)) {
     if (!asked_.insert(process).second) continue;
@@ -74,7 +74,7 @@ void Sighting::AddStacks(const std::string& host, const v1::StackReply& reply) {
   if (awaited_replies_.erase(reply.request_id()) == 0) return;
   for (const auto& [id, stacks] : reply.processes()) stacks_[{host, id}] = stacks;
   for (const v1::Attachment& attachment : reply.attachments()) {
-    if (attachments_.size() < kMostAttachments) attachments_.push_back(attachment);
+    if (attachments_.size() < kMostAttachmentsKept) attachments_.push_back(attachment);
   }
   illustrator_.Add(host, reply);
 }

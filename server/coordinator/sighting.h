@@ -11,8 +11,8 @@
 #include "absl/container/flat_hash_set.h"
 #include "server/coordinator/outbox.h"
 #include "server/diagnosis/diagnose.h"
-#include "server/diagnosis/stack_evidence.h"
-#include "server/view/illustration.h"
+#include "server/status/illustration.h"
+#include "server/wording/stack_evidence.h"
 
 namespace hangdog::coordinator {
 
@@ -22,26 +22,26 @@ class Sighting {
  public:
   // To be called at each look that has the finding. Returns the whole incident once it is ready,
   // which ends the sighting.
-  std::optional<v1::Incident> Confirm(const job::Training& training,
+  std::optional<v1::Incident> Confirm(const membership::Training& training,
                                       const diagnosis::Finding& finding, const Moment& now,
                                       Outbox& outbox);
   void AddStacks(const std::string& host, const v1::StackReply& reply);
 
  private:
-  void RequestStacks(const job::Training& training, const diagnosis::Finding& finding,
+  void RequestStacks(const membership::Training& training, const diagnosis::Finding& finding,
                      Outbox& outbox);
 
   std::string claim_;
   std::vector<diagnosis::WaitKey> waits_;
   int64_t first_look_ = 0;
 
-  absl::flat_hash_set<job::ProcessKey> asked_;
+  absl::flat_hash_set<membership::ProcessKey> asked_;
   absl::Time last_request_;
   // From the request's id to the agent.
   std::map<int64_t, std::string> awaited_replies_;
   diagnosis::Stacks stacks_;
   std::vector<v1::Attachment> attachments_;
-  view::Illustrator illustrator_;
+  status::Illustrator illustrator_;
 };
 
 }  // namespace hangdog::coordinator

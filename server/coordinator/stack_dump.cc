@@ -4,16 +4,16 @@
 #include <utility>
 #include <vector>
 
-#include "server/diagnosis/wording.h"
+#include "server/wording/wording.h"
 
 namespace hangdog::coordinator {
 
-StackDump::StackDump(job::JobState& state, Outbox& outbox) {
+StackDump::StackDump(membership::JobState& state, Outbox& outbox) {
   for (const bool solo : {false, true}) {
     if (!empty()) break;
-    for (const job::Training& training : state.Trainings()) {
+    for (const membership::Training& training : state.Trainings()) {
       if (training.solo != solo) continue;
-      for (const job::Member* member : training.Everyone()) {
+      for (const membership::Member* member : training.Everyone()) {
         Want(*member, solo ? role::kOther : role::kRank);
       }
     }
@@ -28,7 +28,7 @@ StackDump::StackDump(job::JobState& state, Outbox& outbox) {
   }
 }
 
-void StackDump::Want(const job::Member& member, const char* role) {
+void StackDump::Want(const membership::Member& member, const char* role) {
   const auto want = [&](const v1::Process& process, const char* its_role) {
     if (process.has_exit() || member.host->last()) return;
     v1::ProcessStacks& stacks = processes_[{member.key().host, process.id()}];

@@ -9,15 +9,15 @@
 
 #include "hangdog/v1/view.pb.h"
 #include "server/coordinator/outbox.h"
-#include "server/job/job_state.h"
-#include "server/view/illustration.h"
+#include "server/membership/job_state.h"
+#include "server/status/illustration.h"
 
 namespace hangdog::coordinator {
 
 class StackDump {
  public:
   // Asks for those of the live ranks and their workers; of any live process if there is no rank.
-  StackDump(job::JobState& state, Outbox& outbox);
+  StackDump(membership::JobState& state, Outbox& outbox);
 
   bool empty() const { return processes_.empty(); }
   void AddStacks(const std::string& agent, const v1::StackReply& reply);
@@ -27,12 +27,12 @@ class StackDump {
   v1::TakeStacksResponse Result() const;
 
  private:
-  void Want(const job::Member& member, const char* role);
+  void Want(const membership::Member& member, const char* role);
 
   // Those that have not answered have no source.
-  std::map<job::ProcessKey, v1::ProcessStacks> processes_;
+  std::map<membership::ProcessKey, v1::ProcessStacks> processes_;
   std::set<int64_t> awaited_;
-  view::Illustrator illustrator_;
+  status::Illustrator illustrator_;
 };
 
 }  // namespace hangdog::coordinator

@@ -5,10 +5,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "proto/words.h"
+#include "common/text/words.h"
 #include "server/coordinator/wait_finder.h"
+#include "server/diagnosis/analysis/recovery.h"
 #include "server/diagnosis/ending.h"
-#include "server/diagnosis/recovery.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -16,8 +16,8 @@ namespace {
 using diagnosis::Finding;
 using diagnosis::UserSignals;
 using diagnosis::WaitKey;
-using job::Member;
-using job::Training;
+using membership::Member;
+using membership::Training;
 
 constexpr absl::Duration kBetweenRevisions = absl::Seconds(10);
 // A wait that has cleared may take this many times as long at its site next time, up to a bound.
@@ -54,7 +54,7 @@ bool StillStands(const std::vector<WaitKey>& waits, const Training& training,
 std::vector<std::string> GroundsOf(const Training& training, const Finding& finding) {
   const std::vector<const Member*> everyone = training.Everyone();
   if (finding.waits.empty() && !everyone.empty()) {
-    const job::ProcessKey first = everyone.front()->key();
+    const membership::ProcessKey first = everyone.front()->key();
     return {absl::StrCat(first.host, "/", first.id, " ", finding.incident.kind(), finding.fault)};
   }
   std::vector<std::string> grounds;
@@ -69,7 +69,7 @@ std::vector<std::string> GroundsOf(const Training& training, const Finding& find
 Subject SubjectOf(const Training& training, const Finding& finding, const Moment& now) {
   Subject subject{.grounds = GroundsOf(training, finding)};
   for (const Member* member : training.Everyone()) {
-    subject.agents.insert(job::AgentOf(*member->host));
+    subject.agents.insert(membership::AgentOf(*member->host));
     if (member->heard) continue;
     subject.time = std::min(subject.time, now.monotonic - absl::Seconds(member->silent_seconds));
   }
@@ -246,7 +246,7 @@ void TrainingWatch::End(const Training& training, const diagnosis::Standing& sta
                         const Moment& now) {
   Outbox& outbox = book_->outbox;
   const diagnosis::Ending ending = ChooseEnding(training, book_->options, standing);
-  for (const job::ProcessKey& orphan : ending.orphans) outbox.End(orphan);
+  for (const membership::ProcessKey& orphan : ending.orphans) outbox.End(orphan);
   bool ended = false;
   for (const Member* rank : ending.ranks) {
     if (!outbox.End(rank->key())) continue;

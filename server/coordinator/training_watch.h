@@ -26,7 +26,7 @@ class TrainingWatch {
   // `book` must outlive the watch.
   explicit TrainingWatch(Casebook& book) : book_(&book) {}
 
-  void Look(const job::Training& training, const Moment& now);
+  void Look(const membership::Training& training, const Moment& now);
   void AddStacks(const std::string& host, const v1::StackReply& reply);
   bool verdict_pending() const { return trouble_ || corruption_ || exit_may_matter_; }
 
@@ -58,17 +58,18 @@ class TrainingWatch {
     bool all_ranks = false;
   };
 
-  void CheckRecovery(const job::Training& training,
+  void CheckRecovery(const membership::Training& training,
                      const std::optional<diagnosis::Finding>& trouble, const Moment& now);
-  void CheckVerdict(const job::Training& training, const diagnosis::Finding* reported,
+  void CheckVerdict(const membership::Training& training, const diagnosis::Finding* reported,
                     bool made_calls, const Moment& now);
   bool IsAnotherMatter(const diagnosis::Finding& finding) const;
   bool IsNews(const diagnosis::Finding& finding, const Moment& now) const;
-  void ReportTrouble(const job::Training& training, const diagnosis::Finding& finding,
+  void ReportTrouble(const membership::Training& training, const diagnosis::Finding& finding,
                      const Moment& now);
-  void ReportCorruption(const job::Training& training, const diagnosis::Finding& finding,
+  void ReportCorruption(const membership::Training& training, const diagnosis::Finding& finding,
                         const Moment& now);
-  void End(const job::Training& training, const diagnosis::Standing& standing, const Moment& now);
+  void End(const membership::Training& training, const diagnosis::Standing& standing,
+           const Moment& now);
   std::string DescribeEnded(const Moment& now) const;
 
   Casebook* book_;

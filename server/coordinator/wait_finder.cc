@@ -3,14 +3,14 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "server/diagnosis/failures.h"
+#include "server/diagnosis/analysis/failures.h"
 
 namespace hangdog::coordinator {
 
 using diagnosis::WaitKey;
-using job::Member;
+using membership::Member;
 
-WaitFinder::WaitFinder(const job::Training& training) : training_(training) {
+WaitFinder::WaitFinder(const membership::Training& training) : training_(training) {
   for (const auto* members : {&training.members, &training.outsiders}) {
     for (const Member& member : *members) members_.try_emplace(member.key(), &member);
   }

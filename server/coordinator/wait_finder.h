@@ -6,13 +6,13 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/diagnosis/streams.h"
+#include "server/diagnosis/analysis/streams.h"
 
 namespace hangdog::coordinator {
 
 class WaitFinder {
  public:
-  explicit WaitFinder(const job::Training& training);
+  explicit WaitFinder(const membership::Training& training);
 
   // Null if it has ended.
   const v1::Wait* Find(const diagnosis::WaitKey& key);
@@ -20,10 +20,10 @@ class WaitFinder {
   bool HasNotCleared(const diagnosis::WaitKey& key);
 
  private:
-  const job::Member* MemberOf(const diagnosis::WaitKey& key) const;
+  const membership::Member* MemberOf(const diagnosis::WaitKey& key) const;
 
-  const job::Training& training_;
-  absl::flat_hash_map<job::ProcessKey, const job::Member*> members_;
+  const membership::Training& training_;
+  absl::flat_hash_map<membership::ProcessKey, const membership::Member*> members_;
   // Only a stream's wait needs these.
   std::optional<diagnosis::WaitGraph> graph_;
   std::optional<diagnosis::StreamReader> streams_;

@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/diagnosis/ending.h"
-#include "server/diagnosis/rules.h"
+#include "server/diagnosis/rules/rules.h"
 
 namespace hangdog::diagnosis {
 namespace {
@@ -21,8 +21,9 @@ constexpr std::array kRules = {FindRefusal,       FindGpuFault,           FindRe
 // The other rules would take a silent host's last report for the present.
 constexpr std::array kRulesWithLostHost = {FindRefusal, FindGpuFault, FindCrash, FindLostHost};
 
-std::span<Rule* const> RulesFor(const job::Training& training) {
-  if (std::ranges::any_of(training.Everyone(), &job::Member::lost)) return kRulesWithLostHost;
+std::span<Rule* const> RulesFor(const membership::Training& training) {
+  if (std::ranges::any_of(training.Everyone(), &membership::Member::lost))
+    return kRulesWithLostHost;
   return kRules;
 }
 
@@ -43,8 +44,8 @@ std::optional<Finding> FirstFinding(const Look& look) {
 }
 
 // A host whose rank ended before it had joined can be started again, and a new process take over.
-bool MayBeReplaced(const job::Training& training) {
-  const auto ended_early = [](const job::Member& m) { return m.over() && !HasJoined(m); };
+bool MayBeReplaced(const membership::Training& training) {
+  const auto ended_early = [](const membership::Member& m) { return m.over() && !HasJoined(m); };
   return training.SpansHosts() && std::ranges::any_of(training.members, ended_early);
 }
 
@@ -59,7 +60,7 @@ double StalledSeconds(const Look& look, const Finding& finding) {
 
 }  // namespace
 
-Diagnosis Diagnose(const job::Training& training, const Options& options) {
+Diagnosis Diagnose(const membership::Training& training, const Options& options) {
   const WaitGraph waits(training);
   const std::vector<Failure> failures = ListFailures(training);
   const std::vector<std::vector<Divergence>> divergences = FindDivergences(training);
@@ -74,11 +75,5 @@ Diagnosis Diagnose(const job::Training& training, const Options& options) {
   if (!training.ambiguous && !out_of_step) diagnosis.corruption = FindCorruption(look);
   return diagnosis;
 }
-
-WaitKey KeyOf(const job::Member& member, const v1::Wait& wait) {
-  return {member.key(), member.membership->number(), wait.id()};
-}
-
-std::string SiteKey(const v1::Frame& site) { return absl::StrCat(site.file(), ":", site.line()); }
 
 }  // namespace hangdog::diagnosis

@@ -4,16 +4,16 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
-#include "proto/words.h"
-#include "server/diagnosis/failures.h"
-#include "server/diagnosis/recovery.h"
-#include "server/diagnosis/waits.h"
-#include "server/diagnosis/wording.h"
+#include "common/text/words.h"
+#include "server/diagnosis/analysis/failures.h"
+#include "server/diagnosis/analysis/recovery.h"
+#include "server/diagnosis/analysis/waits.h"
+#include "server/wording/wording.h"
 
 namespace hangdog::diagnosis {
 namespace {
 
-using job::Member;
+using membership::Member;
 using Members = std::vector<const Member*>;
 
 // A process that is in no wait may only be pausing, until it has been idle this long.
@@ -148,7 +148,7 @@ void ChooseProvenRanks(const Members& members, const Standing& standing, Ending&
 
 // After a second signal: those that the incident shows to be stuck, if no rank handles the signal.
 void ChooseStuckRanks(const Members& members, const Finding& finding, Ending& ending) {
-  absl::flat_hash_set<job::ProcessKey> shown;
+  absl::flat_hash_set<membership::ProcessKey> shown;
   for (const WaitKey& wait : finding.waits) shown.insert(wait.process);
   for (const Suspect& suspect : finding.suspects) shown.insert(suspect.process);
   for (const Member* member : members) {
@@ -182,7 +182,7 @@ bool IsBlockedLauncher(const Member& launcher, const Members& ranks, double seco
          (launcher.process->has_ending() || std::ranges::none_of(ranks, is_minded));
 }
 
-void ChooseWhatRemains(const job::Training& training, const Members& members,
+void ChooseWhatRemains(const membership::Training& training, const Members& members,
                        const Standing& standing, Ending& ending) {
   for (const Member& launcher : training.launchers) {
     if (IsBlockedLauncher(launcher, members, standing.reported_seconds_ago)) {
@@ -202,7 +202,7 @@ void ChooseWhatRemains(const job::Training& training, const Members& members,
 }
 
 // With those that have gone on to a later training. Nothing can be known of a silent host's.
-Members HeardMembers(const job::Training& training) {
+Members HeardMembers(const membership::Training& training) {
   Members members;
   for (const auto* list : {&training.members, &training.outsiders}) {
     for (const Member& member : *list) {
@@ -223,7 +223,7 @@ std::string FindAbsoluteObstacle(const Members& members) {
 
 }  // namespace
 
-Ending ChooseEnding(const job::Training& training, const Options& options,
+Ending ChooseEnding(const membership::Training& training, const Options& options,
                     const Standing& standing) {
   if (options.observe_only) return {};
   if (standing.signals == UserSignals::kOne) {
@@ -248,7 +248,7 @@ Ending ChooseEnding(const job::Training& training, const Options& options,
   return ending;
 }
 
-void EnforceAbortAfter(const job::Training& training, const Options& options, double seconds,
+void EnforceAbortAfter(const membership::Training& training, const Options& options, double seconds,
                        Finding& finding) {
   if (seconds < options.abort_after) return;
   const Members members = HeardMembers(training);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/diagnosis/diagnose.h"
-#include "server/job/training.h"
+#include "server/membership/training.h"
 
 namespace hangdog::diagnosis {
 
@@ -28,22 +28,22 @@ struct Standing {
 
 struct Ending {
   // Each with its workers.
-  std::vector<const job::Member*> ranks;
+  std::vector<const membership::Member*> ranks;
   // These ranks have crashed and cannot exit. The others have yet to see them go.
   bool crashed_only = false;
   // Workers whose owners are dead. A dead owner stands for all of its own.
-  std::vector<job::ProcessKey> orphans;
-  std::vector<const job::Member*> launchers;
+  std::vector<membership::ProcessKey> orphans;
+  std::vector<const membership::Member*> launchers;
   // Why nothing may be ended, worded to follow "because": "rank 0 is saving". May be empty.
   std::string obstacle;
 };
 
-Ending ChooseEnding(const job::Training& training, const Options& options,
+Ending ChooseEnding(const membership::Training& training, const Options& options,
                     const Standing& standing);
 
 // Makes the finding fatal and overdue if the training has stalled for --abort-after. `seconds` is
 // the length of the stall.
-void EnforceAbortAfter(const job::Training& training, const Options& options, double seconds,
+void EnforceAbortAfter(const membership::Training& training, const Options& options, double seconds,
                        Finding& finding);
 
 }  // namespace hangdog::diagnosis

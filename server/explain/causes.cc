@@ -10,7 +10,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "proto/words.h"
+#include "common/text/words.h"
 #include "server/explain/incidents.h"
 
 namespace hangdog::explain {

@@ -9,18 +9,18 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "proto/words.h"
+#include "common/text/words.h"
 #include "server/explain/causes.h"
 #include "server/explain/collector.h"
 #include "server/explain/decoder.h"
 #include "server/explain/incidents.h"
 #include "server/explain/unescaper.h"
-#include "server/report/layout.h"
+#include "server/render/layout.h"
 
 namespace hangdog::explain {
 namespace {
 
-using report::Lines;
+using render::Lines;
 
 std::vector<std::string> Leads(const Findings& findings) {
   std::vector<std::string> leads;
@@ -43,7 +43,7 @@ std::vector<std::string> Leads(const Findings& findings) {
   return leads;
 }
 
-Lines Paragraph(const std::string& text) { return report::Wrap(text, "  ", "  "); }
+Lines Paragraph(const std::string& text) { return render::Wrap(text, "  ", "  "); }
 
 }  // namespace
 
@@ -76,23 +76,23 @@ std::string ExplanationText(const Explanation& explanation) {
   for (const v1::Incident& incident : explanation.causes.incidents()) {
     const char* const order = paragraphs.empty() ? "first cause" : "also";
     paragraphs.push_back(
-        report::Wrap(absl::StrCat("hangdog: ", order, ": ", incident.summary()), "", "  "));
+        render::Wrap(absl::StrCat("hangdog: ", order, ": ", incident.summary()), "", "  "));
     Lines& facts = paragraphs.emplace_back();
     if (!incident.locations().empty()) facts = Paragraph("At " + PlaceText(incident.locations(0)));
     std::ranges::move(Paragraph(absl::StrJoin(incident.evidence(), " ")),
                       std::back_inserter(facts));
     paragraphs.push_back(Paragraph(absl::StrJoin(incident.advice(), " ")));
   }
-  if (!paragraphs.empty()) return report::Paragraphs(paragraphs);
+  if (!paragraphs.empty()) return render::Paragraphs(paragraphs);
 
   const std::string length = CountText(static_cast<int64_t>(explanation.line_count), "line");
   paragraphs.push_back({"hangdog: no known cause in this log (" + length + ")"});
   for (const std::string& lead : explanation.leads) paragraphs.push_back(Paragraph(lead));
-  if (explanation.watched) return report::Paragraphs(paragraphs);
+  if (explanation.watched) return render::Paragraphs(paragraphs);
   paragraphs.push_back(Paragraph(
       "Errors go to stderr, so save both streams: COMMAND > train.log 2>&1. A hang prints nothing: "
       "to catch one, start the job with hangdog run -- COMMAND."));
-  return report::Paragraphs(paragraphs);
+  return render::Paragraphs(paragraphs);
 }
 
 }  // namespace hangdog::explain

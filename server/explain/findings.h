@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "hangdog/v1/incident.pb.h"
+#include "server/diagnosis/signatures/signatures.h"
 #include "server/explain/log_window.h"
-#include "server/signatures/signatures.h"
 
 namespace hangdog::explain {
 

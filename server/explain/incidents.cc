@@ -8,8 +8,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "proto/vocabulary.h"
-#include "proto/words.h"
+#include "common/text/words.h"
+#include "proto/util/vocabulary.h"
 
 namespace hangdog::explain {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "hangdog/v1/incident.pb.h"
+#include "server/diagnosis/signatures/signatures.h"
 #include "server/explain/findings.h"
-#include "server/signatures/signatures.h"
 
 namespace hangdog::explain {
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "proto/words.h"
+#include "common/text/words.h"
 #include "server/explain/decoder.h"
 #include "server/explain/prefixes.h"
 

@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "proto/vocabulary.h"
+#include "proto/util/vocabulary.h"
 
 namespace hangdog::explain {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "server/diagnosis/signatures/signatures.h"
 #include "server/explain/log_window.h"
-#include "server/signatures/signatures.h"
 
 namespace hangdog::explain {
 

@@ -17,7 +17,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "proto/clocks.h"
+#include "common/base/clocks.h"
 
 namespace hangdog::http {
 namespace {

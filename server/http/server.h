@@ -7,7 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "proto/address.h"
+#include "common/rpc/address.h"
 #include "server/http/message.h"
 
 namespace hangdog::http {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "proto/address.h"
+#include "common/rpc/address.h"
 
 namespace hangdog::http {
 

@@ -5,22 +5,22 @@
 #include <cstdint>
 
 #include "absl/functional/function_ref.h"
-#include "server/state/records.h"
+#include "server/storage/records.h"
 
 namespace hangdog::rendezvous {
 
 struct Archive {
-  absl::Status Transact(absl::FunctionRef<void(state::JobRecords&)> work,
-                        state::Sync sync = state::Sync::kLater) const {
+  absl::Status Transact(absl::FunctionRef<void(storage::JobRecords&)> work,
+                        storage::Sync sync = storage::Sync::kLater) const {
     return database->Transact(
-        [&](state::Transaction& transaction) {
-          state::JobRecords records(transaction, job);
+        [&](storage::Transaction& transaction) {
+          storage::JobRecords records(transaction, job);
           work(records);
         },
         sync);
   }
 
-  state::Database* database = nullptr;
+  storage::Database* database = nullptr;
   int64_t job = 0;
 };
 

@@ -4,15 +4,15 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "proto/calls.h"
-#include "proto/limits.h"
-#include "proto/words.h"
+#include "common/rpc/calls.h"
+#include "common/rpc/limits.h"
+#include "common/text/words.h"
 
 namespace hangdog::rendezvous {
 namespace {
 
 using Call = v1::CallRequest;
-using state::JobRecords;
+using storage::JobRecords;
 
 int64_t Add(const Call& call, JobRecords& records) {
   const std::string& key = call.add().key();

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "hangdog/v1/rendezvous.pb.h"
-#include "server/state/records.h"
+#include "server/storage/records.h"
 
 namespace hangdog::rendezvous {
 
@@ -16,13 +16,13 @@ bool IsWrite(const v1::CallRequest& call);
 const google::protobuf::RepeatedPtrField<std::string>& AwaitedKeys(const v1::CallRequest& call);
 
 // Whether `key` is there for the purpose of `call`: as a value, as a queue, or as either.
-bool IsThere(const v1::CallRequest& call, const std::string& key, state::JobRecords& records);
+bool IsThere(const v1::CallRequest& call, const std::string& key, storage::JobRecords& records);
 
 // Those that may be new once the call is done.
 std::vector<std::string> WrittenKeys(const v1::CallRequest& call);
 
 // Does a call whose awaited keys are there. A refusal fails the transaction.
-v1::CallResponse DoKeyCall(const v1::CallRequest& call, state::JobRecords& records);
+v1::CallResponse DoKeyCall(const v1::CallRequest& call, storage::JobRecords& records);
 
 }  // namespace hangdog::rendezvous
 

@@ -6,8 +6,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "proto/calls.h"
-#include "proto/words.h"
+#include "common/rpc/calls.h"
+#include "common/text/words.h"
 #include "server/rendezvous/key_calls.h"
 #include "server/rendezvous/meeting.h"
 
@@ -18,7 +18,7 @@ constexpr size_t kMostKeysNamed = 5;
 constexpr size_t kLongestKeyShown = 120;
 
 // It goes round from where it last stopped, so that a wait for many keys costs little for each.
-std::optional<int> FirstMissingKey(const OpenCall& open, state::JobRecords& records) {
+std::optional<int> FirstMissingKey(const OpenCall& open, storage::JobRecords& records) {
   const auto& keys = AwaitedKeys(open.call);
   for (int i = 0; i < keys.size(); ++i) {
     const int place = (open.awaited.value_or(0) + i) % keys.size();
@@ -28,7 +28,7 @@ std::optional<int> FirstMissingKey(const OpenCall& open, state::JobRecords& reco
 }
 
 // Nothing if the call must wait, and then `open.awaited` is set.
-std::optional<v1::CallResponse> DoOnce(OpenCall& open, state::JobRecords& records) {
+std::optional<v1::CallResponse> DoOnce(OpenCall& open, storage::JobRecords& records) {
   const v1::CallRequest& call = open.call;
   // Before any wait, since a pop that is sent again may have emptied its queue.
   if (auto last = IsWrite(call) ? records.GetAnswer(call.client()) : std::nullopt) {
@@ -51,8 +51,8 @@ void KeyDesk::Handle(OpenCall open) {
   const bool is_lasting = IsWrite(open.call) && open.call.attempt() == 0;
   std::optional<v1::CallResponse> answer;
   const absl::Status status =
-      archive_.Transact([&](state::JobRecords& records) { answer = DoOnce(open, records); },
-                        is_lasting ? state::Sync::kNow : state::Sync::kLater);
+      archive_.Transact([&](storage::JobRecords& records) { answer = DoOnce(open, records); },
+                        is_lasting ? storage::Sync::kNow : storage::Sync::kLater);
   if (!status.ok()) {
     open.line->Send(FaultAnswer(open.call, status));
   } else if (!answer) {
@@ -89,7 +89,7 @@ std::string KeyDesk::DescribeMissingKeys(const v1::CallRequest& call) const {
   std::vector<std::string> names;
   // If the state cannot be read, the wait has run out all the same.
   archive_
-      .Transact([&](state::JobRecords& records) {
+      .Transact([&](storage::JobRecords& records) {
         for (const std::string& key : AwaitedKeys(call)) {
           if (IsThere(call, key, records)) continue;
           if (names.size() == kMostKeysNamed) {

@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "proto/words.h"
+#include "common/text/words.h"
 
 namespace hangdog::rendezvous {
 namespace {

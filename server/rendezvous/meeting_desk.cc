@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "proto/calls.h"
+#include "common/rpc/calls.h"
 
 namespace hangdog::rendezvous {
 namespace {
@@ -81,7 +81,7 @@ void MeetingDesk::Join(OpenCall open, absl::Time now) {
   const std::string& member = call.join().member();
   std::optional<v1::CallResponse> answer;
   absl::Status status = archive_.Transact(
-      [&](state::JobRecords& records) { answer = records.GetAnswer(call.client()); });
+      [&](storage::JobRecords& records) { answer = records.GetAnswer(call.client()); });
   // It was seated, and has not heard.
   if (answer && answer->sequence() >= call.sequence()) {
     open.line->Send(*std::move(answer));
@@ -157,7 +157,7 @@ void MeetingDesk::Start(v1::Party party, absl::Time now) {
   std::vector<v1::CallResponse> seats;
   seats.reserve(joins.size());
   const absl::Status status = archive_.Transact(
-      [&](state::JobRecords& records) {
+      [&](storage::JobRecords& records) {
         for (const int64_t number : outdated) records.RemoveAttempt(number);
         records.SetAttempt(attempt);
         for (int rank = 0; rank < std::ssize(joins); ++rank) {
@@ -165,7 +165,7 @@ void MeetingDesk::Start(v1::Party party, absl::Time now) {
                             seats.emplace_back(SeatAnswer(joins[rank].call, attempt, rank)));
         }
       },
-      state::Sync::kNow);
+      storage::Sync::kNow);
   std::map<Line*, std::vector<v1::CallResponse>> by_line;
   for (int rank = 0; rank < std::ssize(joins); ++rank) {
     by_line[joins[rank].line.get()].push_back(status.ok() ? std::move(seats[rank])
@@ -232,7 +232,7 @@ void MeetingDesk::Release(const OpenCall& open) {
 
 bool MeetingDesk::Revise(const v1::Attempt& attempt, const OpenCall& open) {
   const absl::Status status = archive_.Transact(
-      [&](state::JobRecords& records) { records.SetAttempt(attempt); }, state::Sync::kNow);
+      [&](storage::JobRecords& records) { records.SetAttempt(attempt); }, storage::Sync::kNow);
   open.line->Send(status.ok() ? AnswerTo(open.call) : FaultAnswer(open.call, status));
   if (status.ok()) attempts_[attempt.number()] = attempt;
   return status.ok();

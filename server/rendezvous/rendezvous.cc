@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "proto/calls.h"
-#include "proto/limits.h"
+#include "common/rpc/calls.h"
+#include "common/rpc/limits.h"
 
 namespace hangdog::rendezvous {
 namespace {
@@ -81,7 +81,7 @@ void Rendezvous::Tick(absl::Time now) {
   std::erase_if(left_, [&](const auto& entry) {
     if (now - entry.second < kKeepAnswers) return false;
     // What stays behind goes with its attempt.
-    archive_.Transact([&](state::JobRecords& records) { records.RemoveAnswer(entry.first); })
+    archive_.Transact([&](storage::JobRecords& records) { records.RemoveAnswer(entry.first); })
         .IgnoreError();
     return true;
   });

@@ -2,7 +2,7 @@
 
 #include <grpcpp/server_context.h>
 
-#include "proto/token.h"
+#include "common/rpc/token.h"
 
 namespace hangdog::rpc {
 

@@ -11,10 +11,10 @@ namespace hangdog::rpc {
 namespace {
 
 using google::protobuf::FileDescriptor;
-using Request = grpc::reflection::v1::ServerReflectionRequest;
-using Response = grpc::reflection::v1::ServerReflectionResponse;
+using ReflectionRequest = grpc::reflection::v1::ServerReflectionRequest;
+using ReflectionResponse = grpc::reflection::v1::ServerReflectionResponse;
 
-void AddWithImports(const FileDescriptor& asked, Response& response) {
+void AddWithImports(const FileDescriptor& asked, ReflectionResponse& response) {
   std::vector<const FileDescriptor*> files = {&asked};
   for (size_t i = 0; i < files.size(); ++i) {
     const FileDescriptor& file = *files[i];
@@ -28,8 +28,8 @@ void AddWithImports(const FileDescriptor& asked, Response& response) {
   }
 }
 
-Response Answer(const Request& request, const std::vector<std::string>& names) {
-  Response response;
+ReflectionResponse Answer(const ReflectionRequest& request, const std::vector<std::string>& names) {
+  ReflectionResponse response;
   response.set_valid_host(request.host());
   *response.mutable_original_request() = request;
   const auto& pool = *google::protobuf::DescriptorPool::generated_pool();
@@ -59,10 +59,11 @@ class ReflectionService final : public Version::Service {
   ReflectionService(const std::vector<std::string>& names, const Gate& gate)
       : names_(names), gate_(gate) {}
 
-  grpc::Status ServerReflectionInfo(grpc::ServerContext* context,
-                                    grpc::ServerReaderWriter<Response, Request>* stream) override {
+  grpc::Status ServerReflectionInfo(
+      grpc::ServerContext* context,
+      grpc::ServerReaderWriter<ReflectionResponse, ReflectionRequest>* stream) override {
     grpc::Status status = gate_.Check(*context);
-    for (Request request; status.ok() && stream->Read(&request);) {
+    for (ReflectionRequest request; status.ok() && stream->Read(&request);) {
       if (!stream->Write(Answer(request, names_))) break;
     }
     return status;

@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
+#include "common/rpc/calls.h"
 #include "hangdog/v1/rendezvous.grpc.pb.h"
-#include "proto/calls.h"
-#include "server/hub/switchboard.h"
+#include "server/jobs/switchboard.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
@@ -35,11 +35,11 @@ size_t BytesOf(const v1::CallManyResponse& message) {
   return bytes;
 }
 
-void Deliver(v1::CallRequest call, hub::Switchboard& switchboard) {
+void Deliver(v1::CallRequest call, jobs::Switchboard& switchboard) {
   switchboard.Call(std::move(call));
 }
 
-void Deliver(v1::CallManyRequest message, hub::Switchboard& switchboard) {
+void Deliver(v1::CallManyRequest message, jobs::Switchboard& switchboard) {
   for (v1::CallRequest& call : *message.mutable_calls()) switchboard.Call(std::move(call));
 }
 
@@ -116,7 +116,7 @@ class Answers final : public rendezvous::Line {
 template <typename Request, typename Response>
 class CallStream final : public grpc::ServerBidiReactor<Request, Response> {
  public:
-  CallStream(hub::Hub& hub, const grpc::Status& admission) : switchboard_(hub, answers_) {
+  CallStream(jobs::Hub& hub, const grpc::Status& admission) : switchboard_(hub, answers_) {
     if (admission.ok()) {
       this->StartRead(&request_);
     } else {
@@ -140,13 +140,13 @@ class CallStream final : public grpc::ServerBidiReactor<Request, Response> {
   using Line = Answers<Request, Response>;
 
   const std::shared_ptr<Line> answers_ = std::make_shared<Line>(*this);
-  hub::Switchboard switchboard_;
+  jobs::Switchboard switchboard_;
   Request request_;
 };
 
 class RendezvousService final : public v1::RendezvousService::CallbackService {
  public:
-  RendezvousService(hub::Hub& hub, const Gate& gate) : hub_(hub), gate_(gate) {}
+  RendezvousService(jobs::Hub& hub, const Gate& gate) : hub_(hub), gate_(gate) {}
 
   grpc::ServerBidiReactor<v1::CallRequest, v1::CallResponse>* Call(
       grpc::CallbackServerContext* context) override {
@@ -159,13 +159,13 @@ class RendezvousService final : public v1::RendezvousService::CallbackService {
   }
 
  private:
-  hub::Hub& hub_;
+  jobs::Hub& hub_;
   const Gate& gate_;
 };
 
 }  // namespace
 
-ServicePointer MakeRendezvousService(hub::Hub& hub, const Gate& gate) {
+ServicePointer MakeRendezvousService(jobs::Hub& hub, const Gate& gate) {
   return std::make_shared<RendezvousService>(hub, gate);
 }
 

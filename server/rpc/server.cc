@@ -7,8 +7,8 @@
 #include <chrono>
 #include <vector>
 
-#include "proto/limits.h"
-#include "proto/token_keys.h"
+#include "common/rpc/limits.h"
+#include "common/rpc/token_keys.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
@@ -29,7 +29,7 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const ServerOptions& opti
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(hub::Hub& hub, const ServerOptions& options)
+  GrpcServer(jobs::Hub& hub, const ServerOptions& options)
       : gate_(options.token), services_(MakeReflectionServices(names_, gate_)) {
     services_.push_back(MakeHealthService(names_, gate_));
     services_.push_back(MakeWatchService(hub, gate_));
@@ -76,7 +76,7 @@ class GrpcServer final : public Server {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(hub::Hub& hub, ServerOptions options) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(jobs::Hub& hub, ServerOptions options) {
   if (!options.token.empty() && options.tls_cert.empty()) {
     const absl::StatusOr<ServerIdentity> identity = NewServerIdentity(options.token);
     if (!identity.ok()) return identity.status();

@@ -10,7 +10,7 @@
 namespace grpc {
 class Channel;
 }
-namespace hangdog::hub {
+namespace hangdog::jobs {
 class Hub;
 }
 
@@ -31,7 +31,7 @@ struct ServerOptions {
 class Server {
  public:
   // `hub` must outlive the server.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(hub::Hub& hub, ServerOptions options);
+  static absl::StatusOr<std::unique_ptr<Server>> Start(jobs::Hub& hub, ServerOptions options);
 
   // Cancels the streams that are open.
   virtual ~Server() = default;

@@ -12,7 +12,7 @@
 namespace grpc {
 class Service;
 }
-namespace hangdog::hub {
+namespace hangdog::jobs {
 class Hub;
 }
 
@@ -20,9 +20,9 @@ namespace hangdog::rpc {
 
 using ServicePointer = std::shared_ptr<grpc::Service>;
 
-ServicePointer MakeWatchService(hub::Hub& hub, const Gate& gate);
-ServicePointer MakeRendezvousService(hub::Hub& hub, const Gate& gate);
-ServicePointer MakeViewService(hub::Hub& hub, const Gate& gate);
+ServicePointer MakeWatchService(jobs::Hub& hub, const Gate& gate);
+ServicePointer MakeRendezvousService(jobs::Hub& hub, const Gate& gate);
+ServicePointer MakeViewService(jobs::Hub& hub, const Gate& gate);
 // `names` are the full names of all the server's services.
 ServicePointer MakeHealthService(const std::vector<std::string>& names, const Gate& gate);
 std::vector<ServicePointer> MakeReflectionServices(const std::vector<std::string>& names,

@@ -1,8 +1,8 @@
 #include <utility>
 
 #include "hangdog/v1/view.grpc.pb.h"
+#include "server/jobs/hub_source.h"
 #include "server/rpc/services.h"
-#include "server/view/hub_source.h"
 
 namespace hangdog::rpc {
 namespace {
@@ -17,7 +17,7 @@ grpc::Status Deliver(absl::StatusOr<Message> result, Message* to) {
 // Its calls may block, so they run on threads that no agent's report has to wait for.
 class ViewService final : public v1::ViewService::Service {
  public:
-  ViewService(hub::Hub& hub, const Gate& gate) : source_(hub), gate_(gate) {}
+  ViewService(jobs::Hub& hub, const Gate& gate) : source_(hub), gate_(gate) {}
 
   grpc::Status ListJobs(grpc::ServerContext* context, const v1::ListJobsRequest* /*request*/,
                         v1::ListJobsResponse* response) override {
@@ -46,13 +46,13 @@ class ViewService final : public v1::ViewService::Service {
   }
 
  private:
-  view::HubSource source_;
+  status::HubSource source_;
   const Gate& gate_;
 };
 
 }  // namespace
 
-ServicePointer MakeViewService(hub::Hub& hub, const Gate& gate) {
+ServicePointer MakeViewService(jobs::Hub& hub, const Gate& gate) {
   return std::make_shared<ViewService>(hub, gate);
 }
 

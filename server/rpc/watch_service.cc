@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "hangdog/v1/coordinator.grpc.pb.h"
-#include "server/hub/hub.h"
+#include "server/jobs/hub.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
@@ -12,7 +12,7 @@ namespace {
 // Reads a report, writes its answer, and so on. It needs no thread while it waits.
 class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::WatchResponse> {
  public:
-  WatchStream(hub::Hub& hub, const grpc::Status& admission) : hub_(hub) {
+  WatchStream(jobs::Hub& hub, const grpc::Status& admission) : hub_(hub) {
     if (admission.ok()) {
       StartRead(&*report_);
     } else {
@@ -63,12 +63,12 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
   enum class Stage : uint8_t { kBusy, kAwaitsAnswer, kCancelled };
 
   absl::Status FindJob() {
-    const std::string name = report_->job().empty() ? hub::kDefaultJob : report_->job();
+    const std::string name = report_->job().empty() ? jobs::kDefaultJob : report_->job();
     if (job_ != nullptr) {
       if (name == job_->name() && report_->agent() == agent_) return absl::OkStatus();
       return absl::InvalidArgumentError("a stream is for one agent of one job");
     }
-    absl::StatusOr<std::shared_ptr<hub::Job>> job = hub_.Open(name);
+    absl::StatusOr<std::shared_ptr<jobs::Job>> job = hub_.Open(name);
     if (!job.ok()) return job.status();
     job_ = *std::move(job);
     agent_ = report_->agent();
@@ -86,16 +86,16 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
 
   const std::shared_ptr<std::atomic<Stage>> stage_ =
       std::make_shared<std::atomic<Stage>>(Stage::kBusy);
-  hub::Hub& hub_;
-  std::shared_ptr<hub::Job> job_;
+  jobs::Hub& hub_;
+  std::shared_ptr<jobs::Job> job_;
   std::string agent_;
-  job::Report report_;
+  membership::Report report_;
   v1::WatchResponse response_;
 };
 
 class WatchService final : public v1::CoordinatorService::CallbackService {
  public:
-  WatchService(hub::Hub& hub, const Gate& gate) : hub_(hub), gate_(gate) {}
+  WatchService(jobs::Hub& hub, const Gate& gate) : hub_(hub), gate_(gate) {}
 
   grpc::ServerBidiReactor<v1::WatchRequest, v1::WatchResponse>* Watch(
       grpc::CallbackServerContext* context) override {
@@ -103,13 +103,13 @@ class WatchService final : public v1::CoordinatorService::CallbackService {
   }
 
  private:
-  hub::Hub& hub_;
+  jobs::Hub& hub_;
   const Gate& gate_;
 };
 
 }  // namespace
 
-ServicePointer MakeWatchService(hub::Hub& hub, const Gate& gate) {
+ServicePointer MakeWatchService(jobs::Hub& hub, const Gate& gate) {
   return std::make_shared<WatchService>(hub, gate);
 }
 

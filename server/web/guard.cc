@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "proto/token.h"
+#include "common/rpc/token.h"
 #include "server/http/url.h"
 
 namespace hangdog::web {

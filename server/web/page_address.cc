@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "absl/strings/str_cat.h"
-#include "proto/address.h"
+#include "common/rpc/address.h"
 
 namespace hangdog::web {
 

@@ -4,13 +4,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "proto/clocks.h"
-#include "proto/token_keys.h"
+#include "common/base/clocks.h"
+#include "common/rpc/token_keys.h"
 #include "server/web/page_address.h"
 
 namespace hangdog::web {
 
-absl::StatusOr<std::unique_ptr<PageServer>> PageServer::Start(view::Source& source,
+absl::StatusOr<std::unique_ptr<PageServer>> PageServer::Start(status::Source& source,
                                                               const PageOptions& options) {
   if (absl::Status status = CheckPageAddress(options.address, !options.loopback_only);
       !status.ok()) {

@@ -13,7 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "server/http/server.h"
-#include "server/view/source.h"
+#include "server/status/source.h"
 #include "server/web/site.h"
 
 namespace hangdog::web {
@@ -36,7 +36,7 @@ struct PageOptions {
 class PageServer {
  public:
   // `source` must outlive the server. The error is one line that names the mend.
-  static absl::StatusOr<std::unique_ptr<PageServer>> Start(view::Source& source,
+  static absl::StatusOr<std::unique_ptr<PageServer>> Start(status::Source& source,
                                                            const PageOptions& options);
 
   // "http://127.0.0.1:8080/?key=KEY"
@@ -47,7 +47,7 @@ class PageServer {
   void AwaitLastLook() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
-  PageServer(view::Source& source, std::vector<std::string> keys)
+  PageServer(status::Source& source, std::vector<std::string> keys)
       : site_(source, std::move(keys)) {}
 
   http::Response Answer(const http::Request& request) ABSL_LOCKS_EXCLUDED(mutex_);

@@ -5,15 +5,15 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "proto/words.h"
+#include "common/text/words.h"
 #include "server/http/url.h"
-#include "server/report/html.h"
-#include "server/report/json.h"
-#include "server/report/layout.h"
-#include "server/report/stack_tree.h"
-#include "server/view/metrics.h"
+#include "server/render/html.h"
+#include "server/render/json.h"
+#include "server/render/layout.h"
+#include "server/render/page/document.h"
+#include "server/render/stack_tree.h"
+#include "server/status/metrics.h"
 #include "server/web/guard.h"
-#include "server/web/page/document.h"
 
 namespace hangdog::web {
 namespace {
@@ -25,7 +25,7 @@ constexpr char kHtml[] = "text/html; charset=utf-8";
 constexpr int kMostStackTakings = 2;
 
 Response Refusal(int status, const std::string& why) {
-  return {.status = status, .body = Capitalized(report::Harmless(why)) + ".\n"};
+  return {.status = status, .body = Capitalized(render::Harmless(why)) + ".\n"};
 }
 
 Response Failure(const absl::Status& error) {
@@ -37,7 +37,7 @@ Response Failure(const absl::Status& error) {
 }
 
 Response Json(const google::protobuf::Message& message) {
-  return {.content_type = "application/json", .body = report::ToCompactJson(message)};
+  return {.content_type = "application/json", .body = render::ToCompactJson(message)};
 }
 
 template <typename Message>
@@ -45,7 +45,7 @@ Response Json(const absl::StatusOr<Message>& result) {
   return result.ok() ? Json(*result) : Failure(result.status());
 }
 
-absl::StatusOr<v1::Incident> FindIncident(view::Source& source, const http::Request& request) {
+absl::StatusOr<v1::Incident> FindIncident(status::Source& source, const http::Request& request) {
   int number = 0;
   if (!absl::SimpleAtoi(http::QueryValue(request.query, "number"), &number)) {
     return absl::InvalidArgumentError("name the incident, as in ?job=NAME&number=1");
@@ -55,13 +55,13 @@ absl::StatusOr<v1::Incident> FindIncident(view::Source& source, const http::Requ
 
 Response Download(const v1::Incident& incident) {
   return {.content_type = kHtml,
-          .body = report::ToHtml({&incident}),
+          .body = render::ToHtml({&incident}),
           .headers = {{"Content-Disposition", "attachment; filename=incident.html"}}};
 }
 
 }  // namespace
 
-Site::Site(view::Source& source, std::vector<std::string> keys)
+Site::Site(status::Source& source, std::vector<std::string> keys)
     : source_(source),
       keys_(std::move(keys)),
       document_(page::LiveDocument()),
@@ -114,12 +114,12 @@ Response Site::Route(const http::Request& request) {
   if (path == "/api/incident" || path == "/api/report") {
     const absl::StatusOr<v1::Incident> incident = FindIncident(source_, request);
     if (!incident.ok()) return Failure(incident.status());
-    return path == "/api/report" ? Download(*incident) : Json(report::ToPage(*incident));
+    return path == "/api/report" ? Download(*incident) : Json(render::ToPage(*incident));
   }
   if (path == "/metrics") {
-    absl::StatusOr<std::string> text = view::Metrics(source_);
+    absl::StatusOr<std::string> text = status::Metrics(source_);
     if (!text.ok()) return Failure(text.status());
-    return {.content_type = view::kMetricsContentType, .body = *std::move(text)};
+    return {.content_type = status::kMetricsContentType, .body = *std::move(text)};
   }
   return Refusal(404, "there is nothing here; try / or /metrics");
 }
@@ -134,7 +134,7 @@ Response Site::Stacks(const std::string& job) {
   v1::Incident whole;
   whole.mutable_processes()->Swap(taken->mutable_processes());
   whole.mutable_sources()->Swap(taken->mutable_sources());
-  v1::StackForest forest = report::MergeStacks(whole);
+  v1::StackForest forest = render::MergeStacks(whole);
   if (const int silent = taken->silent_hosts_size(); silent > 0) {
     const std::string others = silent == 1 ? "" : absl::StrCat(" and ", silent - 1, " more");
     forest.add_notes(

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/http/message.h"
-#include "server/view/source.h"
+#include "server/status/source.h"
 
 namespace hangdog::web {
 
@@ -15,7 +15,7 @@ namespace hangdog::web {
 class Site {
  public:
   // A request must bring one of `keys`.
-  Site(view::Source& source, std::vector<std::string> keys);
+  Site(status::Source& source, std::vector<std::string> keys);
 
   http::Response Answer(const http::Request& request);
 
@@ -24,7 +24,7 @@ class Site {
   http::Response Route(const http::Request& request);
   http::Response Stacks(const std::string& job);
 
-  view::Source& source_;
+  status::Source& source_;
   const std::vector<std::string> keys_;
   const std::string document_;
   const std::string policy_;

@@ -2,7 +2,7 @@
 // Run it under `hangdog run`, so that its events are written and read as in a job.
 #include <benchmark/benchmark.h>
 
-#include "client/nccl/abi.h"
+#include "client/rank/nccl/abi.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" hangdog::nccl::PluginV5 ncclProfiler_v5;

@@ -6,11 +6,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "proto/process.h"
-#include "server/diagnosis/stack_evidence.h"
-#include "server/diagnosis/wording.h"
-#include "server/view/illustration.h"
-#include "server/view/job_view.h"
+#include "proto/util/process.h"
+#include "server/diagnosis/diagnose.h"
+#include "server/status/illustration.h"
+#include "server/status/job_view.h"
+#include "server/wording/stack_evidence.h"
+#include "server/wording/wording.h"
 
 namespace hangdog::sim {
 namespace {
@@ -106,7 +107,7 @@ BigJob::BigJob(std::string_view shape, int ranks)
     : shape_(ShapeNamed(shape)), ranks_(ranks), trainings_(1) {
   if (ranks < 2) throw std::invalid_argument("a job needs two ranks");
   reports_.resize((ranks + kRanksPerHost - 1) / kRanksPerHost);
-  job::Training& training = trainings_[0];
+  membership::Training& training = trainings_[0];
   training.id = "1";
   training.world_size = ranks;
   for (int rank = 0; rank < ranks; ++rank) {
@@ -116,7 +117,7 @@ BigJob::BigJob(std::string_view shape, int ranks)
     v1::Process& process = *report.add_processes();
     DescribeRank({rank, ranks}, process);
     shape_.form({rank, ranks}, process);
-    job::Member member{&report, &process, &LatestMembership(process), rank};
+    membership::Member member{&report, &process, &LatestMembership(process), rank};
     member.heard = !IsSilent(report);
     member.silent_seconds = member.heard ? 0 : kHungSeconds;
     (member.arrived() ? training.members : training.outsiders).push_back(member);
@@ -176,11 +177,11 @@ v1::StackReply StacksOf(const v1::WatchRequest& host) {
 }
 
 v1::Incident BigJob::Incident() const {
-  const job::Training& training = trainings_[0];
+  const membership::Training& training = trainings_[0];
   const std::optional<diagnosis::Finding> finding = diagnosis::Diagnose(training, {}).trouble;
   if (!finding) return {};
   diagnosis::Stacks stacks;
-  view::Illustrator illustrator;
+  status::Illustrator illustrator;
   for (const v1::WatchRequest& host : reports_) {
     const v1::StackReply reply = StacksOf(host);
     illustrator.Add(host.agent(), reply);
@@ -193,9 +194,9 @@ v1::Incident BigJob::Incident() const {
 
 v1::JobView BigJob::View() const {
   const v1::Incident incident = Incident();
-  view::JobFacts facts{.name = "bert", .trainings = &trainings_, .watched = true};
+  status::JobFacts facts{.name = "bert", .trainings = &trainings_, .watched = true};
   if (!shape_.kind.empty()) facts.incidents[1] = &incident;
-  return view::ViewOf(facts);
+  return status::ViewOf(facts);
 }
 
 }  // namespace hangdog::sim

@@ -9,7 +9,7 @@
 
 #include "hangdog/v1/coordinator.pb.h"
 #include "hangdog/v1/view.pb.h"
-#include "server/job/training.h"
+#include "server/membership/training.h"
 #include "tests/big_job/shapes.h"
 
 namespace hangdog::sim {
@@ -31,7 +31,7 @@ class BigJob {
   int odd_rank() const { return ranks_ * 2 / 3; }
   std::vector<v1::WatchRequest>& reports() { return reports_; }
   bool IsSilent(const v1::WatchRequest& host) const;
-  job::Training& training() { return trainings_[0]; }
+  membership::Training& training() { return trainings_[0]; }
   v1::Process& process(int rank);
 
   // Empty for a healthy job.
@@ -42,7 +42,7 @@ class BigJob {
   const Shape& shape_;
   int ranks_;
   std::vector<v1::WatchRequest> reports_;
-  std::vector<job::Training> trainings_;
+  std::vector<membership::Training> trainings_;
 };
 
 // Those of all the host's ranks: two threads and 16 frames for one that waits.

@@ -4,7 +4,7 @@
 #include <array>
 #include <stdexcept>
 
-#include "proto/vocabulary.h"
+#include "proto/util/vocabulary.h"
 
 namespace hangdog::sim {
 namespace {

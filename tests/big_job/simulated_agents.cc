@@ -15,7 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "grpcpp/alarm.h"
 #include "hangdog/v1/coordinator.grpc.pb.h"
-#include "server/report/text.h"
+#include "server/render/text.h"
 #include "tests/big_job/agent.h"
 #include "tests/big_job/big_job.h"
 #include "tests/big_job/streams.h"
@@ -105,7 +105,7 @@ class Play {
   void Judge(const v1::Incident& incident) {
     if (lines_ == 0) {
       culprits_ = hung_.shape().Culprits(ranks_);
-      const std::string verdict = report::VerdictText(incident, "incident-001.txt");
+      const std::string verdict = render::VerdictText(incident, "incident-001.txt");
       lines_ = std::ranges::count(verdict, '\n');
       std::cerr << verdict;
     }

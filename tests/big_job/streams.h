@@ -9,7 +9,7 @@
 #include <string>
 #include <utility>
 
-#include "client/connect/connection.h"
+#include "client/rpc/connection.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/completion_queue.h"
@@ -19,7 +19,7 @@ namespace hangdog::sim {
 // Connects as a host does, with this user's own token, and adds that to `context`.
 inline std::shared_ptr<grpc::Channel> OwnConnection(const std::string& address,
                                                     grpc::ClientContext& context) {
-  const absl::StatusOr<connect::Connection> connection = connect::Connection::Open({address});
+  const absl::StatusOr<rpc::Connection> connection = rpc::Connection::Open({address});
   if (!connection.ok()) throw std::runtime_error(std::string(connection.status().message()));
   connection->Authorize(context);
   // One at a time: thousands of handshakes on this one thread would outlast their timeouts.

@@ -1,1 +1,16 @@
-hangdog_add_subdirectories()
+add_subdirectory(platform)
+if(TARGET hangdog_client)
+  hangdog_test(client/rank/native DEPS client client/platform)
+endif()
+hangdog_test(client/supervisor)
+hangdog_test(client/relay)
+hangdog_test(client/stacks)
+hangdog_test(client/gpu)
+hangdog_test(client/doctor)
+hangdog_test(client/agent)
+
+foreach(target IN ITEMS client_gpu_test client_doctor_test)
+  add_dependencies(${target} hangdog gpu_doubles)
+  target_compile_definitions(${target} PRIVATE
+    HANGDOG_EXECUTABLE="$<TARGET_FILE:hangdog>" GPU_DOUBLES="$<TARGET_FILE_DIR:double_cuda>")
+endforeach()

@@ -14,7 +14,7 @@ import pytest
 from harness import HANGDOG, PATIENCE_S, PYTHON, ROOT
 from page import ANY_PORT, ask, page_key, page_link, page_url
 
-FORMAT_1 = (ROOT / "tests/server/report/format-1.json").read_text()
+FORMAT_1 = (ROOT / "tests/server/render/format-1.json").read_text()
 
 
 @pytest.fixture

@@ -139,7 +139,7 @@ def test_a_collective_in_a_forked_worker_is_told_of(train):
 
 def test_a_job_runs_unwatched_if_the_library_cannot_be_loaded(watch, torch_script, tmp_path):
     package = shutil.copytree(HANGDOG.parents[1], tmp_path / "copy/hangdog")
-    (package / "lib/libhangdog_ledger.so").write_bytes(b"damaged")
+    (package / "lib/libhangdog_recorder.so").write_bytes(b"damaged")
     job = watch(
         PYTHON, torch_script("launch(lambda _: dist.barrier())"), hangdog=package / "bin/hangdog"
     )
@@ -150,7 +150,7 @@ def test_a_job_runs_unwatched_if_the_library_cannot_be_loaded(watch, torch_scrip
 
 def test_expect_and_spawn_work_if_the_library_cannot_be_loaded(start, torch_script, tmp_path):
     package = shutil.copytree(HANGDOG.parents[1], tmp_path / "hangdog")
-    (package / "lib/libhangdog_ledger.so").write_bytes(b"damaged")
+    (package / "lib/libhangdog_recorder.so").write_bytes(b"damaged")
     path = torch_script("""
         import hangdog
         with hangdog.expect("start", "1m"):

@@ -190,7 +190,7 @@ def test_one_culprit_is_found_among_16384_ranks(browser, tmp_path):
 
 
 def test_a_format_1_file_opens_in_light_and_dark(browser, tmp_path):
-    shutil.copy(ROOT / "tests/server/report/format-1.json", tmp_path / "incident-001.json")
+    shutil.copy(ROOT / "tests/server/render/format-1.json", tmp_path / "incident-001.json")
     file = tmp_path / "report.html"
     file.write_bytes(subprocess.check_output([HANGDOG, "report", "--html", tmp_path]))
     browser.open(file.as_uri())

@@ -5,11 +5,11 @@
 #include <string>
 #include <utility>
 
-#include "server/hub/switchboard.h"
-#include "server/state/schema.h"
-#include "server/view/hub_source.h"
-#include "server/view/metrics.h"
-#include "server/view/status_text.h"
+#include "server/jobs/hub_source.h"
+#include "server/jobs/switchboard.h"
+#include "server/status/metrics.h"
+#include "server/status/status_text.h"
+#include "server/storage/schema.h"
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/target.h"
 
@@ -19,10 +19,11 @@ namespace {
 // With its state in memory, and a clock that only the script moves.
 struct TestHub {
   absl::Time now = absl::FromUnixSeconds(1800000000);
-  hub::Hub hub{*state::OpenState({}),
-               {.monotonic_clock = [this] { return now; },
-                .wall_clock = [this] { return now; },
-                .on_error = [](const absl::Status& status) { Require(false, status.ToString()); }}};
+  jobs::Hub hub{
+      *storage::OpenState({}),
+      {.monotonic_clock = [this] { return now; },
+       .wall_clock = [this] { return now; },
+       .on_error = [](const absl::Status& status) { Require(false, status.ToString()); }}};
 
   void Pass(absl::Duration time) {
     now += time;
@@ -37,7 +38,7 @@ struct Agent {
   int64_t sequence = 0;
   bool connected = false;
 
-  void Exchange(hub::Job& job) {
+  void Exchange(jobs::Job& job) {
     v1::WatchRequest request = report;
     request.set_sequence(++sequence);
     if (request.look() == 0) request.set_look(answer.look());
@@ -46,21 +47,22 @@ struct Agent {
       if (!report.stacks().empty()) reply = report.stacks(0);
       reply.set_request_id(asked.id());
     }
-    job.Report(job::Report(request), !connected, [this](absl::StatusOr<v1::WatchResponse> reply) {
-      connected = reply.ok();
-      answer = std::move(reply).value_or(v1::WatchResponse());
-      RequireSendable(answer);
-    });
+    job.Report(membership::Report(request), !connected,
+               [this](absl::StatusOr<v1::WatchResponse> reply) {
+                 connected = reply.ok();
+                 answer = std::move(reply).value_or(v1::WatchResponse());
+                 RequireSendable(answer);
+               });
   }
 };
 
-void Show(hub::Hub& hub) {
-  view::HubSource source(hub);
+void Show(jobs::Hub& hub) {
+  status::HubSource source(hub);
   const absl::StatusOr<v1::JobView> job = source.GetJob("");
   Require(job.ok(), "the job can be seen");
   RequireSendable(*job);
-  RequireSafeToPrint(view::StatusText(*job, false));
-  RequireSafeToPrint(view::MetricsText(*source.ListJobs(), {*job}));
+  RequireSafeToPrint(status::StatusText(*job, false));
+  RequireSafeToPrint(status::MetricsText(*source.ListJobs(), {*job}));
 }
 
 class CheckedLine final : public rendezvous::Line {
@@ -80,7 +82,7 @@ void RunReports(std::string_view input) {
   // They outlive the job, which may owe them an answer.
   std::map<std::string, Agent> agents;
   TestHub test;
-  const std::shared_ptr<hub::Job> job = *test.hub.Open(hub::kDefaultJob);
+  const std::shared_ptr<jobs::Job> job = *test.hub.Open(jobs::kDefaultJob);
   for (const Step& step : ReadScript(input)) {
     if (v1::WatchRequest report; step.verb == "report" && step.Read(report)) {
       Agent& agent = agents[report.host()];
@@ -94,7 +96,7 @@ void RunReports(std::string_view input) {
     }
   }
   Show(test.hub);
-  view::HubSource source(test.hub);
+  status::HubSource source(test.hub);
   for (int number = 1;; ++number) {
     const absl::StatusOr<v1::Incident> incident = source.GetIncident("", number);
     if (!incident.ok()) break;
@@ -104,7 +106,7 @@ void RunReports(std::string_view input) {
 
 void RunCalls(std::string_view input) {
   TestHub test;
-  std::map<int64_t, hub::Switchboard> lines;
+  std::map<int64_t, jobs::Switchboard> lines;
   int64_t line = 0;
   for (const Step& step : ReadScript(input)) {
     if (v1::CallRequest call; step.verb == "call" && step.Read(call)) {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "common/text/words.h"
 #include "google/protobuf/reflection.h"
 #include "google/protobuf/util/json_util.h"
-#include "proto/words.h"
 
 // libFuzzer's own, which draws on the strings that the code has compared its input with.
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);

@@ -8,9 +8,9 @@
 #include <span>
 #include <vector>
 
-#include "client/agent/communicator_ranks.h"
-#include "client/agent/probe_file.h"
-#include "client/agent/process_log.h"
+#include "client/agent/events/communicator_ranks.h"
+#include "client/agent/events/probe_file.h"
+#include "client/agent/events/process_log.h"
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/target.h"
 

@@ -9,9 +9,9 @@
 #include "hangdog/v1/note.pb.h"
 #include "hangdog/v1/rendezvous.pb.h"
 #include "re2/re2.h"
-#include "server/report/html.h"
-#include "server/report/json.h"
-#include "server/report/text.h"
+#include "server/render/html.h"
+#include "server/render/json.h"
+#include "server/render/text.h"
 
 namespace hangdog::fuzz {
 namespace {
@@ -62,12 +62,12 @@ void RequireSendable(const google::protobuf::Message& message) {
 }
 
 void ShowIncident(const v1::Incident& incident) {
-  RequireSafeToPrint(report::VerdictText(incident, "incident-001.txt"));
-  RequireSafeToPrint(report::RecoveredText(incident));
-  RequireSafeToPrint(report::FullText(incident));
-  Require(report::IncidentFromJson(report::ToJson(incident)).ok(), "its JSON can be read");
-  static const int own_marks = CountScriptMarks(report::ToHtml({}));
-  Require(CountScriptMarks(report::ToHtml({&incident})) == own_marks, "the page is escaped");
+  RequireSafeToPrint(render::VerdictText(incident, "incident-001.txt"));
+  RequireSafeToPrint(render::RecoveredText(incident));
+  RequireSafeToPrint(render::FullText(incident));
+  Require(render::IncidentFromJson(render::ToJson(incident)).ok(), "its JSON can be read");
+  static const int own_marks = CountScriptMarks(render::ToHtml({}));
+  Require(CountScriptMarks(render::ToHtml({&incident})) == own_marks, "the page is escaped");
 }
 
 }  // namespace hangdog::fuzz

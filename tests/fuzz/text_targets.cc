@@ -4,16 +4,16 @@
 #include <sstream>
 #include <string>
 
-#include "client/launch/duration.h"
 #include "client/relay/frames.h"
 #include "client/stacks/py_spy.h"
 #include "client/stacks/readers.h"
+#include "client/supervisor/duration.h"
+#include "common/rpc/address.h"
+#include "common/rpc/limits.h"
+#include "common/text/devices.h"
 #include "hangdog/v1/note.pb.h"
-#include "proto/address.h"
-#include "proto/devices.h"
-#include "proto/limits.h"
 #include "server/explain/explain.h"
-#include "server/report/json.h"
+#include "server/render/json.h"
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/target.h"
 
@@ -48,11 +48,11 @@ void RunDevices(std::string_view input) {
 }
 
 void RunDuration(std::string_view input) {
-  const auto duration = launch::ParseDuration(std::string(input));
+  const auto duration = supervisor::ParseDuration(std::string(input));
   if (!duration) return;
   Require(*duration > absl::ZeroDuration(), "a duration is positive");
   // This is how the supervisor passes it to the agent.
-  const auto again = launch::ParseDuration(absl::FormatDuration(*duration));
+  const auto again = supervisor::ParseDuration(absl::FormatDuration(*duration));
   Require(again.has_value(), "a duration reads back");
   const absl::Duration rounding = absl::Nanoseconds(1) + *duration * 1e-12;
   Require(*again == *duration || absl::AbsDuration(*again - *duration) <= rounding,
@@ -73,7 +73,7 @@ void RunFrames(std::string_view input) {
 }
 
 void RunIncidentFile(std::string_view input) {
-  const absl::StatusOr<v1::IncidentList> list = report::IncidentListFromJson(input);
+  const absl::StatusOr<v1::IncidentList> list = render::IncidentListFromJson(input);
   if (!list.ok()) return;
   for (const v1::Incident& incident : list->incidents()) ShowIncident(incident);
 }
@@ -88,7 +88,7 @@ void RunLog(std::string_view input) {
   if (!explanation.ok()) return;
   RequireSafeToPrint(explain::ExplanationText(*explanation));
   if (explanation->causes.incidents().empty()) return;
-  Require(report::IncidentListFromJson(report::ToJson(explanation->causes)).ok(),
+  Require(render::IncidentListFromJson(render::ToJson(explanation->causes)).ok(),
           "its JSON can be read");
 }
 

@@ -1,8 +1,8 @@
 # Optimised, unlike the tests, since the property test spends its time here.
 add_library(hangdog_simulator STATIC simulator.cc simulator_reports.cc script.cc stage.cc
             random_job.cc)
-target_link_libraries(hangdog_simulator PUBLIC hangdog_coordinator)
+target_link_libraries(hangdog_simulator PUBLIC hangdog_server_coordinator)
 hangdog_warnings(hangdog_simulator)
 
-hangdog_test(scenarios SOURCES scenarios_test.cc DEPS simulator)
+hangdog_test(scenarios DEPS simulator)
 target_compile_definitions(scenarios_test PRIVATE SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}")

@@ -14,7 +14,7 @@
 namespace hangdog::sim {
 namespace {
 
-constexpr double kTick = 1;
+constexpr double kStep = 1;
 constexpr double kLongestJob = 150;
 constexpr double kForEver = 1e6;
 
@@ -50,7 +50,7 @@ class Builder {
       init.membership.set_world_size(static_cast<int>(world_.size()));
       init.membership.set_store("tcp://head:29500");
       // The second thread starts once the first has joined.
-      program_.push_back({{init}, {{.action = Action::kSleep, .seconds = kTick}}});
+      program_.push_back({{init}, {{.action = Action::kSleep, .seconds = kStep}}});
     }
     for (int i = dice.Below(3); i > 0; --i) {
       groups_.try_emplace(dice.Pick(world_, 2 + dice.Below(world_.size() - 1)), dice.Below(2));
@@ -199,7 +199,7 @@ class Network {
       report.set_sequence(++sequence_);
       agents_[host].clear_stacks();
       if (dice_.OneIn(8)) in_flight_.emplace(job.now() + dice_.Below(4), std::pair(host, report));
-      const double delay = job.now() > kTick && dice_.OneIn(3) ? dice_.Below(4) : 0;
+      const double delay = job.now() > kStep && dice_.OneIn(3) ? dice_.Below(4) : 0;
       in_flight_.emplace(job.now() + delay, std::pair(host, std::move(report)));
     }
     while (!in_flight_.empty() && in_flight_.begin()->first <= job.now()) {
@@ -264,7 +264,7 @@ std::string TryRandomJob(uint32_t seed) {
   Network network(dice, 1 + dice.Below(2));
   bool found = false;
   while (job.now() < kLongestJob && !job.IsOver() && (!found || fault->fatal)) {
-    job.Advance(kTick);
+    job.Advance(kStep);
     network.Tick(job);
     for (const auto& [number, incident] : network.incidents()) {
       const bool right = fault && Names(incident, *fault);

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "hangdog/v1/coordinator.pb.h"
-#include "server/diagnosis/waits.h"
+#include "server/diagnosis/analysis/waits.h"
 
 namespace hangdog::sim {
 

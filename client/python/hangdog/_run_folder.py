@@ -1,4 +1,4 @@
-"""The folder of a `hangdog.spawn`, by the rules of client/launch/run_folder.h."""
+"""The folder of a `hangdog.spawn`, by the rules of client/supervisor/run_folder.h."""
 
 from __future__ import annotations
 

@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "client/agent/activity_meter.h"
-#include "client/agent/probe_file.h"
-#include "client/agent/process_log.h"
-#include "client/agent/user_code.h"
+#include "client/agent/events/probe_file.h"
+#include "client/agent/events/process_log.h"
+#include "client/agent/events/user_code.h"
+#include "client/agent/process/activity_meter.h"
 
 namespace hangdog::agent {
 namespace {

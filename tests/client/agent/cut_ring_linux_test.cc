@@ -9,8 +9,8 @@
 #include <string>
 #include <string_view>
 
-#include "client/agent/probe_file.h"
-#include "client/agent/process_log.h"
+#include "client/agent/events/probe_file.h"
+#include "client/agent/events/process_log.h"
 
 namespace hangdog::agent {
 namespace {

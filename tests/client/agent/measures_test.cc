@@ -8,9 +8,9 @@
 #include <fstream>
 #include <string>
 
-#include "client/agent/arrival_log.h"
-#include "client/agent/source_text.h"
-#include "client/agent/surroundings.h"
+#include "client/agent/events/arrival_log.h"
+#include "client/agent/evidence/source_text.h"
+#include "client/agent/evidence/surroundings.h"
 
 namespace hangdog::agent {
 namespace {
@@ -21,17 +21,17 @@ using testing::ElementsAre;
 using testing::FloatNear;
 using testing::IsEmpty;
 
-absl::Time At(double seconds) { return absl::UnixEpoch() + absl::Seconds(seconds); }
+absl::Time TimeAt(double seconds) { return absl::UnixEpoch() + absl::Seconds(seconds); }
 
 v1::Arrivals SampleOf(const ArrivalLog& log, double now) {
   v1::Group group;
-  log.Summarize(At(now), group);
+  log.Summarize(TimeAt(now), group);
   return group.arrivals();
 }
 
 void BlockingCall(int64_t number, double time, ArrivalLog& log) {
-  log.NoteCall({.peer = -1, .number = number}, At(time));
-  log.NoteWait(number, At(time), At(time + 0.0005));
+  log.NoteCall({.peer = -1, .number = number}, TimeAt(time));
+  log.NoteWait(number, TimeAt(time), TimeAt(time + 0.0005));
 }
 
 TEST(ArrivalLog, OfDdpsBucketsOnlyTheLastHoldsARankUp) {
@@ -42,7 +42,7 @@ TEST(ArrivalLog, OfDdpsBucketsOnlyTheLastHoldsARankUp) {
     log.NoteCall({.flags = static_cast<uint8_t>(bucket == 0 ? HANGDOG_FLAG_OPENS_PASS : 0),
                   .origin = v1::ORIGIN_DDP_BACKWARD,
                   .number = number},
-                 At(step + (0.1 * bucket)));
+                 TimeAt(step + (0.1 * bucket)));
   }
   const v1::Arrivals arrivals = SampleOf(log, 3);
   EXPECT_THAT(arrivals.numbers(), ElementsAre(3, 6));
@@ -52,10 +52,10 @@ TEST(ArrivalLog, OfDdpsBucketsOnlyTheLastHoldsARankUp) {
 
 TEST(ArrivalLog, OfAsyncCallsOnlyTheLatestCountsAndALateWaitShowsNoEnd) {
   ArrivalLog log;
-  log.NoteCall({.peer = -1, .number = 1}, At(0));
-  log.NoteCall({.peer = -1, .number = 2}, At(0));
-  log.NoteWait(1, At(1), At(1.1));
-  log.NoteWait(2, At(1.1), At(1.2));
+  log.NoteCall({.peer = -1, .number = 1}, TimeAt(0));
+  log.NoteCall({.peer = -1, .number = 2}, TimeAt(0));
+  log.NoteWait(1, TimeAt(1), TimeAt(1.1));
+  log.NoteWait(2, TimeAt(1.1), TimeAt(1.2));
   EXPECT_THAT(SampleOf(log, 2).numbers(), ElementsAre(2));
   EXPECT_THAT(SampleOf(log, 2).lasted_seconds(), ElementsAre(-1));
 }

@@ -16,8 +16,8 @@
 #include <string>
 #include <thread>
 
-#include "client/agent/family.h"
-#include "client/agent/save_meter.h"
+#include "client/agent/process/family.h"
+#include "client/agent/process/save_meter.h"
 #include "client/platform/files.h"
 #include "client/platform/storage.h"
 

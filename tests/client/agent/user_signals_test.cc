@@ -5,49 +5,49 @@
 namespace hangdog::agent {
 namespace {
 
-absl::Time At(double seconds) { return absl::UnixEpoch() + absl::Seconds(seconds); }
+absl::Time SignalTime(double seconds) { return absl::UnixEpoch() + absl::Seconds(seconds); }
 
 TEST(UserSignalsTest, OneThatIsDeliveredTwiceCountsOnce) {
   UserSignals signals;
-  signals.Note(At(0), At(0));
-  signals.Note(At(0.01), At(0.01));
-  EXPECT_FALSE(signals.WasJustRepeated(At(1)));
-  EXPECT_TRUE(signals.ForbidsEnding(At(1)));
-  EXPECT_FALSE(signals.AsksToReturn(At(5)));
+  signals.Note(SignalTime(0), SignalTime(0));
+  signals.Note(SignalTime(0.01), SignalTime(0.01));
+  EXPECT_FALSE(signals.WasJustRepeated(SignalTime(1)));
+  EXPECT_TRUE(signals.ForbidsEnding(SignalTime(1)));
+  EXPECT_FALSE(signals.AsksToReturn(SignalTime(5)));
 }
 
 TEST(UserSignalsTest, ASecondGivesStuckRanksAMomentToBeEnded) {
   UserSignals signals;
-  signals.Note(At(0), At(0));
-  signals.Note(At(1), At(1));
-  EXPECT_TRUE(signals.WasJustRepeated(At(2)));
-  EXPECT_FALSE(signals.ForbidsEnding(At(2)));
-  EXPECT_FALSE(signals.AsksToReturn(At(2)));
-  EXPECT_TRUE(signals.AsksToReturn(At(3)));
+  signals.Note(SignalTime(0), SignalTime(0));
+  signals.Note(SignalTime(1), SignalTime(1));
+  EXPECT_TRUE(signals.WasJustRepeated(SignalTime(2)));
+  EXPECT_FALSE(signals.ForbidsEnding(SignalTime(2)));
+  EXPECT_FALSE(signals.AsksToReturn(SignalTime(2)));
+  EXPECT_TRUE(signals.AsksToReturn(SignalTime(3)));
 }
 
 TEST(UserSignalsTest, OneThatTheCommandGotOverIsForgotten) {
   UserSignals signals;
-  signals.Note(At(0), At(0));
-  signals.Note(At(100), At(100));
-  EXPECT_FALSE(signals.WasJustRepeated(At(100)));
-  signals.Note(At(200), absl::InfinitePast());
-  EXPECT_TRUE(signals.WasJustRepeated(At(200)));
+  signals.Note(SignalTime(0), SignalTime(0));
+  signals.Note(SignalTime(100), SignalTime(100));
+  EXPECT_FALSE(signals.WasJustRepeated(SignalTime(100)));
+  signals.Note(SignalTime(200), absl::InfinitePast());
+  EXPECT_TRUE(signals.WasJustRepeated(SignalTime(200)));
 }
 
 TEST(UserSignalsTest, AJobThatHasHungSinceHasNotGotOverIt) {
   UserSignals signals;
-  signals.Note(At(50), At(10));
-  EXPECT_FALSE(signals.WasJustRepeated(At(50)));
-  signals.Note(At(500), At(10));
-  EXPECT_TRUE(signals.WasJustRepeated(At(500)));
+  signals.Note(SignalTime(50), SignalTime(10));
+  EXPECT_FALSE(signals.WasJustRepeated(SignalTime(50)));
+  signals.Note(SignalTime(500), SignalTime(10));
+  EXPECT_TRUE(signals.WasJustRepeated(SignalTime(500)));
 }
 
 TEST(UserSignalsTest, RanksThatBeganLaterWereNotSignalled) {
   UserSignals signals;
-  signals.Note(At(10), At(10));
-  EXPECT_TRUE(signals.Concerns(At(5), At(20)));
-  EXPECT_FALSE(signals.Concerns(At(15), At(20)));
+  signals.Note(SignalTime(10), SignalTime(10));
+  EXPECT_TRUE(signals.Concerns(SignalTime(5), SignalTime(20)));
+  EXPECT_FALSE(signals.Concerns(SignalTime(15), SignalTime(20)));
 }
 
 }  // namespace

@@ -3,8 +3,8 @@
 
 #include "client/stacks/py_spy.h"
 #include "client/stacks/readers.h"
+#include "common/text/words.h"
 #include "gtest/gtest.h"
-#include "proto/words.h"
 
 namespace hangdog::stacks {
 namespace {

@@ -93,7 +93,7 @@ def test_a_mistake_in_the_flags_is_thrown_and_caught(contain):
 
 def test_each_library_loads(contain, installed):
     libraries = sorted(path.name for path in installed.glob("hangdog/lib/*.so"))
-    needed = {"libhangdog_probe.so", "libhangdog_ledger.so", "libnccl-profiler-hangdog.so"}
+    needed = {"libhangdog_probe.so", "libhangdog_recorder.so", "libnccl-profiler-hangdog.so"}
     assert needed <= set(libraries)
     load = f"for name in {json.dumps(libraries)}: ctypes.CDLL('/opt/installed/hangdog/lib/' + name)"
     assert contain(PYTHON, "-c", f"import ctypes\n{load}").wait() == 0

@@ -7,7 +7,7 @@
 #include <map>
 
 #include "server/coordinator/coordinator.h"
-#include "server/report/text.h"
+#include "server/render/text.h"
 #include "tests/big_job/agent.h"
 #include "tests/big_job/big_job.h"
 
@@ -21,9 +21,9 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::SizeIs;
 
-constexpr double kTick = 0.1;
+constexpr double kReportInterval = 0.1;
 
-// Does what hub::Job and the agents do, on a fake clock.
+// Does what jobs::Job and the agents do, on a fake clock.
 struct Rehearsal {
   struct Host {
     sim::SimulatedAgent agent;
@@ -46,7 +46,7 @@ struct Rehearsal {
   absl::Time Time() const { return absl::UnixEpoch() + absl::Seconds(now); }
 
   void Pass(double seconds) {
-    for (const double until = now + seconds; now < until; now += kTick) {
+    for (const double until = now + seconds; now < until; now += kReportInterval) {
       TakeReports();
       if (coordinator.Tick(Time(), Time())) Answer();
     }
@@ -63,7 +63,8 @@ struct Rehearsal {
     }
     for (int taken = 0; const auto& [time, host] : queue) {
       if (taken++ == reports_a_tick) break;
-      ASSERT_TRUE(coordinator.Take(job::Report(host->agent.Report(now, hangs_at)), Time(), Time()));
+      ASSERT_TRUE(
+          coordinator.Take(membership::Report(host->agent.Report(now, hangs_at)), Time(), Time()));
       host->awaits_answer = true;
       ++host->reports;
     }
@@ -104,7 +105,7 @@ TEST_P(ShapeTest, EveryHostGetsTheRightVerdictOnOneScreen) {
     for (const auto& [number, incident] : host.told) {
       ASSERT_EQ(incident.kind(), shape.kind);
       ASSERT_THAT(incident.culprit_ranks(), ElementsAreArray(shape.Culprits(kRanks)));
-      ASSERT_LE(std::ranges::count(report::VerdictText(incident, "path"), '\n'), 15);
+      ASSERT_LE(std::ranges::count(render::VerdictText(incident, "path"), '\n'), 15);
       ASSERT_EQ(host.ended, incident.severity() == severity::kFatal);
     }
   }

@@ -14,10 +14,10 @@
 #include <string>
 #include <vector>
 
-#include "server/hub/switchboard.h"
-#include "server/state/schema.h"
+#include "server/jobs/switchboard.h"
+#include "server/storage/schema.h"
 
-namespace hangdog::hub {
+namespace hangdog::jobs {
 
 using Answers = std::map<std::string, v1::CallResponse>;
 
@@ -45,7 +45,7 @@ class HubFixture : public testing::Test {
 
   void Restart() {
     Stop();
-    hub.emplace(*state::OpenState(folder),
+    hub.emplace(*storage::OpenState(folder),
                 HubOptions{.monotonic_clock = [this] { return now; },
                            .wall_clock = [this] { return now + clock_jump; },
                            .keep_jobs = absl::Hours(24),
@@ -100,6 +100,6 @@ inline std::string Shown(const v1::CallResponse* answer) {
   return rest.has_seat() ? rest.seat().ShortDebugString() : rest.ShortDebugString();
 }
 
-}  // namespace hangdog::hub
+}  // namespace hangdog::jobs
 
 #endif  // HANGDOG_TESTS_SERVER_RENDEZVOUS_FIXTURE_H_

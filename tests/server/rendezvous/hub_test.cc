@@ -3,7 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "tests/server/rendezvous/fixture.h"
 
-namespace hangdog::hub {
+namespace hangdog::jobs {
 namespace {
 
 using testing::ElementsAre;
@@ -27,7 +27,7 @@ class HubTest : public HubFixture {
     for (int look = 0; look < 10; ++look, Pass(absl::Milliseconds(500))) {
       report.set_sequence(++sequence);
       v1::WatchResponse response;
-      job->Report(job::Report(report), look == 0,
+      job->Report(membership::Report(report), look == 0,
                   [&](auto answer) { response = *std::move(answer); });
       report.set_look(response.look());
       for (const auto& request : response.stack_requests()) {
@@ -56,7 +56,7 @@ class HubTest : public HubFixture {
                        "memberships { number: 1 world_size: 2 phase: PHASE_JOINING rank: ", rank,
                        " store: '", store, "' } }"),
           &report);
-      (*hub->Open("job"))->Report(job::Report(report), true, [](const auto& answer) {
+      (*hub->Open("job"))->Report(membership::Report(report), true, [](const auto& answer) {
         EXPECT_TRUE(answer.ok());
       });
     }
@@ -67,7 +67,7 @@ class HubTest : public HubFixture {
     for (int minute = 0; minute < 60 * hours; ++minute) Pass(absl::Minutes(1));
   }
 
-  std::string ErrorOfOpening() const { return state::OpenState(folder).status().ToString(); }
+  std::string ErrorOfOpening() const { return storage::OpenState(folder).status().ToString(); }
 };
 
 TEST_F(HubTest, AnIncidentOutlastsARestartAndIsToldOnlyToItsOwnRun) {
@@ -154,9 +154,10 @@ TEST_F(HubTest, NothingIsReservedWhereATrialWriteFails) {
 
 TEST_F(HubTest, AStateThatIsNewerOrDamagedIsRefusedAndLeftAlone) {
   Stop();
-  EXPECT_TRUE((*state::OpenState(folder))
-                  ->Transact([](state::Transaction& t) { t.RunScript("PRAGMA user_version = 3"); })
-                  .ok());
+  EXPECT_TRUE(
+      (*storage::OpenState(folder))
+          ->Transact([](storage::Transaction& t) { t.RunScript("PRAGMA user_version = 3"); })
+          .ok());
   EXPECT_THAT(ErrorOfOpening(), HasSubstr("in format 3, and this one reads format 2; upgrade"));
   const std::string junk(5000, 'x');
   std::ofstream(folder / "state.db") << junk;
@@ -165,4 +166,4 @@ TEST_F(HubTest, AStateThatIsNewerOrDamagedIsRefusedAndLeftAlone) {
 }
 
 }  // namespace
-}  // namespace hangdog::hub
+}  // namespace hangdog::jobs

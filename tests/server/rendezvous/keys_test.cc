@@ -1,8 +1,8 @@
 #include "absl/strings/str_cat.h"
-#include "proto/limits.h"
+#include "common/rpc/limits.h"
 #include "tests/server/rendezvous/fixture.h"
 
-namespace hangdog::hub {
+namespace hangdog::jobs {
 namespace {
 
 using KeysTest = HubFixture;
@@ -113,8 +113,8 @@ TEST_F(KeysTest, AValueInAQueueGoesToOneCallerAndOnlyOnce) {
 TEST_F(KeysTest, AFullJobTakesNoMoreKeysUntilOneIsDeleted) {
   Call("a", "set { keys: 'first' values: '' }");
   Stop();
-  EXPECT_TRUE((*state::OpenState(folder))
-                  ->Transact([](state::Transaction& transaction) {
+  EXPECT_TRUE((*storage::OpenState(folder))
+                  ->Transact([](storage::Transaction& transaction) {
                     transaction.Run("UPDATE jobs SET key_count = ?", {kMostKeysInJob});
                   })
                   .ok());
@@ -126,4 +126,4 @@ TEST_F(KeysTest, AFullJobTakesNoMoreKeysUntilOneIsDeleted) {
 }
 
 }  // namespace
-}  // namespace hangdog::hub
+}  // namespace hangdog::jobs

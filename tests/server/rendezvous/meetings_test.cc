@@ -1,7 +1,7 @@
 #include "absl/strings/str_format.h"
 #include "tests/server/rendezvous/fixture.h"
 
-namespace hangdog::hub {
+namespace hangdog::jobs {
 namespace {
 
 using testing::HasSubstr;
@@ -326,4 +326,4 @@ TEST_F(MeetingsTest, AFinishedJobRunsAgainOnlyOnRequest) {
 }
 
 }  // namespace
-}  // namespace hangdog::hub
+}  // namespace hangdog::jobs

@@ -6,8 +6,8 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/report/html.h"
-#include "tests/server/report/fixture.h"
+#include "server/render/html.h"
+#include "tests/server/render/fixture.h"
 
 namespace hangdog::web {
 namespace {
@@ -21,7 +21,7 @@ using Headers = std::map<std::string, std::string>;
 constexpr const char* kDataPaths[] = {"/api/jobs", "/api/job", "/api/incident", "/api/report",
                                       "/metrics"};
 
-class OneJob : public view::Source {
+class OneJob : public status::Source {
  public:
   absl::StatusOr<v1::ListJobsResponse> ListJobs() override {
     v1::ListJobsResponse list;
@@ -35,12 +35,12 @@ class OneJob : public view::Source {
     return view;
   }
   absl::StatusOr<v1::Incident> GetIncident(const std::string& /*job*/, int /*number*/) override {
-    return report::Mismatch();
+    return render::Mismatch();
   }
   absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& /*job*/) override {
     ++stack_takings;
     v1::TakeStacksResponse taken;
-    *taken.mutable_processes() = report::Mismatch().processes();
+    *taken.mutable_processes() = render::Mismatch().processes();
     taken.add_silent_hosts("node7");
     return taken;
   }
@@ -120,12 +120,12 @@ TEST(Site, MergesStacksAndNamesSilentHosts) {
 }
 
 TEST(SavedPage, HoldsTheJobsTextOnlyAsText) {
-  v1::Incident incident = report::Mismatch();
+  v1::Incident incident = render::Mismatch();
   const std::string markup = "</title></pre></script><!--<blink>\xFF";
   incident.set_summary(markup);
   incident.set_evidence(0, markup);
   incident.add_sources()->add_lines(markup);
-  const std::string html = report::ToHtml({&incident});
+  const std::string html = render::ToHtml({&incident});
   EXPECT_THAT(html, Not(HasSubstr("<blink")));
   EXPECT_THAT(html, Not(HasSubstr("<!--")));
   EXPECT_THAT(html, Not(HasSubstr("\xFF")));
@@ -133,14 +133,14 @@ TEST(SavedPage, HoldsTheJobsTextOnlyAsText) {
 }
 
 TEST(SavedPage, DoesNotGrowWithTheRanks) {
-  v1::Incident incident = report::Mismatch();
-  const size_t small = report::ToHtml({&incident}).size();
+  v1::Incident incident = render::Mismatch();
+  const size_t small = render::ToHtml({&incident}).size();
   const v1::ProcessStacks like = incident.processes(1);
   for (int rank = 4; rank < 1024; ++rank) {
     v1::ProcessStacks& process = *incident.add_processes() = like;
     process.set_rank(rank);
   }
-  EXPECT_LT(report::ToHtml({&incident}).size(), small + 2000);
+  EXPECT_LT(render::ToHtml({&incident}).size(), small + 2000);
 }
 
 }  // namespace

@@ -63,7 +63,7 @@ def torch_path(file: str) -> str:
 
 
 def _find_owner(file: str) -> int:
-    """client/agent/user_code.cc draws the same lines for the stacks that the agent takes."""
+    """client/agent/events/user_code.cc draws the same lines for the stacks that the agent takes."""
     path = torch_path(file)
     if path:
         return next((o for part, o in _TORCH_PARTS.items() if path.startswith(part)), _LIBRARY)

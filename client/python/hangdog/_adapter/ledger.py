@@ -1,4 +1,4 @@
-"""The binding to the ledger of calls and waits, in client/ledger, whose headers give the meanings.
+"""The binding to the ledger of calls and waits, in client/rank/recorder, whose headers give the meanings.
 
 It is native because it runs on every collective. It is not an extension module, which would be
 built for one Python or one kind of them: it is handed the addresses of the functions that it needs.
@@ -24,11 +24,11 @@ def _address(need: str) -> int | None:
 
 
 def _load() -> dict[str, Any]:
-    library = probe.load_library("hangdog_ledger")
-    library.hangdog_ledger_needs.restype = ctypes.c_char_p
-    names = library.hangdog_ledger_needs().decode().split()
-    library.hangdog_ledger_load.restype = ctypes.py_object
-    loaded: dict[str, Any] = library.hangdog_ledger_load(
+    library = probe.load_library("hangdog_recorder")
+    library.hangdog_recorder_needs.restype = ctypes.c_char_p
+    names = library.hangdog_recorder_needs().decode().split()
+    library.hangdog_recorder_load.restype = ctypes.py_object
+    loaded: dict[str, Any] = library.hangdog_recorder_load(
         (ctypes.c_void_p * len(names))(*map(_address, names)),
         probe.record_event,
         ctypes.c_ssize_t(object.__basicsize__),
@@ -105,7 +105,7 @@ wrap_wait: Callable[[Any, str, str | None], Any] = _native["wrap_wait"]
 
 
 def link(**things: object) -> None:
-    """Gives the ledger some of what client/ledger/links.h lists."""
+    """Gives the ledger some of what client/rank/recorder/links.h lists."""
     for name, thing in things.items():
         if not _native["link"](name, thing):
             raise NameError(f"the ledger has no link {name}")

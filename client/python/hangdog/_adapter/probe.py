@@ -1,4 +1,4 @@
-"""The binding to the probe library. client/probe/probe.h and note.proto give the meanings."""
+"""The binding to the probe library. client/rank/probe/probe.h and note.proto give the meanings."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ OPENS_PASS = 64
 PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 ON_WINDOWS = sys.platform == "win32"
 EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog.exe" if ON_WINDOWS else "hangdog")
-# client/probe/untold.h says what it is for.
+# client/rank/probe/untold.h says what it is for.
 UNTOLD_FILE = "untold"
 _NOTE_BYTES = 512 << 10
 _WORKER_NOTE_BYTES = 64 << 10

@@ -1,2 +1,0 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-hangdog_library(agent SOURCES ${sources} DEPS connect platform preflight proto service stacks)

@@ -1,0 +1,212 @@
+#include "client/agent/events/process_log.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "client/agent/events/user_code.h"
+#include "google/protobuf/util/json_util.h"
+
+namespace hangdog::agent {
+namespace {
+
+constexpr size_t kLatestMemberships = 4;
+
+v1::Note BlindNote(std::string reason) {
+  v1::Note note;
+  note.set_blind(std::move(reason));
+  return note;
+}
+
+v1::Note Parse(std::string_view json) {
+  v1::Note note;
+  const auto status = google::protobuf::util::JsonStringToMessage(std::string(json), &note);
+  return status.ok() ? note : BlindNote("it wrote a note that cannot be read");
+}
+
+}  // namespace
+
+std::vector<TimedNote> ProcessLog::Apply(const Drained& notes, const Drained& events) {
+  std::vector<TimedNote> for_others;
+  const auto apply_note = [&](v1::Note note, absl::Time time) {
+    if (ApplyNote(note, time)) for_others.push_back({time, std::move(note)});
+  };
+  if (notes.lost) apply_note(BlindNote("it wrote notes faster than they were read"), {});
+
+  bool gap_to_mark = events.lost;
+  auto event = events.records.begin();
+  const auto apply_events_before = [&](absl::Time time) {
+    for (; event != events.records.end() && event->time < time; ++event) {
+      // Only now, so that the groups made during the gap are marked too.
+      if (std::exchange(gap_to_mark, false) && is_rank()) memberships_.back().MarkEventsLost();
+      ApplyEvent(*event);
+    }
+  };
+  for (const Record& record : notes.records) {
+    apply_events_before(record.time);
+    apply_note(Parse(record.bytes), record.time);
+  }
+  apply_events_before(absl::InfiniteFuture());
+  if (gap_to_mark && is_rank()) memberships_.back().MarkEventsLost();
+  return for_others;
+}
+
+void ProcessLog::ApplyEvent(const Record& record) {
+  if (!is_rank() || record.bytes.size() != sizeof(HangdogEvent)) return;
+  HangdogEvent event;
+  std::memcpy(&event, record.bytes.data(), sizeof(event));
+  // No job counts so far, so the rank has written over its ring.
+  constexpr int64_t kAbsurd = int64_t{1} << 60;
+  if (event.number < -kAbsurd || event.number > kAbsurd) {
+    memberships_.back().MarkEventsLost();
+    return;
+  }
+  if (event.type != HANGDOG_EVENT_WAIT && event.type != HANGDOG_EVENT_WAIT_END) ++call_events_;
+  if (event.type == HANGDOG_EVENT_CALL) threads_.try_emplace(event.thread, record.time);
+  memberships_.back().Apply(event, record.time);
+}
+
+bool ProcessLog::ApplyNote(v1::Note& note, absl::Time time) {
+  switch (note.event_case()) {
+    case v1::Note::kHello:
+      hello_ = note.hello();
+      return false;
+    case v1::Note::kDefinition:
+      definitions_.Add(note.definition());
+      return false;
+    case v1::Note::kJoining:
+      Join(note.joining(), time);
+      return false;
+    case v1::Note::kCommunicatorMade:
+      JoinByCommunicator(note.communicator_made(), time);
+      memberships_.back().Apply(note, time);
+      return false;
+    case v1::Note::kEnding:
+      *told_.mutable_ending() = note.ending();
+      if (note.ending().has_site()) told_.mutable_ending()->mutable_site()->set_user_code(true);
+      if (note.ending().has_exception()) MarkUserCode(*told_.mutable_ending()->mutable_exception());
+      ended_ = time;
+      return false;
+    case v1::Note::kHiddenException:
+      MarkUserCode(*told_.mutable_hidden_exception() = note.hidden_exception());
+      hidden_exception_raised_ = time;
+      return false;
+    case v1::Note::kExceptionInFlight:
+      MarkUserCode(*told_.mutable_exception_in_flight() = note.exception_in_flight());
+      if (note.exception_in_flight().type().empty()) told_.clear_exception_in_flight();
+      return false;
+    case v1::Note::kExpectation:
+      *told_.mutable_expectation() = note.expectation();
+      if (note.expectation().allowed_seconds() <= 0) told_.clear_expectation();
+      expectation_told_ = time;
+      return false;
+    case v1::Note::kUnreduced:
+      *told_.mutable_unreduced() = note.unreduced();
+      if (!note.unreduced().has_site()) told_.clear_unreduced();
+      return false;
+    case v1::Note::kRefusal:
+      *told_.mutable_refusal() = note.refusal();
+      return false;
+    case v1::Note::kGpuUse:
+      *told_.mutable_gpu_use() = note.gpu_use();
+      return false;
+    case v1::Note::kInDebugger:
+      debugger_depth_ = std::max(0, debugger_depth_ + (note.in_debugger() ? 1 : -1));
+      return false;
+    case v1::Note::kThreads:
+      SetThreads(note.threads(), time);
+      return false;
+    case v1::Note::kOwnThread:
+      own_thread_ = note.own_thread();
+      return false;
+    case v1::Note::kLauncherPolicy:
+      launcher_policy_ = std::max(launcher_policy_, note.launcher_policy());
+      return false;
+    case v1::Note::kLimit:
+      if (std::ranges::count(told_.limits(), note.limit()) == 0) told_.add_limits(note.limit());
+      return false;
+    case v1::Note::kBlind:
+      return !std::exchange(blind_, true);
+    case v1::Note::kNotice:
+    case v1::Note::kChildStarted:
+    case v1::Note::kLaunchClosed:
+    case v1::Note::kChildSignalled:
+    case v1::Note::kChildExited:
+      return true;
+    default:
+      if (note.has_join_failed()) MarkUserCode(*note.mutable_join_failed());
+      if (is_rank()) memberships_.back().Apply(note, time);
+      return false;
+  }
+}
+
+void ProcessLog::Join(const v1::Membership& joining, absl::Time time) {
+  v1::Membership numbered = joining;
+  numbered.set_number(++memberships_made_);
+  memberships_.emplace_back(std::move(numbered), time, definitions_);
+  if (memberships_.size() > kLatestMemberships) memberships_.pop_front();
+}
+
+void ProcessLog::JoinByCommunicator(const v1::Note::Communicator& communicator, absl::Time time) {
+  if (is_rank() && memberships_.back().membership().phase() != v1::PHASE_LEFT) return;
+  v1::Membership membership;
+  membership.set_rank(communicator.rank());
+  membership.set_world_size(communicator.size());
+  membership.set_store("nccl://" + communicator.hash());
+  Join(membership, time);
+  v1::Note joined;
+  joined.set_joined(true);
+  memberships_.back().Apply(joined, time);
+  memberships_.back().MarkImplied();
+}
+
+void ProcessLog::SetThreads(const v1::Note::Threads& threads, absl::Time time) {
+  LiveThreads live;
+  for (const int32_t thread : threads.ids()) {
+    live[thread] = threads_.try_emplace(thread, time).first->second;
+  }
+  threads_ = std::move(live);
+  non_daemon_threads_.assign(threads.non_daemon_ids().begin(), threads.non_daemon_ids().end());
+}
+
+std::vector<std::string> ProcessLog::library_roots() const {
+  return {hello_.library_roots().begin(), hello_.library_roots().end()};
+}
+
+void ProcessLog::MarkUserCode(v1::Exception& exception) const {
+  agent::MarkUserCode(library_roots(), *exception.mutable_frames());
+}
+
+void ProcessLog::Summarize(Circumstances circumstances, v1::Process& process) const {
+  const auto seconds_since = [&](absl::Time time) {
+    return absl::ToDoubleSeconds(circumstances.now - time);
+  };
+  process.MergeFrom(told_);
+  process.set_native(hello_.native());
+  if (hello_.worker()) process.set_worker(true);
+  if (hello_.has_environment_rank()) process.set_environment_rank(hello_.environment_rank());
+  process.set_interactive(launcher_policy_ == v1::Note::LAUNCHER_POLICY_SPARE);
+  if (told_.has_ending()) process.mutable_ending()->set_seconds_ago(seconds_since(ended_));
+  if (told_.has_hidden_exception()) {
+    process.mutable_hidden_exception()->set_seconds_ago(seconds_since(hidden_exception_raised_));
+  }
+  if (told_.has_expectation()) {
+    process.mutable_expectation()->set_elapsed_seconds(told_.expectation().elapsed_seconds() +
+                                                       seconds_since(expectation_told_));
+  } else if (expectation_told_ != absl::InfinitePast()) {
+    process.set_expectation_ended_seconds_ago(seconds_since(expectation_told_));
+  }
+  // With no membership it is a rank that hangdog cannot see, and so never blames.
+  if (blind_) {
+    process.clear_slot();
+    process.clear_environment_rank();
+    return;
+  }
+  circumstances.over = circumstances.over || told_.ending().has_exception();
+  for (const MembershipLog& log : memberships_) {
+    *process.add_memberships() = log.Summarize(circumstances, threads_);
+  }
+}
+
+}  // namespace hangdog::agent

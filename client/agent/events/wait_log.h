@@ -1,0 +1,87 @@
+// A rank's open calls, and what each of its threads waits for.
+#ifndef HANGDOG_CLIENT_AGENT_EVENTS_WAIT_LOG_H_
+#define HANGDOG_CLIENT_AGENT_EVENTS_WAIT_LOG_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "client/agent/events/circumstances.h"
+#include "client/agent/events/group_log.h"
+#include "client/rank/probe/probe.h"
+#include "hangdog/v1/job.pb.h"
+
+namespace hangdog::agent {
+
+struct WaitingThread {
+  int32_t id;
+  bool inferred;
+};
+
+class WaitLog {
+ public:
+  // `definitions` must outlive the log.
+  explicit WaitLog(const Definitions& definitions) : definitions_(&definitions) {}
+
+  // Adds the call to `group`.
+  void BeginCall(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
+                 absl::Time time);
+  void EndCall(const HangdogEvent& event, absl::Time time);
+  // A wait for a call, which may be told more than once. `group` is the call's, or null.
+  void BeginWait(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
+                 absl::Time time);
+  void EndWait(const HangdogEvent& event, absl::Time time);
+  // Any other wait.
+  void BeginWait(v1::Wait wait, absl::Time time);
+  void EndWait(int32_t thread, bool failed);
+
+  void Restart(int32_t thread, absl::Time time);
+  void MarkEventsLost();
+  // The rank has left its groups.
+  void Clear();
+
+  std::vector<WaitingThread> Threads() const;
+  // Adds the waits, and the one that broke. `summary` must have its timeout already.
+  void Summarize(const Circumstances& circumstances, v1::Membership& summary) const;
+
+ private:
+  struct KnownCall {
+    std::shared_ptr<GroupLog> group;
+    std::shared_ptr<CallRecord> record;
+  };
+  struct WaitRecord {
+    int64_t id = 0;
+    // Null for a wait for a call, which has the next two. Hardly any of those is ever reported, so
+    // no message is made for one until then.
+    std::shared_ptr<const v1::Wait> told;
+    HangdogEvent event{};
+    KnownCall call;
+    absl::Time since;
+    bool inferred = false;
+  };
+
+  std::optional<KnownCall> AwaitedCall(const std::shared_ptr<GroupLog>& group,
+                                       const HangdogEvent& wait);
+  static void TimeWait(const WaitRecord& wait, absl::Time ended);
+  v1::Wait DescribeEvent(const HangdogEvent& event) const;
+  v1::Wait Describe(const WaitRecord& record, const Circumstances& circumstances,
+                    const v1::Membership& membership) const;
+  std::optional<WaitRecord> BrokenWait(const Circumstances& circumstances) const;
+
+  const Definitions* definitions_;
+  // The calls that may yet be waited for or end, by id.
+  std::map<uint64_t, KnownCall> open_;
+  // By thread.
+  std::map<int32_t, WaitRecord> waits_;
+  int64_t last_wait_id_ = 0;
+  std::optional<WaitRecord> failed_wait_;
+  KnownCall last_call_;
+  absl::Time last_call_time_;
+};
+
+}  // namespace hangdog::agent
+
+#endif  // HANGDOG_CLIENT_AGENT_EVENTS_WAIT_LOG_H_

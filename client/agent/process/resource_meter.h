@@ -1,0 +1,61 @@
+// Adds to a host's report what memory and which GPUs its processes have.
+#ifndef HANGDOG_CLIENT_AGENT_PROCESS_RESOURCE_METER_H_
+#define HANGDOG_CLIENT_AGENT_PROCESS_RESOURCE_METER_H_
+
+#include <cstdint>
+#include <future>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "client/gpu/gpu_faults.h"
+#include "client/gpu/gpus.h"
+#include "hangdog/v1/coordinator.pb.h"
+
+namespace hangdog::agent {
+
+// Never waits for a GPU driver. Not thread-safe.
+class ResourceMeter {
+ public:
+  // `report` has its processes, found just before.
+  void AddTo(v1::WatchRequest& report, absl::Time now);
+
+  // Whether at the last report no kind of memory had grown by much of the room left to it, since
+  // the one before. A forecast needs frequent readings only when that is not so.
+  bool is_steady() const { return is_steady_; }
+
+ private:
+  struct Size {
+    uint64_t bytes = 0;
+    absl::Time measured = absl::InfinitePast();
+  };
+
+  void MeasureProcesses(v1::WatchRequest& report, absl::Time now);
+  void MarkKillsForMemory(v1::WatchRequest& report, absl::Time now);
+  void AddGpus(v1::WatchRequest& report, absl::Time now);
+  void AddGpuFaults(v1::WatchRequest& report, absl::Time now);
+  void JudgeSteadiness(const v1::HostMemory& memory);
+  void CountGpus(v1::DeviceContext& context);
+
+  // By Process.id.
+  std::map<int64_t, Size> sizes_;
+  absl::Time next_worker_reading_ = absl::InfinitePast();
+  // Of each pool, in the order of the last report.
+  std::vector<uint64_t> used_bytes_;
+  bool is_steady_ = false;
+  std::optional<uint64_t> kills_;
+  // When the count of kills rose, once for each that no process of ours has explained yet.
+  std::vector<absl::Time> unclaimed_kills_;
+  std::set<int64_t> killed_;
+  // By environment.
+  std::map<std::vector<std::string>, std::shared_future<v1::GpuInventory>> inventories_;
+  doctor::GpuMemorySampler gpu_memory_;
+  doctor::GpuFaultWatch gpu_faults_;
+};
+
+}  // namespace hangdog::agent
+
+#endif  // HANGDOG_CLIENT_AGENT_PROCESS_RESOURCE_METER_H_

@@ -1,0 +1,14 @@
+#ifndef HANGDOG_CLIENT_GPU_HOST_MEMORY_H_
+#define HANGDOG_CLIENT_GPU_HOST_MEMORY_H_
+
+#include "hangdog/v1/resources.pb.h"
+
+namespace hangdog::doctor {
+
+// Every pool that this process draws on, except the GPUs'. Cheap enough to call several times a
+// second, from any thread.
+v1::HostMemory ReadHostMemory();
+
+}  // namespace hangdog::doctor
+
+#endif  // HANGDOG_CLIENT_GPU_HOST_MEMORY_H_

@@ -1,2 +1,0 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-hangdog_library(launch SOURCES ${sources} DEPS platform)

@@ -1,0 +1,13 @@
+#include "client/platform/clock.h"
+
+#include <ctime>
+
+namespace hangdog::platform {
+
+absl::Time MonotonicNow() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return absl::TimeFromTimespec(now);
+}
+
+}  // namespace hangdog::platform

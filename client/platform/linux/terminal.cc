@@ -1,0 +1,13 @@
+#include "client/platform/terminal.h"
+
+#include <unistd.h>
+
+#include "client/platform/subprocess.h"
+
+namespace hangdog::platform {
+
+bool PrepareStdoutForEscapes() {
+  return isatty(STDOUT_FILENO) == 1 && GetVariable("TERM") != "dumb";
+}
+
+}  // namespace hangdog::platform

@@ -1,0 +1,14 @@
+#include "client/platform/working_folder.h"
+
+#include <system_error>
+
+#include "client/platform/linux/procfs.h"
+
+namespace hangdog::platform {
+
+std::filesystem::path WorkingFolderOf(Pid pid) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(procfs::Path(pid, "cwd"), ignored);
+}
+
+}  // namespace hangdog::platform

@@ -1,0 +1,38 @@
+#ifndef HANGDOG_CLIENT_RANK_RECORDER_CALLERS_H_
+#define HANGDOG_CLIENT_RANK_RECORDER_CALLERS_H_
+
+// Finds the user's line in a Python stack, and the part of torch that acts for it. frames.py says
+// what each piece of code is, and that is remembered here.
+
+#include <cstdint>
+#include <optional>
+
+#include "client/rank/recorder/python.h"
+
+namespace hangdog::recorder {
+
+// Origin of job.proto, as far as the ledger tells them apart.
+inline constexpr int kBackward = 1;
+inline constexpr int kDdpBackward = 2;
+inline constexpr int kDdpSetup = 4;
+inline constexpr int kObjectCollective = 6;
+inline constexpr int kFsdp = 7;
+
+struct Caller {
+  // The innermost frame of the user's, or else of an installed package. Null if there is neither.
+  py::Ref frame;
+  int origin = 0;
+};
+
+// Looks from `frame` outwards, which may be null or None.
+std::optional<Caller> FindUser(py::Object* frame);
+
+// The number that stands for a frame's present line in events; 0 for null or None.
+std::optional<uint32_t> SiteOf(py::Object* frame);
+
+// For when frames.py's answers, or the probe's definitions, no longer hold.
+void ForgetCallers();
+
+}  // namespace hangdog::recorder
+
+#endif  // HANGDOG_CLIENT_RANK_RECORDER_CALLERS_H_

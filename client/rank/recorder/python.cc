@@ -1,0 +1,52 @@
+#include "client/rank/recorder/python.h"
+
+namespace hangdog::recorder::py {
+
+const char* FunctionNames() {
+#define HANGDOG_NAME(result, name, parameters) #name " "
+  return HANGDOG_PYTHON_FUNCTIONS(HANGDOG_NAME) "PyFrame_GetBack? PyFrame_GetCode? PyFrame_GetLasti? " "PyCriticalSection_Begin? PyCriticalSection_End?";
+#undef HANGDOG_NAME
+}
+
+void SetFunctions(void* const* addresses) {
+  const auto take = [&]<typename Function>(Function*& function) {
+    function = reinterpret_cast<Function*>(*addresses++);
+  };
+#define HANGDOG_TAKE(result, name, parameters) take(name);
+  HANGDOG_PYTHON_FUNCTIONS(HANGDOG_TAKE)
+#undef HANGDOG_TAKE
+  take(PyFrame_GetBack);
+  take(PyFrame_GetCode);
+  take(PyFrame_GetLasti);
+  take(PyCriticalSection_Begin);
+  take(PyCriticalSection_End);
+}
+
+void Drop(Object* table, Object* key) {
+  if (key != nullptr && PyDict_GetItem(table, key) != nullptr && PyDict_DelItem(table, key) != 0) {
+    PyErr_Clear();
+  }
+}
+
+bool IsListOrTuple(Object* object) {
+  constexpr unsigned kListOrTupleSubclass = (1U << 25) | (1U << 26);
+  return (PyType_GetFlags(*Ref(PyObject_Type(object))) & kListOrTupleSubclass) != 0;
+}
+
+Raised::~Raised() {
+  for (Object* part : {type_, value_, traceback_}) {
+    if (part != nullptr) Py_DecRef(part);
+  }
+}
+
+Object* Raised::Instance() {
+  PyErr_NormalizeException(&type_, &value_, &traceback_);
+  return value_;
+}
+
+void Raised::RaiseAgain() {
+  PyErr_Restore(std::exchange(type_, nullptr), std::exchange(value_, nullptr),
+                std::exchange(traceback_, nullptr));
+}
+
+}  // namespace hangdog::recorder::py

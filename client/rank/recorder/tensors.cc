@@ -1,0 +1,71 @@
+#include "client/rank/recorder/tensors.h"
+
+#include "client/rank/recorder/known_ids.h"
+#include "client/rank/recorder/links.h"
+
+namespace hangdog::recorder {
+namespace {
+
+using py::Object;
+using py::Ref;
+
+constexpr int kDeepestList = 4;
+
+KnownIds dtypes;
+
+std::optional<uint32_t> DtypeOf(Object* tensor) {
+  const Ref dtype = py::Get(tensor, names::dtype);
+  if (!dtype) return std::nullopt;
+  if (const auto known = dtypes.Find(*dtype)) return known;
+  const auto id = py::AsInt(py::Invoke(links::name_id, *dtype));
+  if (id) dtypes.Keep(*dtype, *id);
+  return id;
+}
+
+bool Add(Object* value, int depth, Tensors& tensors) {
+  if (py::IsListOrTuple(value)) {
+    const py::Size size = depth < kDeepestList ? py::PySequence_Size(value) : 0;
+    for (py::Size i = 0; i < size; ++i) {
+      const Ref item(py::PySequence_GetItem(value, i));
+      if (!item || !Add(*item, depth + 1, tensors)) return false;
+    }
+    return size >= 0;
+  }
+  const auto elements = py::AsInt(py::InvokeMethod(value, names::numel));
+  if (!elements) {
+    if (py::PyErr_ExceptionMatches(py::attribute_error) == 0) return false;
+    py::PyErr_Clear();
+    return true;
+  }
+  if (!tensors.first) tensors.first = Ref::Share(value);
+  tensors.elements += *elements;
+  return true;
+}
+
+}  // namespace
+
+std::optional<Tensors> Measure(Object* argument, bool count_elements) {
+  Tensors tensors = {.elements = 0};
+  if (argument != nullptr && argument != py::none && !Add(argument, 0, tensors))
+    return std::nullopt;
+  if (!tensors.first) return Tensors();
+  const auto is_sparse = py::AsBool(py::Get(*tensors.first, names::is_sparse));
+  const auto dtype = is_sparse ? DtypeOf(*tensors.first) : std::nullopt;
+  if (!dtype) return std::nullopt;
+  if (!count_elements || *is_sparse) tensors.elements = -1;
+  tensors.dtype = *dtype;
+  return tensors;
+}
+
+Ref FirstIn(Object* argument) {
+  Ref first = Ref::Share(argument);
+  for (int depth = 0; first && depth < kDeepestList && py::IsListOrTuple(*first); ++depth) {
+    first = Ref(py::PySequence_GetItem(*first, 0));
+  }
+  if (!first) py::PyErr_Clear();
+  return first;
+}
+
+void ForgetDtypes() { dtypes.Clear(); }
+
+}  // namespace hangdog::recorder

@@ -1,0 +1,219 @@
+#include "client/rank/recorder/torch.h"
+
+#include <optional>
+#include <utility>
+
+#include "client/rank/recorder/known_ids.h"
+#include "client/rank/recorder/links.h"
+#include "client/rank/recorder/recorder.h"
+#include "client/rank/recorder/tensors.h"
+
+namespace hangdog::recorder {
+namespace {
+
+using py::FieldsOf;
+using py::Object;
+using py::Ref;
+
+constexpr int kNoCall = -1;
+
+// The method that this thread is in.
+struct Method {
+  int operation;
+  uint32_t reduce_op;
+  // Its first input, until a hook has run. Only compared, never followed.
+  const Object* tensor;
+};
+thread_local Method method;
+// The last hook before a call was for one that is left to others, such as a send.
+thread_local bool passed_over;
+
+// The options whose reduce op was set last, and the member of the enum that it was set to. To read
+// it back would have torch make an object. Both are owned, or null.
+struct Choice {
+  Object* options;
+  Object* member;
+};
+Choice last_choice;
+KnownIds reduce_ops;
+
+Object* Conclude(bool succeeded) {
+  return succeeded || GoBlind() ? Ref::Share(py::none).Release() : nullptr;
+}
+
+// Calls the wrapped method, and then `after` with its result, which is null if it raised.
+template <typename After>
+Object* CallThen(Object* setting, Object* args, Object* kwargs, const After& after) {
+  Ref result(py::PyObject_Call(py::PyTuple_GetItem(setting, 0), args, kwargs));
+  const py::Turn turn;
+  if (result) return after(*result) || GoBlind() ? result.Release() : nullptr;
+  py::Raised error;
+  if (after(nullptr) || GoBlind()) error.RaiseAgain();
+  return nullptr;
+}
+
+bool HasKeywords(Object* kwargs) { return kwargs != nullptr && py::PyDict_Size(kwargs) > 0; }
+
+bool IsIssuing(int operation) {
+  const Ref call = py::Find(issuing, *ThreadKey());
+  return call && FieldsOf<Call>(*call).operation == operation;
+}
+
+// Each object that torch makes for a hook's argument costs about as much as a whole record. So the
+// name is not asked for where the hook is plainly that of the method which this thread is in.
+// The tensors are, since a subclass of Tensor may turn the method's call into others.
+std::optional<int> OperationOf(Object* hook_arguments, Object* inputs, Object* operations) {
+  if (const Object* tensor = std::exchange(method.tensor, nullptr)) {
+    const Ref first = FirstIn(inputs);
+    if (*first == tensor) return method.operation;
+  }
+  const Ref name = py::Get(hook_arguments, names::name);
+  const py::Size hash = name ? py::PyObject_Hash(*name) : -1;
+  if (hash == -1) return std::nullopt;
+  const Ref known = py::Find(operations, *py::Int(hash));
+  const auto operation = known ? py::AsInt(known) : kUnknown;
+  if (!operation) return std::nullopt;
+  // A hook does not see a tag, so sends and recvs are recorded by the wrappers of their methods.
+  // One made from C++ passes through none.
+  const bool is_message = *operation >= kSend;
+  if (is_message && IsIssuing(*operation)) return kNoCall;
+  if (!is_message && *operation != kUnknown) return operation;
+  if (!py::Invoke(links::note_unknown, *py::Get(*name, names::name))) return std::nullopt;
+  return kUnknown;
+}
+
+bool BeginFromHook(Object* setting, Object* hook_arguments) {
+  Ref tensors = py::Get(hook_arguments, names::input_tensors);
+  if (!tensors) return false;
+  const auto operation = OperationOf(hook_arguments, *tensors, py::PyTuple_GetItem(setting, 1));
+  if (!operation) return false;
+  passed_over = *operation == kNoCall;
+  if (passed_over) return true;
+  // Of a gather or scatter only the root has the list, and shards may be uneven.
+  if (*operation == kAllGather || *operation == kScatter) {
+    tensors = py::Get(hook_arguments, names::output_tensors);
+    if (!tensors) return false;
+  }
+  const bool has_root = *operation == kBroadcast || *operation == kReduce ||
+                        *operation == kGather || *operation == kScatter;
+  const auto root = has_root ? py::AsInt(py::Get(hook_arguments, names::root)) : -1;
+  return root &&
+         Begin(py::PyTuple_GetItem(setting, 0), {*operation, *tensors, *root, 0, method.reduce_op});
+}
+
+bool IssuedFromHook(Object* hook_arguments) {
+  if (std::exchange(passed_over, false)) return true;
+  const Ref call = py::Find(issuing, *ThreadKey());
+  if (!call) return true;
+  if (!FieldsOf<Call>(*call).tracked) return Issued(*call, py::none);
+  const Ref work = py::Get(hook_arguments, names::work);
+  return work && Issued(*call, *work);
+}
+
+bool FindReduceOp(Object* args, Object* kwargs) {
+  const py::Size count = py::PyTuple_Size(args);
+  const bool is_chosen = count > 0 && !HasKeywords(kwargs) &&
+                         py::PyTuple_GetItem(args, count - 1) == last_choice.options;
+  const Ref member = Ref::Share(is_chosen ? last_choice.member : nullptr);
+  if (const auto known = member ? reduce_ops.Find(*member) : std::nullopt) {
+    method.reduce_op = *known;
+    return true;
+  }
+  const auto id =
+      py::AsInt(py::Invoke(links::reduce_op_id, args, kwargs != nullptr ? kwargs : py::none));
+  method.reduce_op = id.value_or(0);
+  if (member && id) reduce_ops.Keep(*member, method.reduce_op);
+  return id.has_value();
+}
+
+// Sets `call` to None if the Work is of no known one, and leaves it null if the arguments are
+// wrong.
+bool BeginWaitFor(Object* args, Object* kwargs, Ref& call, int32_t& timeout_ms) {
+  const py::Size count = py::PyTuple_Size(args);
+  if (count == 0) return true;
+  Ref found = CallOf(py::PyTuple_GetItem(args, 0));
+  if (!found) return false;
+  if (*found == py::none) {
+    call = std::move(found);
+    return py::Put(waiting_unmatched, *ThreadKey(), py::none);
+  }
+  if (count > 1 || HasKeywords(kwargs)) {
+    const auto given =
+        py::AsInt(py::Invoke(links::timeout_ms, args, kwargs != nullptr ? kwargs : py::none));
+    if (!given) return false;
+    // The arguments are wrong; the method will say how.
+    if (*given < 0) return true;
+    timeout_ms = static_cast<int32_t>(*given);
+  }
+  if (!BeginWait(*found, timeout_ms)) return false;
+  call = std::move(found);
+  return true;
+}
+
+}  // namespace
+
+Object* BeforeCall(Object* setting, Object* hook_arguments) {
+  const py::Turn turn;
+  return Conclude(BeginFromHook(setting, hook_arguments));
+}
+
+Object* AfterCall(Object* /*unused*/, Object* hook_arguments) {
+  const py::Turn turn;
+  return Conclude(IssuedFromHook(hook_arguments));
+}
+
+Object* Collective(Object* setting, Object* args, Object* kwargs) {
+  int64_t last_before = 0;
+  {
+    const py::Turn turn;
+    const auto operation = static_cast<int>(py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 1)));
+    if (operation != kBroadcast && !FindReduceOp(args, kwargs) && !GoBlind()) return nullptr;
+    last_before = LastCallId();
+    method.operation = operation;
+    // After the group itself.
+    const py::Size at = py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 2)) + 1;
+    method.tensor = at < py::PyTuple_Size(args) ? *FirstIn(py::PyTuple_GetItem(args, at)) : nullptr;
+  }
+  return CallThen(setting, args, kwargs, [&](Object* work) {
+    method = {};
+    if (work == nullptr || work == py::none || py::PyDict_Size(unpolled) == 0) return true;
+    const Ref call = py::Find(unpolled, *ThreadKey());
+    return !call || FieldsOf<Call>(*call).id <= last_before || Tie(work, *call);
+  });
+}
+
+Object* SetReduceOp(Object* setting, Object* args, Object* kwargs) {
+  return CallThen(setting, args, kwargs, [&](Object* result) {
+    Choice choice{};
+    if (result != nullptr && py::PyTuple_Size(args) == 2) {
+      Object* value = py::PyTuple_GetItem(args, 1);
+      if (*Ref(py::PyObject_Type(value)) == py::PyTuple_GetItem(setting, 1)) {
+        choice = {Ref::Share(py::PyTuple_GetItem(args, 0)).Release(), Ref::Share(value).Release()};
+      }
+    }
+    std::swap(choice, last_choice);
+    const Ref old_options(choice.options);
+    const Ref old_member(choice.member);
+    return true;
+  });
+}
+
+uint32_t PresentReduceOp() { return method.reduce_op; }
+
+void ForgetReduceOps() { reduce_ops.Clear(); }
+
+Object* Wait(Object* setting, Object* args, Object* kwargs) {
+  Ref call;
+  int32_t timeout_ms = 0;
+  {
+    const py::Turn turn;
+    if (!BeginWaitFor(args, kwargs, call, timeout_ms) && !GoBlind()) return nullptr;
+  }
+  return CallThen(setting, args, kwargs, [&](Object* result) {
+    if (*call == py::none) py::Drop(waiting_unmatched, *ThreadKey());
+    return !call || *call == py::none ||
+           EndWait(*call, py::PyTuple_GetItem(args, 0), timeout_ms, result == nullptr);
+  });
+}
+
+}  // namespace hangdog::recorder

@@ -1,0 +1,4 @@
+# What both client/ and server/ use, from the lowest layer up.
+hangdog_library(common/base)
+hangdog_library(common/text DEPS proto/util)
+hangdog_library(common/rpc DEPS common/base common/text)

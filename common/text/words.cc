@@ -1,0 +1,113 @@
+#include "common/text/words.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "proto/util/vocabulary.h"
+#include "re2/re2.h"
+
+namespace hangdog {
+namespace {
+
+// The length of the well-formed sequence that `bytes` begins with, or 0.
+size_t Utf8SequenceLength(std::string_view bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  if (lead < 0x80) return 1;
+  if (lead < 0xC2 || lead > 0xF4) return 0;
+  const size_t length = 2 + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
+  if (bytes.size() < length) return 0;
+  uint32_t code = lead & (0x7FU >> length);
+  for (const char byte : bytes.substr(1, length - 1)) {
+    if ((byte & 0xC0) != 0x80) return 0;
+    code = (code << 6) | (byte & 0x3F);
+  }
+  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  return overlong || surrogate || code > 0x10FFFF ? 0 : length;
+}
+
+}  // namespace
+
+v1::Incident NewIncident(std::string_view kind, std::string_view severity, std::string summary) {
+  v1::Incident incident;
+  incident.set_format_version(kFormatVersion);
+  incident.set_kind(std::string(kind));
+  incident.set_severity(std::string(severity));
+  incident.set_summary(std::move(summary));
+  return incident;
+}
+
+std::string CountText(int64_t count, std::string_view noun) {
+  return absl::StrCat(count, " ", std::string(noun), count == 1 ? "" : "s");
+}
+
+std::string ExcerptText(std::string_view value) {
+  constexpr size_t kMostBytes = 240;
+  static const LazyRE2 kControl = {R"([\p{Cc}\p{Cf}])"};
+  std::string text = ValidUtf8(value.substr(0, kMostBytes));
+  RE2::GlobalReplace(&text, *kControl, "?");
+  return value.size() > kMostBytes ? text + "..." : text;
+}
+
+std::string RanksText(std::vector<int> ranks) {
+  constexpr int kMostRanges = 8;
+  std::ranges::sort(ranks);
+  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  if (ranks.empty()) return "no rank";
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  size_t first = 0;
+  for (int ranges = 0; first < ranks.size() && ranges < kMostRanges; ++ranges) {
+    size_t last = first;
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
+    absl::StrAppend(&text, first == 0 ? "" : ", ", ranks[first]);
+    if (last > first) absl::StrAppend(&text, "-", ranks[last]);
+    first = last + 1;
+  }
+  if (first < ranks.size()) absl::StrAppend(&text, " and ", ranks.size() - first, " more");
+  return text;
+}
+
+std::string SecondsText(double seconds) {
+  if (seconds < 9.95) return absl::StrFormat("%.1f s", seconds);
+  if (seconds < 120) return absl::StrFormat("%.0f s", seconds);
+  if (seconds < 7200) return absl::StrFormat("%.0f min", seconds / 60);
+  return absl::StrFormat("%.1f h", seconds / 3600);
+}
+
+std::string BytesText(uint64_t bytes) {
+  constexpr double kKilo = 1024;
+  const auto size = static_cast<double>(bytes);
+  if (size < kKilo) return absl::StrCat(bytes, " B");
+  if (size < kKilo * kKilo) return absl::StrFormat("%.0f kB", size / kKilo);
+  if (size < kKilo * kKilo * kKilo) return absl::StrFormat("%.0f MB", size / (kKilo * kKilo));
+  return absl::StrFormat("%.1f GB", size / (kKilo * kKilo * kKilo));
+}
+
+std::string PlaceText(const v1::Frame& frame) {
+  if (frame.file().empty()) return frame.function();
+  std::string text = frame.file().substr(frame.file().find_last_of("/\\") + 1);
+  if (frame.line() > 0) absl::StrAppend(&text, ":", frame.line());
+  if (!frame.function().empty()) absl::StrAppend(&text, " in ", frame.function());
+  return text;
+}
+
+std::string Capitalized(std::string text) {
+  if (!text.empty()) text[0] = absl::ascii_toupper(text[0]);
+  return text;
+}
+
+std::string ValidUtf8(std::string_view bytes) {
+  std::string text;
+  text.reserve(bytes.size());
+  while (!bytes.empty()) {
+    const size_t length = Utf8SequenceLength(bytes);
+    text += length == 0 ? "?" : bytes.substr(0, length);
+    bytes.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return text;
+}
+
+}  // namespace hangdog

@@ -1,0 +1,154 @@
+#include "server/diagnosis/analysis/divergence.h"
+
+#include <algorithm>
+#include <map>
+#include <string_view>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "server/diagnosis/analysis/parties.h"
+
+namespace hangdog::diagnosis {
+namespace {
+
+// Where each rank has a size of its own, the calls beyond these count as unknown.
+constexpr size_t kMostSides = 64;
+
+bool Differ(const std::string& a, const std::string& b) {
+  return !a.empty() && !b.empty() && a != b;
+}
+
+// The size of an inferred call is unknown, but no call of the user's own is meant to meet DDP's.
+bool MeetsByAccident(const v1::Call& inferred, const v1::Call& seen) {
+  const bool by_user =
+      seen.origin() == v1::ORIGIN_UNSPECIFIED || seen.origin() == v1::ORIGIN_OBJECT_COLLECTIVE;
+  return inferred.inferred() && inferred.origin() != v1::ORIGIN_UNSPECIFIED &&
+         inferred.origin() != v1::ORIGIN_DDP_JOIN && by_user;
+}
+
+bool Conflict(const v1::Call& a, const v1::Call& b) {
+  if (a.inferred() && b.inferred()) return false;
+  if (MeetsByAccident(a, b) || MeetsByAccident(b, a)) return true;
+  if (a.operation() == v1::OPERATION_UNSPECIFIED || b.operation() == v1::OPERATION_UNSPECIFIED)
+    return false;
+  if (a.operation() != b.operation()) return true;
+  if (a.operation() == v1::OPERATION_BARRIER) return false;
+  return (a.has_elements() && b.has_elements() && a.elements() != b.elements()) ||
+         (a.has_peer() && b.has_peer() && a.peer() != b.peer()) || Differ(a.dtype(), b.dtype()) ||
+         Differ(a.reduce_op(), b.reduce_op());
+}
+
+std::vector<Side> TakeSides(std::vector<Caller> callers) {
+  // The calls that tell most come first, to stand for their sides.
+  std::ranges::stable_sort(callers, {}, [](const Caller& c) { return c.call->inferred(); });
+  std::vector<Side> sides;
+  for (const Caller& caller : callers) {
+    const v1::Call& call = *caller.call;
+    if (call.operation() == v1::OPERATION_UNSPECIFIED && call.origin() != v1::ORIGIN_DDP_SETUP)
+      continue;
+    const auto agrees = [&](const Side& side) {
+      return !Conflict(*side.front().call, *caller.call);
+    };
+    const auto matches = std::ranges::count_if(sides, agrees);
+    if (matches == 0 && sides.size() < kMostSides) sides.push_back({caller});
+    if (matches == 1) std::ranges::find_if(sides, agrees)->push_back(caller);
+  }
+  std::ranges::stable_sort(sides, {}, &Side::size);
+  return sides;
+}
+
+// In all that Conflict reads.
+bool AreIdentical(const v1::Call& a, const v1::Call& b) {
+  return a.operation() == b.operation() && a.inferred() == b.inferred() &&
+         a.origin() == b.origin() && a.has_elements() == b.has_elements() &&
+         a.elements() == b.elements() && a.has_peer() == b.has_peer() && a.peer() == b.peer() &&
+         a.dtype() == b.dtype() && a.reduce_op() == b.reduce_op();
+}
+
+// The callers at each number where the calls are not all identical, which is seldom any. `sides`
+// have no call yet.
+std::map<int64_t, std::vector<Caller>> CallersThatDiffer(const std::vector<Caller>& sides) {
+  std::map<int64_t, std::vector<Caller>> by_number;
+  absl::flat_hash_map<int64_t, const v1::Call*> first_calls;
+  for (const Caller& side : sides) {
+    for (const v1::Call& call : side.group->calls()) {
+      const v1::Call* first = first_calls.try_emplace(call.number(), &call).first->second;
+      if (!AreIdentical(*first, call)) by_number[call.number()];
+    }
+  }
+  if (by_number.empty()) return {};
+  for (const Caller& side : sides) {
+    for (const v1::Call& call : side.group->calls()) {
+      const auto callers = by_number.find(call.number());
+      if (callers != by_number.end()) callers->second.push_back({side.member, side.group, &call});
+    }
+  }
+  return by_number;
+}
+
+std::vector<Divergence> DivergencesOf(const membership::Training& training, const v1::Group& like,
+                                      const Party& ranks) {
+  const auto members = std::make_shared<std::vector<const membership::Member*>>();
+  std::vector<int64_t> issued;
+  std::vector<Caller> sides;
+  for (const int rank : ranks) {
+    const membership::Member* member = training.Find(rank);
+    if (member == nullptr) continue;
+    members->push_back(member);
+    const v1::Group* group = FindGroup(*member, like);
+    issued.push_back(group == nullptr ? 0 : group->issued());
+    if (group != nullptr) sides.push_back({member, group});
+  }
+  std::ranges::sort(issued);
+  std::vector<Divergence> divergences;
+  for (const auto& [number, callers] : CallersThatDiffer(sides)) {
+    Divergence divergence{.number = number, .sides = TakeSides(callers)};
+    if (divergence.sides.size() < 2) continue;
+    divergence.members = members;
+    divergence.late = static_cast<int>(std::ranges::lower_bound(issued, number) - issued.begin());
+    divergence.unknown = static_cast<int>(ranks.size()) - divergence.late;
+    for (const Side& side : divergence.sides) divergence.unknown -= static_cast<int>(side.size());
+    for (const Caller& caller : callers) {
+      const v1::CallState state = caller.call->state();
+      divergence.unfinished |= state == v1::CALL_STATE_PENDING || state == v1::CALL_STATE_FAILED;
+      divergence.inferred |= caller.call->inferred();
+    }
+    divergences.push_back(std::move(divergence));
+  }
+  return divergences;
+}
+
+}  // namespace
+
+std::vector<std::vector<Divergence>> FindDivergences(const membership::Training& training) {
+  std::vector<std::vector<Divergence>> found;
+  Parties parties(training.world_size);
+  absl::flat_hash_set<std::pair<std::string_view, const Party*>> compared;
+  for (const membership::Member& member : training.members) {
+    for (const v1::Group& group : member.membership->groups()) {
+      const Party& ranks = parties.OfGroup(group.ranks());
+      if (!compared.emplace(group.name(), &ranks).second) continue;
+      std::vector<Divergence> divergences = DivergencesOf(training, group, ranks);
+      if (!divergences.empty()) found.push_back(std::move(divergences));
+    }
+  }
+  return found;
+}
+
+std::vector<int> Minority(const std::vector<std::vector<int>>& sides, int undecided) {
+  std::vector<int> minority;
+  if (sides.back().size() <= sides[sides.size() - 2].size() + undecided) return minority;
+  for (size_t i = 0; i + 1 < sides.size(); ++i) {
+    std::ranges::copy(sides[i], std::back_inserter(minority));
+  }
+  return minority;
+}
+
+std::vector<int> RanksOfSide(const Side& side) {
+  std::vector<int> ranks;
+  for (const Caller& caller : side) ranks.push_back(caller.member->rank);
+  return ranks;
+}
+
+}  // namespace hangdog::diagnosis

@@ -1,0 +1,85 @@
+#include "server/diagnosis/analysis/failures.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+
+namespace hangdog::diagnosis {
+namespace {
+
+using signatures::Cause;
+using signatures::Stage;
+
+bool WasStartingChild(const v1::Exception& exception) {
+  return std::ranges::any_of(exception.frames(), [](const v1::Frame& frame) {
+    const std::string& name = frame.function();
+    return absl::StrContains(frame.file(), "multiprocessing") &&
+           (name == "_Popen" || name == "spawn_main");
+  });
+}
+
+bool IsInterruption(const v1::Exception& exception) {
+  return exception.type() == "KeyboardInterrupt" || exception.type() == "SignalException" ||
+         exception.type() == "BdbQuit";
+}
+
+std::optional<Failure> FailureOf(const membership::Member& member) {
+  const v1::Process& process = *member.process;
+  if (WasDismissed(process)) return std::nullopt;
+  Failure failure{.member = &member, .seconds_ago = SecondsSinceEnd(process)};
+  if (process.ending().has_exception()) {
+    failure.exception = &process.ending().exception();
+  } else if (process.ending().exit_code() != 0 && process.has_exception_in_flight()) {
+    failure.exception = &process.exception_in_flight();
+  } else if (process.exit().signal().empty() || process.has_dismissed_seconds_ago()) {
+    return std::nullopt;
+  }
+  if (failure.exception != nullptr) failure.signature = Recognize(*failure.exception);
+  if (failure.signature != nullptr) {
+    failure.victim = failure.signature->stage >= Stage::kWaiting;
+  } else {
+    // It has dressed the error of a failed call up as its own.
+    const v1::Call& broken = member.membership->broken_wait().call();
+    failure.victim = (failure.exception != nullptr || process.native()) &&
+                     broken.state() == v1::CALL_STATE_FAILED;
+  }
+  return failure;
+}
+
+}  // namespace
+
+std::vector<Failure> ListFailures(const membership::Training& training) {
+  std::vector<Failure> failures;
+  for (const membership::Member* member : training.Everyone()) {
+    if (const auto failure = FailureOf(*member)) failures.push_back(*failure);
+  }
+  std::ranges::stable_sort(failures, std::greater(), &Failure::seconds_ago);
+  return failures;
+}
+
+const signatures::Signature* Recognize(const v1::Exception& exception) {
+  if (!exception.unpicklable_path().empty()) return &SignatureOf(Cause::kUnpicklable);
+  const auto* signature =
+      signatures::Match(absl::StrCat(exception.type(), ": ", exception.message()));
+  // torch.save and deepcopy fail in the same words.
+  const bool pickling = signature != nullptr && signature->cause == Cause::kUnpicklable;
+  return pickling && !WasStartingChild(exception) ? nullptr : signature;
+}
+
+bool WasDismissed(const v1::Process& process) {
+  if (IsInterruption(process.ending().exception())) return true;
+  if (!process.has_dismissed_seconds_ago()) return false;
+  return !process.has_ending() || process.dismissed_seconds_ago() >= process.ending().seconds_ago();
+}
+
+double SecondsSinceEnd(const v1::Process& process) {
+  return std::max(process.ending().seconds_ago(), process.exit().seconds_ago());
+}
+
+std::string FaultOf(const membership::Member& member) {
+  return absl::StrCat("end of ", member.key().host, "/", member.key().id);
+}
+
+}  // namespace hangdog::diagnosis

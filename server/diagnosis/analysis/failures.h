@@ -1,0 +1,46 @@
+// How processes have ended badly, and whether of their own fault.
+#ifndef HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_FAILURES_H_
+#define HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_FAILURES_H_
+
+#include <string>
+#include <vector>
+
+#include "server/diagnosis/signatures/signatures.h"
+#include "server/membership/training.h"
+
+namespace hangdog::diagnosis {
+
+// An uncaught exception, a fatal signal, or an exit from a handler of an exception.
+struct Failure {
+  const membership::Member* member = nullptr;
+  double seconds_ago = 0;
+  // Null for a signal.
+  const v1::Exception* exception = nullptr;
+  // Null unless the exception is a known one.
+  const signatures::Signature* signature = nullptr;
+  // It lost a peer or gave up waiting for one.
+  bool victim = false;
+
+  bool Is(signatures::Cause cause) const {
+    return signature != nullptr && signature->cause == cause;
+  }
+};
+
+// Earliest first. What a process suffered once it was told to end is left out.
+std::vector<Failure> ListFailures(const membership::Training& training);
+
+// Null if the exception is not a known one.
+const signatures::Signature* Recognize(const v1::Exception& exception);
+
+// Whether its launcher, hangdog or Ctrl-C ended the process.
+bool WasDismissed(const v1::Process& process);
+
+// Since its code ended or it exited, whichever was first.
+double SecondsSinceEnd(const v1::Process& process);
+
+// Finding.fault for the end of a process.
+std::string FaultOf(const membership::Member& member);
+
+}  // namespace hangdog::diagnosis
+
+#endif  // HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_FAILURES_H_

@@ -1,0 +1,82 @@
+// The known error texts, shared by the live diagnosis and by `hangdog explain`. All of it is pure
+// and thread-safe.
+#ifndef HANGDOG_SERVER_DIAGNOSIS_SIGNATURES_SIGNATURES_H_
+#define HANGDOG_SERVER_DIAGNOSIS_SIGNATURES_SIGNATURES_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/diagnosis/signatures/phrase_finder.h"
+
+namespace hangdog::signatures {
+
+enum class Cause : uint8_t {
+  kInvalidOrdinal,
+  kDuplicateGpu,
+  kMissingMainGuard,
+  kUnpicklable,
+  kPortInUse,
+  kNoNccl,
+  kNoLibuv,
+  kNoGlooTransport,
+  kNoSuchAdapter,
+  kUnusedParameters,
+  kSizeMismatch,
+  kCommitLimit,
+  kShmExhausted,
+  kGpuOutOfMemory,
+  kHostOutOfMemory,
+  kGpuError,
+  kWorkerException,
+  kWorkerDied,
+  kCollectiveTimeout,
+  kRendezvousTimeout,
+  kConnectFailed,
+  kPeerLost,
+};
+
+// Causes of an earlier stage lead to those of a later one.
+enum class Stage : uint8_t {
+  // The job was set up or written in a way that cannot work.
+  kMistake,
+  kExhaustion,
+  // Something failed, perhaps for one of the reasons above.
+  kFailure,
+  // The process gave up on others. It is a victim.
+  kWaiting,
+  kEcho,
+};
+
+struct Signature {
+  Cause cause;
+  Stage stage;
+  // One of the names in vocabulary.h.
+  const char* kind;
+  // A consequence of another process's failure.
+  bool echo;
+  // Worded to follow "rank 2", "ranks 1-3" or "a process": "ran out of GPU memory".
+  const char* summary;
+  // Whole sentences.
+  std::vector<std::string> advice;
+  // Wordings that mean this cause wherever they stand.
+  std::vector<Phrase> wordings;
+  // Wordings that do so only in an error's message, since healthy jobs print them too.
+  std::vector<Phrase> weak_wordings;
+};
+
+// One for each Cause, in its order, which is the best-ranked first.
+const std::vector<Signature>& AllSignatures();
+
+const Signature& SignatureOf(Cause cause);
+
+// The best-ranked signature in an error's text, such as "ExceptionType: message", or null.
+const Signature* Match(std::string_view text);
+
+// What the figures and names in an error's text say, as whole sentences: "The GPU has 2.00 GiB."
+std::vector<std::string> Figures(Cause cause, std::string_view text);
+
+}  // namespace hangdog::signatures
+
+#endif  // HANGDOG_SERVER_DIAGNOSIS_SIGNATURES_SIGNATURES_H_

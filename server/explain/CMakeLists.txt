@@ -1,2 +1,0 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-hangdog_library(explain SOURCES ${sources} DEPS proto report signatures)

@@ -1,0 +1,131 @@
+#include "server/incident_files/incident_folder.h"
+
+#include <algorithm>
+#include <ctime>
+#include <string>
+#include <system_error>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "server/incident_files/atomic_write.h"
+#include "server/incident_files/os.h"
+#include "server/incident_files/patience.h"
+#include "server/render/html.h"
+#include "server/render/json.h"
+#include "server/render/layout.h"
+#include "server/render/text.h"
+
+namespace hangdog::render {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kExtensions[] = {".txt", ".html", ".json"};
+constexpr char kDefaultParent[] = "hangdog-reports";
+
+fs::path FilePath(const fs::path& folder, int number, const char* extension) {
+  return folder / absl::StrFormat("incident-%03d%s", number, extension);
+}
+
+bool Taken(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+// It goes up from `path`. Joining its parts again would turn \\server\share into \server\share.
+std::error_code MakePrivateFolders(const fs::path& path) {  // NOLINT(misc-no-recursion)
+  std::error_code ignored;
+  if (!path.has_relative_path() || fs::is_directory(path, ignored)) return {};
+  if (const std::error_code failure = MakePrivateFolders(path.parent_path())) return failure;
+  const std::error_code failure = MakePrivateFolder(path);
+  // Another run may have made it meanwhile.
+  if (!failure || fs::is_directory(path, ignored)) return {};
+  return failure == std::errc::file_exists ? make_error_code(std::errc::not_a_directory) : failure;
+}
+
+}  // namespace
+
+IncidentFiles::IncidentFiles(const v1::Incident& incident)
+    : text(FullText(incident)), html(ToHtml({&incident})), json(ToJson(incident)) {}
+
+absl::Status IncidentFolder::CannotWrite(const fs::path& path, const std::string& why) const {
+  return absl::FailedPreconditionError(absl::StrCat("cannot write ", Harmless(path.string()), ": ",
+                                                    why, "; choose another folder with ",
+                                                    job_.empty() ? "--report-dir" : "--state-dir"));
+}
+
+absl::Status IncidentFolder::NoAnswer() const {
+  return CannotWrite(folder_.empty() ? kDefaultParent : folder_, "it does not answer");
+}
+
+absl::Status IncidentFolder::Replace(const fs::path& path, const std::string& content) const {
+  const std::error_code error = WriteAtomically(path, content);
+  if (kOpenFilesAreLocked && error == std::errc::device_or_resource_busy) {
+    return absl::UnavailableError(absl::StrCat("cannot update ", Harmless(path.string()),
+                                               "; close the program that has it open"));
+  }
+  return error ? CannotWrite(path, error.message()) : absl::OkStatus();
+}
+
+absl::StatusOr<bool> IncidentFolder::Claim(const fs::path& folder) const {
+  const std::error_code error = MakePrivateFolder(folder);
+  if (!error || error == std::errc::file_exists) return !error;
+  return CannotWrite(folder.parent_path(), error.message());
+}
+
+absl::Status IncidentFolder::MakeFolder() {
+  const fs::path base = folder_.empty() ? kDefaultParent : folder_;
+  if (const std::error_code error = MakePrivateFolders(base)) {
+    return CannotWrite(base, error.message());
+  }
+  const fs::path name_file = base / "job-name.txt";
+  if (!job_.empty() && !Taken(name_file)) return Replace(name_file, job_ + "\n");
+  const std::tm now = LocalTime(std::time(nullptr));
+  const std::string minute =
+      absl::StrFormat("%02d%02d-%02d%02d", now.tm_mon + 1, now.tm_mday, now.tm_hour, now.tm_min);
+  for (int attempt = 1; folder_.empty(); ++attempt) {
+    const fs::path folder = base / (attempt == 1 ? minute : absl::StrCat(minute, "-", attempt));
+    const absl::StatusOr<bool> claimed = Claim(folder);
+    if (!claimed.ok()) return claimed.status();
+    if (*claimed) folder_ = folder;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<fs::path> IncidentFolder::Save(int number, const IncidentFiles& files) {
+  if (absl::Status status = MakeFolder(); !status.ok()) return status;
+  if (!job_.empty()) file_numbers_[number] = number;
+  const auto write_text = [&](int file) {
+    return Replace(FilePath(folder_, file, ".txt"), files.text);
+  };
+  if (file_numbers_.contains(number)) {
+    if (absl::Status status = write_text(file_numbers_[number]); !status.ok()) return status;
+  }
+  // A number is ours once its text is there. The claim keeps other runs off it until then.
+  for (int file = std::max(number, last_file_number_ + 1); !file_numbers_.contains(number);
+       ++file) {
+    const fs::path claim = HiddenName(FilePath(folder_, file, ""));
+    const absl::StatusOr<bool> claimed = Claim(claim);
+    if (!claimed.ok()) return claimed.status();
+    if (!*claimed) continue;
+    const bool free = std::ranges::none_of(kExtensions, [&](const char* extension) {
+      return Taken(FilePath(folder_, file, extension));
+    });
+    absl::Status status = free ? write_text(file) : absl::OkStatus();
+    std::error_code ignored;
+    fs::remove(claim, ignored);
+    if (!status.ok()) return status;
+    if (free) file_numbers_[number] = last_file_number_ = file;
+  }
+  const int file = file_numbers_[number];
+  // The JSON is last, so whoever waits for it finds all three. It is also the one that must not be
+  // lost, so it is tried even if the page failed.
+  const absl::Status page = Replace(FilePath(folder_, file, ".html"), files.html);
+  absl::Status status = Replace(FilePath(folder_, file, ".json"), files.json);
+  status.Update(page);
+  if (!status.ok()) return status;
+  return FilePath(folder_, file, ".txt");
+}
+
+}  // namespace hangdog::render

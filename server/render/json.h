@@ -1,0 +1,29 @@
+// Incidents as JSON, with the field names of incident.proto and every field present.
+#ifndef HANGDOG_SERVER_RENDER_JSON_H_
+#define HANGDOG_SERVER_RENDER_JSON_H_
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "hangdog/v1/incident.pb.h"
+
+namespace hangdog::render {
+
+// Indented, with a line break at the end. format_version is filled in, and bytes that are not UTF-8
+// become '?'.
+std::string ToJson(const v1::Incident& incident);
+std::string ToJson(const v1::IncidentList& list);
+
+// Any message, on one line.
+std::string ToCompactJson(const google::protobuf::Message& message);
+
+// Unknown fields are ignored. The errors read well after a file's name and a colon:
+// DATA_LOSS if the text is damaged or holds something else, UNIMPLEMENTED for a newer format.
+absl::StatusOr<v1::Incident> IncidentFromJson(std::string_view json);
+// Takes a single incident too, as a list of one.
+absl::StatusOr<v1::IncidentList> IncidentListFromJson(std::string_view json);
+
+}  // namespace hangdog::render
+
+#endif  // HANGDOG_SERVER_RENDER_JSON_H_

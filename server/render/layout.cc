@@ -1,0 +1,125 @@
+#include "server/render/layout.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "common/text/words.h"
+#include "re2/re2.h"
+
+namespace hangdog::render {
+namespace {
+
+bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
+
+bool HasSlash(std::string_view word) { return word.find_first_of("/\\") != std::string_view::npos; }
+
+// The words of `text`. A path with spaces, such as C:\Program Files\a.py, is one word.
+std::vector<std::string> Words(const std::string& text) {
+  const std::vector<std::string> parts = absl::StrSplit(text, ' ', absl::SkipEmpty());
+  const auto continues_path = [&](size_t i) {
+    return i < parts.size() && HasSlash(parts[i]) && !HasSlash(parts[i].substr(0, 1));
+  };
+  std::vector<std::string> words;
+  bool in_path = false;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    in_path = in_path && (continues_path(i) || continues_path(i + 1));
+    if (in_path) {
+      absl::StrAppend(&words.back(), " ", parts[i]);
+    } else {
+      words.emplace_back(parts[i]);
+    }
+    const bool ends_clause = parts[i].find_last_of(".,;:") == parts[i].size() - 1;
+    in_path = (in_path || HasSlash(parts[i])) && !ends_clause;
+  }
+  return words;
+}
+
+}  // namespace
+
+std::string Harmless(std::string_view text) {
+  static const LazyRE2 kEscape = {R"(\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\))"};
+  static const LazyRE2 kBreak = {R"( *[\t\n\v\f\r\x{2028}\x{2029}][\t\n\v\f\r ]*)"};
+  // The marks that change the direction of writing can make a line read as another.
+  static const LazyRE2 kControl = {R"([\p{Cc}\x{202A}-\x{202E}\x{2066}-\x{2069}])"};
+  if (std::ranges::all_of(text, absl::ascii_isprint)) return std::string(text);
+  std::string line = ValidUtf8(text);
+  RE2::GlobalReplace(&line, *kEscape, "");
+  RE2::GlobalReplace(&line, *kBreak, " ");
+  RE2::GlobalReplace(&line, *kControl, "?");
+  return line;
+}
+
+size_t Width(std::string_view text) { return std::ranges::count_if(text, StartsCharacter); }
+
+std::string Shortened(std::string text, size_t width) {
+  constexpr std::string_view kDots = "...";
+  if (Width(text) <= width) return text;
+  size_t end = 0;
+  for (size_t kept = 0; kept + kDots.size() < width; ++kept) {
+    ++end;
+    while (!StartsCharacter(text[end])) ++end;
+  }
+  text.resize(end);
+  return text.append(kDots);
+}
+
+Lines Wrap(std::string_view text, std::string_view first_indent, std::string_view indent) {
+  Lines lines;
+  for (const std::string& word : Words(Harmless(text))) {
+    if (lines.empty()) {
+      lines.emplace_back(first_indent);
+    } else if (Width(lines.back()) + 1 + Width(word) > kColumns) {
+      lines.emplace_back(indent);
+    } else {
+      lines.back() += ' ';
+    }
+    lines.back() += word;
+  }
+  return lines;
+}
+
+Lines Table(const std::vector<const v1::Row*>& rows) {
+  constexpr size_t kGap = 3;
+  constexpr size_t kWidestCell = 160;
+  // One long cell must not push the others off the screen.
+  constexpr size_t kWidestColumn = 48;
+  std::vector<std::array<std::string, 3>> table;
+  std::array<size_t, 3> widths = {};
+  for (const v1::Row* row : rows) {
+    std::string place = PlaceText(row->where());
+    if (!row->remark().empty()) {
+      absl::StrAppend(&place, place.empty() ? "(" : " (", row->remark(), ")");
+    }
+    auto& cells = table.emplace_back(std::array{row->who(), row->what(), std::move(place)});
+    for (size_t i = 0; i < cells.size(); ++i) {
+      cells[i] = Shortened(Harmless(cells[i]), kWidestCell);
+      widths[i] = std::max(widths[i], std::min(Width(cells[i]), kWidestColumn));
+    }
+  }
+  Lines lines;
+  for (const auto& cells : table) {
+    std::string& line = lines.emplace_back("  ");
+    for (size_t i = 0; i < cells.size(); ++i) {
+      if (widths[i] == 0) continue;
+      line += cells[i];
+      line.append(widths[i] - std::min(widths[i], Width(cells[i])) + kGap, ' ');
+    }
+    absl::StripTrailingAsciiWhitespace(&line);
+  }
+  return lines;
+}
+
+std::string Paragraphs(const std::vector<Lines>& paragraphs) {
+  std::string text;
+  for (const Lines& lines : paragraphs) {
+    if (!text.empty() && !lines.empty()) text += '\n';
+    for (const std::string& line : lines) absl::StrAppend(&text, line, "\n");
+  }
+  return text;
+}
+
+}  // namespace hangdog::render

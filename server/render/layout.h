@@ -1,0 +1,38 @@
+// Lays text out for a terminal. Whatever comes from a job passes through Harmless on its way there.
+#ifndef HANGDOG_SERVER_RENDER_LAYOUT_H_
+#define HANGDOG_SERVER_RENDER_LAYOUT_H_
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hangdog/v1/incident.pb.h"
+
+namespace hangdog::render {
+
+using Lines = std::vector<std::string>;
+
+inline constexpr size_t kColumns = 100;
+
+// `text` as one line of valid UTF-8, with no escape sequence and no control character.
+std::string Harmless(std::string_view text);
+
+// The number of characters in valid UTF-8.
+size_t Width(std::string_view text);
+
+// `text`, or its start and "..." if it has more than `width` characters.
+std::string Shortened(std::string text, size_t width);
+
+// Harmless lines of up to kColumns. A word or a path that is longer gets a line to itself.
+Lines Wrap(std::string_view text, std::string_view first_indent, std::string_view indent);
+
+// Indented, harmless lines, one for each row, with the columns aligned.
+Lines Table(const std::vector<const v1::Row*>& rows);
+
+// The paragraphs that are not empty, with a blank line between them and a line break at the end.
+std::string Paragraphs(const std::vector<Lines>& paragraphs);
+
+}  // namespace hangdog::render
+
+#endif  // HANGDOG_SERVER_RENDER_LAYOUT_H_

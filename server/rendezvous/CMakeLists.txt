@@ -1,2 +1,0 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
-hangdog_library(rendezvous SOURCES ${sources} DEPS proto state)

@@ -1,0 +1,231 @@
+#include "server/wording/stack_evidence.h"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/text/words.h"
+#include "server/wording/wording.h"
+
+namespace hangdog::diagnosis {
+namespace {
+
+using membership::Member;
+using membership::Training;
+
+constexpr size_t kMostSuspectsExplained = 3;
+constexpr size_t kMostRanksInHistory = 4;
+constexpr int kCallsInHistory = 6;
+constexpr int kMostLimits = 100;
+
+// Whom a finding points at.
+class Blame {
+ public:
+  explicit Blame(const Finding& finding)
+      : culprits_(finding.incident.culprit_ranks().begin(),
+                  finding.incident.culprit_ranks().end()) {
+    for (const Suspect& suspect : finding.suspects)
+      suspects_.try_emplace(suspect.process, &suspect);
+  }
+
+  // Null if it is none.
+  const Suspect* AsSuspect(const Member& member) const {
+    const auto found = suspects_.empty() ? suspects_.end() : suspects_.find(member.key());
+    return found == suspects_.end() ? nullptr : found->second;
+  }
+
+  bool Covers(const Member& member) const {
+    return culprits_.contains(member.rank) || AsSuspect(member) != nullptr;
+  }
+
+ private:
+  absl::flat_hash_set<int> culprits_;
+  absl::flat_hash_map<membership::ProcessKey, const Suspect*> suspects_;
+};
+
+membership::ProcessKey KeyOf(const Member& owner, const v1::Process& worker) {
+  return {owner.key().host, worker.id()};
+}
+
+bool HasUserCode(const v1::ThreadStack& thread) {
+  return !UserFrame(thread.frames()).file().empty();
+}
+
+// The awaited thread, else the main one, else any that is in the user's code.
+const v1::ThreadStack* TellingThread(const v1::ProcessStacks& stacks,
+                                     const std::vector<int32_t>& awaited) {
+  const auto worth = [&](const v1::ThreadStack& thread) {
+    return std::tuple(HasUserCode(thread), std::ranges::count(awaited, thread.id()), thread.main());
+  };
+  const auto best = std::ranges::max_element(stacks.threads(), {}, worth);
+  return best == stacks.threads().end() ? nullptr : &*best;
+}
+
+bool WaitsForLoader(const v1::ThreadStack& thread) {
+  return std::ranges::any_of(thread.frames(), [](const v1::Frame& frame) {
+    return frame.file().ends_with("dataloader.py");
+  });
+}
+
+std::string WaitSentence(const std::string& who, const v1::ThreadStack& thread,
+                         const Member& member, const Training& training) {
+  std::string text = absl::StrCat(Capitalized(who), " waits for ", thread.waits_for());
+  for (const Member* other : training.Everyone()) {
+    if (other->host != member.host || other->process->pid() != thread.waits_for_pid()) continue;
+    absl::StrAppend(&text, "; that pid is ", NameOf(*other));
+    const auto& waits = other->membership->waits();
+    if (!waits.empty()) absl::StrAppend(&text, ", which waits in ", WaitText(waits[0]), " in turn");
+  }
+  return text + ".";
+}
+
+// Adds what the suspect's stacks tell, and returns its row.
+RankRow Explain(const Suspect& suspect, const Member& member, const Training& training,
+                const Stacks& stacks, bool in_detail, v1::Incident& incident) {
+  RankRow row{suspect.rank, suspect.state, member.process->last_seen()};
+  const auto own = stacks.find(suspect.process);
+  const v1::ThreadStack* thread =
+      own == stacks.end() ? nullptr : TellingThread(own->second, suspect.threads);
+  if (thread == nullptr) return row;
+  if (HasUserCode(*thread)) row.where = UserFrame(thread->frames());
+  if (!thread->main() && !thread->name().empty()) row.remark = "thread " + thread->name();
+  if (!in_detail) return row;
+
+  if (!WaitsForLoader(*thread)) {
+    if (!thread->waits_for().empty()) {
+      incident.add_evidence(WaitSentence(NameOf(member), *thread, member, training));
+    }
+    return row;
+  }
+  row.remark = "waits for its DataLoader";
+  for (const v1::Process* worker : member.workers) {
+    const auto theirs = stacks.find(KeyOf(member, *worker));
+    if (worker->has_exit() || theirs == stacks.end()) continue;
+    const v1::ThreadStack* working = TellingThread(theirs->second, {});
+    if (working == nullptr || !HasUserCode(*working)) continue;
+    const std::string who = absl::StrCat("its DataLoader worker (pid ", worker->pid(), ")");
+    AddLocation(UserFrame(working->frames()), incident);
+    incident.add_evidence(absl::StrCat(Capitalized(NameOf(member)), " waits for ", who,
+                                       ", which is at ", PlaceText(UserFrame(working->frames())),
+                                       "."));
+    if (!working->waits_for().empty())
+      incident.add_evidence(WaitSentence(who, *working, member, training));
+    incident.add_advice(
+        "If that line takes a lock: a forked worker inherits locks as other threads held them, and "
+        "nobody frees them. Then try multiprocessing_context=\"spawn\", or num_workers=0.");
+    break;
+  }
+  return row;
+}
+
+void AddStacks(const Training& training, Stacks stacks, v1::Incident& incident) {
+  const auto add = [&](const membership::ProcessKey& key, const char* role, const Member& member) {
+    const auto found = stacks.find(key);
+    if (found == stacks.end()) return;
+    v1::ProcessStacks& process = *incident.add_processes() = std::move(found->second);
+    process.set_role(role);
+    process.set_host(member.host->host());
+    process.set_rank(member.rank);
+  };
+  for (const Member* member : training.Everyone()) {
+    add(member->key(), training.solo ? role::kOther : role::kRank, *member);
+    for (const v1::Process* worker : member->workers) {
+      add(KeyOf(*member, *worker), role::kWorker, *member);
+    }
+    for (const std::string& limit : member->process->limits()) {
+      if (incident.limits_size() < kMostLimits && std::ranges::count(incident.limits(), limit) == 0)
+        incident.add_limits(limit);
+    }
+  }
+}
+
+void AddHostsOfCulprits(const Training& training, const Blame& blame, v1::Incident& incident) {
+  if (!training.SpansHosts()) return;
+  std::map<std::string, std::vector<int>> by_host;
+  for (const Member* member : training.Everyone()) {
+    if (blame.Covers(*member)) by_host[member->host->host()].push_back(member->rank);
+  }
+  std::vector<std::string> parts;
+  for (const auto& [host, ranks] : by_host) {
+    if (parts.size() == kMostSuspectsExplained) {
+      parts.push_back(absl::StrCat("more are on ", by_host.size() - parts.size(), " other hosts"));
+      break;
+    }
+    parts.push_back(absl::StrCat(RanksDo(ranks, "is", "are"), " on host ", host));
+  }
+  if (!parts.empty()) incident.add_evidence(Capitalized(absl::StrJoin(parts, "; ")) + ".");
+}
+
+void AddHistory(const Training& training, const Blame& blame, v1::Incident& incident) {
+  std::vector<const Member*> members = training.Everyone();
+  const auto others =
+      std::ranges::stable_partition(members, [&](const Member* m) { return blame.Covers(*m); });
+  // One that is not blamed stays in, for comparison.
+  if (!others.empty() && others.begin() - members.begin() >= std::ptrdiff_t{kMostRanksInHistory}) {
+    members[kMostRanksInHistory - 1] = others.front();
+  }
+  members.resize(std::min(members.size(), kMostRanksInHistory));
+  for (const Member* member : members) {
+    for (const v1::Group& group : member->membership->groups()) {
+      for (int i = std::max(0, group.calls_size() - kCallsInHistory); i < group.calls_size(); ++i) {
+        const v1::Call& call = group.calls(i);
+        v1::Row& row = *incident.add_history();
+        row.set_who(NameOf(*member));
+        row.set_what(absl::StrCat("#", call.number(), " ", CallText(call)));
+        *row.mutable_where() = call.site();
+        const std::string remark = RemarkText(call);
+        row.set_remark(absl::StrCat(GroupText(group), remark.empty() ? "" : ", ", remark,
+                                    call.state() == v1::CALL_STATE_PENDING ? ", unfinished" : "",
+                                    call.state() == v1::CALL_STATE_FAILED ? ", failed" : ""));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<StackWish> WantedStacks(const Training& training, const Finding& finding) {
+  const Blame blame(finding);
+  std::vector<StackWish> wishes;
+  for (const Member* member : training.Everyone()) {
+    if (!member->heard) continue;
+    const Suspect* suspect = blame.AsSuspect(*member);
+    wishes.push_back({member->key(), suspect != nullptr && suspect->native});
+    if (!training.solo && !blame.Covers(*member)) continue;
+    for (const v1::Process* worker : member->workers) {
+      const bool finished = worker->has_exit() && worker->exit().signal().empty() &&
+                            !worker->ending().has_exception();
+      if (!finished) wishes.push_back({KeyOf(*member, *worker)});
+    }
+  }
+  return wishes;
+}
+
+v1::Incident CompleteIncident(const Training& training, const Finding& finding, Stacks stacks) {
+  const Blame blame(finding);
+  // What the suspects' stacks show is the most telling, so it goes first.
+  v1::Incident incident;
+  if (finding.incident.kind() != kind::kHostLost) AddHostsOfCulprits(training, blame, incident);
+  std::vector<RankRow> rows;
+  for (const Member* member : training.Everyone()) {
+    const Suspect* suspect = blame.AsSuspect(*member);
+    if (suspect == nullptr) continue;
+    const bool in_detail = rows.size() < kMostSuspectsExplained;
+    rows.push_back(Explain(*suspect, *member, training, stacks, in_detail, incident));
+  }
+  AddRows(rows, incident);
+  v1::Incident rest = finding.incident;
+  for (const v1::Frame& place : rest.locations()) AddLocation(place, incident);
+  rest.clear_locations();
+  if (incident.advice_size() > 1)
+    incident.mutable_advice()->DeleteSubrange(1, incident.advice_size() - 1);
+  incident.MergeFrom(rest);
+  AddStacks(training, std::move(stacks), incident);
+  AddHistory(training, blame, incident);
+  return incident;
+}
+
+}  // namespace hangdog::diagnosis

@@ -1,0 +1,227 @@
+#include "server/wording/wording.h"
+
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "common/base/sort_unique.h"
+#include "common/text/words.h"
+
+namespace hangdog::diagnosis {
+namespace {
+
+constexpr int kMostLocations = 32;
+constexpr size_t kLongestMessage = 240;
+
+std::string PeerText(const v1::Call& call) {
+  const v1::Operation operation = call.operation();
+  if (!call.has_peer()) return operation == v1::OPERATION_RECV ? " from any rank" : "";
+  const bool inward = operation == v1::OPERATION_RECV || operation == v1::OPERATION_BROADCAST ||
+                      operation == v1::OPERATION_SCATTER;
+  return absl::StrCat(inward ? " from rank " : " to rank ", call.peer());
+}
+
+std::string OriginText(v1::Origin origin) {
+  switch (origin) {
+    case v1::ORIGIN_BACKWARD:
+      return "backward";
+    case v1::ORIGIN_DDP_BACKWARD:
+      return "DDP backward";
+    case v1::ORIGIN_DDP_FORWARD:
+      return "DDP forward";
+    case v1::ORIGIN_DDP_SETUP:
+      return "DDP set-up";
+    case v1::ORIGIN_DDP_JOIN:
+      return "DDP join";
+    case v1::ORIGIN_OBJECT_COLLECTIVE:
+      return "for Python objects";
+    case v1::ORIGIN_FSDP:
+      return "FSDP";
+    default:
+      return "";
+  }
+}
+
+}  // namespace
+
+Finding NewFinding(std::string_view kind, std::string_view severity, std::string summary,
+                   std::vector<int> culprits) {
+  Finding finding{.incident = NewIncident(kind, severity, std::move(summary))};
+  SortUnique(culprits);
+  finding.incident.mutable_culprit_ranks()->Add(culprits.begin(), culprits.end());
+  return finding;
+}
+
+std::string NameOf(const membership::Member& member) {
+  return member.rank == kNoRank ? absl::StrCat("process ", member.process->pid())
+                                : absl::StrCat("rank ", member.rank);
+}
+
+std::string NamesOf(std::span<const membership::Member* const> members) {
+  const std::vector<int> ranks = RankList(members);
+  return ranks.empty() ? NameOf(*members.front()) : RanksText(ranks);
+}
+
+std::vector<int> RankList(std::span<const membership::Member* const> members) {
+  std::vector<int> ranks;
+  for (const membership::Member* member : members) {
+    if (member->rank != kNoRank) ranks.push_back(member->rank);
+  }
+  SortUnique(ranks);
+  return ranks;
+}
+
+std::string RanksDo(const std::vector<int>& ranks, std::string_view one, std::string_view many) {
+  const std::string who = RanksText(ranks);
+  return absl::StrCat(who, " ", std::string(who.starts_with("ranks") ? many : one));
+}
+
+std::string OperationText(const v1::Call& call) {
+  if (call.operation() == v1::OPERATION_UNSPECIFIED) return "a collective";
+  const std::string name = v1::Operation_Name(call.operation());
+  return absl::AsciiStrToLower(absl::StripPrefix(name, "OPERATION_"));
+}
+
+std::string CallText(const v1::Call& call) {
+  std::string text = OperationText(call);
+  if (!call.reduce_op().empty() && call.reduce_op() != "SUM") {
+    absl::StrAppend(&text, "(", call.reduce_op(), ")");
+  }
+  if (!call.dtype().empty() && call.operation() != v1::OPERATION_BARRIER) {
+    absl::StrAppend(&text, " ", call.dtype());
+    if (call.has_elements()) absl::StrAppend(&text, "[", call.elements(), "]");
+  }
+  absl::StrAppend(&text, PeerText(call));
+  if (call.tag() != 0) absl::StrAppend(&text, ", tag ", call.tag());
+  return text;
+}
+
+std::string RemarkText(const v1::Call& call) {
+  std::string origin = OriginText(call.origin());
+  if (!call.inferred()) return origin;
+  return origin.empty() ? "inferred" : origin + ", inferred";
+}
+
+std::string GroupText(const v1::Group& group) {
+  if (group.ranks().empty()) return "default group";
+  if (std::ranges::min(group.ranks()) < 0) return group.name();
+  return "group of " + RanksText({group.ranks().begin(), group.ranks().end()});
+}
+
+std::string WaitText(const v1::Wait& wait) {
+  switch (wait.kind()) {
+    case v1::WAIT_KIND_JOIN:
+      return "init_process_group";
+    case v1::WAIT_KIND_NEW_GROUP:
+      return "new_group";
+    case v1::WAIT_KIND_CONNECT:
+      return "NCCL's set-up for " +
+             (IsMessage(wait.call()) ? "a send or recv" : OperationText(wait.call()));
+    case v1::WAIT_KIND_DESTROY:
+      return "destroy_process_group";
+    default:
+      return OperationText(wait.call());
+  }
+}
+
+std::string ExceptionText(const v1::Exception& exception) {
+  std::string message(absl::StripAsciiWhitespace(exception.message()));
+  message.resize(std::min(message.size(), message.find('\n')));
+  if (message.size() > kLongestMessage) {
+    message = ValidUtf8(message.substr(0, kLongestMessage)) + "...";
+  }
+  if (message.ends_with('.') && !message.ends_with("..")) message.pop_back();
+  return message.empty() ? exception.type() : absl::StrCat(exception.type(), ": ", message);
+}
+
+std::string ActivityText(const v1::Activity& activity, bool idle) {
+  if (activity.in_debugger()) return "in a debugger";
+  if (activity.frozen_seconds() > 0) return activity.stopped() ? "stopped" : "not running";
+  if (!idle && !activity.sign().empty()) {
+    return absl::StrCat("working (", activity.sign(), ")");
+  }
+  return "idle for " + SecondsText(activity.idle_seconds());
+}
+
+const v1::Frame& UserFrame(const google::protobuf::RepeatedPtrField<v1::Frame>& frames) {
+  const auto found = std::ranges::find_if(frames, &v1::Frame::user_code);
+  return found == frames.end() ? v1::Frame::default_instance() : *found;
+}
+
+void AddLocation(const v1::Frame& place, v1::Incident& incident) {
+  const auto is_same = [&](const v1::Frame& other) {
+    return other.line() == place.line() && other.file() == place.file();
+  };
+  if (place.file().empty() || incident.locations_size() >= kMostLocations ||
+      std::ranges::any_of(incident.locations(), is_same)) {
+    return;
+  }
+  *incident.add_locations() = place;
+  incident.mutable_locations()->rbegin()->set_user_code(true);
+}
+
+void AddRows(const std::vector<RankRow>& rows, v1::Incident& incident) {
+  std::map<std::tuple<std::string, std::string, std::string>, size_t> positions;
+  std::vector<std::pair<const RankRow*, std::vector<int>>> alike;
+  for (const RankRow& row : rows) {
+    const auto [entry, is_new] =
+        positions.try_emplace({row.what, SiteKey(row.where), row.remark}, alike.size());
+    if (is_new) alike.emplace_back(&row, std::vector<int>());
+    if (row.rank != kNoRank) alike[entry->second].second.push_back(row.rank);
+  }
+  for (const auto& [first, ranks] : alike) {
+    v1::Row& row = *incident.add_rows();
+    row.set_who(ranks.empty() ? "the process" : RanksText(ranks));
+    row.set_what(first->what);
+    *row.mutable_where() = first->where;
+    row.set_remark(first->remark);
+    AddLocation(first->where, incident);
+  }
+}
+
+void AddWaiterRows(std::span<const Waiter* const> waiters, v1::Incident& incident) {
+  std::vector<RankRow> rows;
+  Memo<Hold, std::string> group_texts;
+  for (const Waiter* waiter : waiters) {
+    const v1::Wait& wait = *waiter->wait;
+    std::string remark = RemarkText(wait.call());
+    if (waiter->group != nullptr && !waiter->group->ranks().empty()) {
+      absl::StrAppend(&remark, remark.empty() ? "" : ", ",
+                      group_texts.Of(*waiter->hold, [&] { return GroupText(*waiter->group); }));
+    }
+    const std::string what =
+        wait.kind() == v1::WAIT_KIND_CALL ? CallText(wait.call()) : WaitText(wait);
+    const v1::Frame& site =
+        wait.site().file().empty() ? waiter->member->process->last_seen() : wait.site();
+    rows.push_back({waiter->member->rank,
+                    (waiter->on_stream ? "waiting for " : "waiting in ") + what, site, remark});
+  }
+  AddRows(rows, incident);
+}
+
+void AddHiddenExceptions(const membership::Member& member, v1::Incident& incident) {
+  const auto show = [&](const std::string& lead, const v1::Exception& exception) {
+    const v1::Frame& place = UserFrame(exception.frames());
+    incident.add_evidence(absl::StrCat(lead, " ", ExceptionText(exception),
+                                       place.file().empty() ? "" : ", from ", PlaceText(place),
+                                       "."));
+    AddLocation(place, incident);
+  };
+  const v1::Process& process = *member.process;
+  if (process.has_exception_in_flight()) {
+    show(Capitalized(NameOf(member)) + " made its last call while handling",
+         process.exception_in_flight());
+  }
+  if (process.has_hidden_exception()) {
+    const v1::Exception& hidden = process.hidden_exception();
+    show(absl::StrCat(hidden.thread().empty() ? "A pool's task" : "Thread " + hidden.thread(),
+                      " of ", NameOf(member), " died ", SecondsText(hidden.seconds_ago()),
+                      " ago of"),
+         hidden);
+  }
+}
+
+}  // namespace hangdog::diagnosis

@@ -1,1 +1,0 @@
-hangdog_test(launch SOURCES launch_test.cc DEPS launch)

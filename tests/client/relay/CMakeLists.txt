@@ -1,1 +1,0 @@
-hangdog_test(relay SOURCES frames_test.cc DEPS relay)

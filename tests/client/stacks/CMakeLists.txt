@@ -1,1 +1,0 @@
-hangdog_test(stacks SOURCES parsers_test.cc DEPS stacks)

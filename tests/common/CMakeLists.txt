@@ -1,0 +1,2 @@
+hangdog_test(common/text)
+hangdog_test(common/rpc)

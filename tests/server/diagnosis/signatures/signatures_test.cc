@@ -1,0 +1,242 @@
+#include "server/diagnosis/signatures/signatures.h"
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gtest/gtest.h"
+#include "re2/re2.h"
+
+namespace hangdog::signatures {
+namespace {
+
+using Sentences = std::vector<std::string>;
+
+void ExpectCause(Cause cause, std::initializer_list<const char*> texts) {
+  for (const char* text : texts) {
+    const Signature* found = Match(text);
+    EXPECT_STREQ(found == nullptr ? "nothing" : found->summary, SignatureOf(cause).summary) << text;
+  }
+}
+
+TEST(Table, IsInOrderAndComplete) {
+  ASSERT_EQ(AllSignatures().size(), static_cast<size_t>(Cause::kPeerLost) + 1);
+  Stage stage = Stage::kMistake;
+  for (const Signature& signature : AllSignatures()) {
+    EXPECT_EQ(&SignatureOf(signature.cause), &signature);
+    EXPECT_GE(signature.stage, stage);
+    EXPECT_EQ(signature.echo, signature.stage == Stage::kEcho);
+    EXPECT_FALSE(signature.advice.empty());
+    for (const auto& phrases : {signature.wordings, signature.weak_wordings}) {
+      for (const Phrase& phrase : phrases) {
+        EXPECT_GE(Squeezed(phrase.lead).size(), 2U);
+        EXPECT_TRUE(SqueezedPattern(phrase.then)->ok());
+      }
+    }
+    stage = signature.stage;
+  }
+}
+
+TEST(PhraseFinder, TakesTheFirstPlaceAndThenTheLongestLeadThatFits) {
+  const PhraseFinder finder({{"ab"}, {"ab cd", R"(\d+)"}, {"bc"}});
+  const auto find = [&](std::string_view text, size_t from, size_t until) {
+    const auto match = finder.Find(text, from, until);
+    return match ? std::vector{match->phrase, match->begin, match->end} : std::vector<size_t>();
+  };
+  EXPECT_EQ(find("xabcd12x", 0, 8), (std::vector<size_t>{1, 1, 7}));
+  EXPECT_EQ(find("xabcdx", 0, 6), (std::vector<size_t>{0, 1, 3}));
+  EXPECT_EQ(find("xabc", 2, 99), (std::vector<size_t>{2, 2, 4}));
+  EXPECT_TRUE(find("xabc", 0, 1).empty());
+}
+
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): long messages span two literals.
+TEST(Match, Devices) {
+  ExpectCause(
+      Cause::kInvalidOrdinal,
+      {"RuntimeError: CUDA error: invalid device ordinal",
+       "AcceleratorError: CUDA error: invalid device ordinal\nGPU device may be out of range",
+       "RuntimeError: cuda runtime error (101) : invalid device ordinal at Module.cpp:59",
+       "RuntimeError: Unexpected error from cudaGetDeviceCount(). Error 101: invalid device "
+       "ordinal",
+       "AssertionError: Invalid device id",
+       "ValueError: device_id cuda:3 is out of range. Please use a device index less than the "
+       "number of accelerators available: 1."});
+  ExpectCause(Cause::kDuplicateGpu,
+              {"DistBackendError: NCCL error\nDuplicate GPU detected : rank 0 and rank 1 both on "
+               "CUDA device 1000",
+               "DistBackendError: Multiple Ranks are using the same GPU/Partition"});
+  ExpectCause(Cause::kGpuError, {"RuntimeError: CUDA error: device-side assert triggered"});
+}
+
+TEST(Match, BackendsThatCannotStart) {
+  ExpectCause(Cause::kNoNccl, {"RuntimeError: Distributed package doesn't have NCCL built in"});
+  ExpectCause(Cause::kNoLibuv,
+              {"RuntimeError: use_libuv was requested but PyTorch was build without libuv support",
+               "DistStoreError: use_libuv was requested but PyTorch was built without libuv "
+               "support, run with USE_LIBUV=0 to disable it."});
+  ExpectCause(Cause::kNoGlooTransport,
+              {"RuntimeError: makeDeviceForHostname(): unsupported gloo device",
+               "RuntimeError: makeDeviceForInterface(): unsupported gloo device"});
+  ExpectCause(Cause::kNoSuchAdapter,
+              {R"(RuntimeError: [enforce fail at C:\gloo\transport\uv\device.cc:164] false. )"
+               "Unable to find address for: eth0"});
+}
+
+TEST(Figures, DockerDesktopsNameIsPointedOut) {
+  const Sentences sentences =
+      Figures(Cause::kConnectFailed,
+              "The client socket has failed to connect to any network address of (box, 29500). The "
+              "client socket has failed to connect to [host.docker.internal]:29500");
+  ASSERT_EQ(sentences.size(), 1U);
+  EXPECT_TRUE(sentences[0].starts_with("host.docker.internal is a name that Docker Desktop"));
+}
+
+TEST(Match, Memory) {
+  ExpectCause(Cause::kGpuOutOfMemory,
+              {"RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB",
+               "OutOfMemoryError: Allocation on device 0 would exceed allowed memory.",
+               "RuntimeError: CUDA error: out of memory"});
+  ExpectCause(Cause::kHostOutOfMemory,
+              {"MemoryError: ", "_ArrayMemoryError: Unable to allocate 7.45 GiB for an array",
+               "RuntimeError: [enforce fail at alloc_cpu.cpp:127] err == 0. DefaultCPUAllocator: "
+               "can't allocate memory: you tried to allocate 400 bytes.",
+               "RuntimeError: std::bad_alloc", "OSError: [Errno 12] Cannot allocate memory"});
+  ExpectCause(Cause::kCommitLimit,
+              {"OSError: [WinError 1455] Il file di paging è troppo piccolo",
+               "ImportError: DLL load failed while importing _flapack: The paging file is too "
+               "small for this operation to complete.",
+               "ImportError: DLL load failed: 页面文件太小，无法完成操作。",
+               "RuntimeError: Couldn't open shared file mapping: <torch_1_2>, error code: <1455>"});
+  ExpectCause(
+      Cause::kShmExhausted,
+      {"RuntimeError: DataLoader worker (pid 41) is killed by signal: Bus error. It is possible",
+       "RuntimeError: unable to write to file </torch_41_99>",
+       "RuntimeError: unable to write to file </torch_41_99_0>: No space left on device (28)",
+       "RuntimeError: unable to resize file </torch_41_99_0> to the right size: File too large "
+       "(27)",
+       "RuntimeError: unable to resize file <filename not specified> to the right size",
+       "RuntimeError: unable to allocate shared memory(shm) for file </torch_4_9_0>: No space left "
+       "on device (28)"});
+}
+
+TEST(Match, Workers) {
+  ExpectCause(Cause::kWorkerDied,
+              {"RuntimeError: DataLoader worker (pid 41) is killed by signal: Killed. ",
+               "RuntimeError: DataLoader worker (pid(s) 41, 42) exited unexpectedly",
+               "RuntimeError: DataLoader worker (pid 41) exited unexpectedly with exit code 1."});
+  ExpectCause(Cause::kWorkerException,
+              {"KeyError: Caught KeyError in DataLoader worker process 0."});
+  ExpectCause(Cause::kShmExhausted,
+              {"RuntimeError: Caught RuntimeError in DataLoader worker process 0.\nOriginal "
+               "Traceback\nRuntimeError: unable to write to file </torch_1_2>"});
+}
+
+TEST(Match, Launching) {
+  ExpectCause(Cause::kUnpicklable,
+              {"TypeError: can't pickle Environment objects",
+               "TypeError: cannot pickle '_thread.lock' object",
+               "AttributeError: Can't pickle local object 'f.<locals>.g'",
+               "AttributeError: Can't get local object 'f.<locals>.g'",
+               "PicklingError: Can't pickle local object <function f.<locals>.g at 0x7f00>",
+               "AttributeError: Can't get attribute 'train' on <module '__main__' (built-in)>"});
+  ExpectCause(
+      Cause::kMissingMainGuard,
+      {"RuntimeError: \n        An attempt has been made to start a new process before the\n"});
+  ExpectCause(
+      Cause::kPortInUse,
+      {"RuntimeError: Address already in use",
+       "RuntimeError: The server socket has failed to listen on any local network address. The "
+       "server socket has failed to bind to [::]:29500 (errno: 98 - Address already in use).",
+       "DistNetworkError: The server socket has failed to listen on any local network address. "
+       "port: 29500, useIpv6: false, code: -98, name: EADDRINUSE"});
+}
+
+TEST(Match, Disagreement) {
+  ExpectCause(Cause::kUnusedParameters,
+              {"RuntimeError: Expected to have finished reduction in the prior iteration before"});
+  ExpectCause(Cause::kSizeMismatch,
+              {"[enforce fail at tcp/pair.cc:456] op.preamble.length <= op.nbytes. 8 vs 4",
+               "RuntimeError: DDP expects same model across all ranks, but Rank 0 has 2 params",
+               "RuntimeError: params[0] in this process with sizes [4] appears not to match sizes "
+               "of the same param in process 0."});
+}
+
+TEST(Match, Waiting) {
+  ExpectCause(Cause::kCollectiveTimeout,
+              {"RuntimeError: [tcp/unbound_buffer.cc:81] Timed out waiting 1800000ms for recv "
+               "operation to complete",
+               "[Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=5)",
+               "RuntimeError: [Rank 0]: Ranks 1, 2 failed to pass monitoredBarrier in 2000 ms"});
+  ExpectCause(
+      Cause::kRendezvousTimeout,
+      {"DistStoreError: Timed out after 61 seconds waiting for clients. 3/4 clients joined.",
+       "DistStoreError: wait timeout after 5000ms, keys: /default_pg/0",
+       "RuntimeError: Socket Timeout",
+       "RuntimeError: Timed out initializing process group in store based barrier on rank: 0",
+       "DistNetworkError: The client socket has timed out after 5s while trying to connect to (a, "
+       "1)."});
+  ExpectCause(Cause::kConnectFailed,
+              {"RuntimeError: Gloo connectFullMesh failed with [tcp/pair.cc:144] no error",
+               "RuntimeError: [tcp/pair.cc:799] connect [127.0.1.1]:4000: Connection refused"});
+}
+
+TEST(Match, OnlyTorchLosesAPeer) {
+  ExpectCause(
+      Cause::kPeerLost,
+      {"RuntimeError: [tcp/pair.cc:534] Connection closed by peer [127.0.0.1]:4000",
+       "RuntimeError: [tcp/pair.cc:525] Read error [127.0.0.1]:4000: Connection reset by peer",
+       "RuntimeError: [tcp/pair.cc:378] writev [127.0.0.1]:4000: Broken pipe",
+       "RuntimeError: Gloo connectFullMesh failed with [tcp/pair.cc:5] Connection closed by peer "
+       "[::1]:4",
+       "RuntimeError: Connection reset by peer", "DistNetworkError: Broken pipe",
+       "DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed.",
+       "DistBackendError: NCCL error: remote process exited or there was a network error"});
+  for (const char* text :
+       {"ConnectionResetError: [Errno 104] Connection reset by peer",
+        "BrokenPipeError: [Errno 32] Broken pipe", "ConnectionError: Connection closed by peer",
+        "RuntimeError: upload failed: Connection reset by peer"}) {
+    EXPECT_EQ(Match(text), nullptr) << text;
+  }
+}
+// NOLINTEND(bugprone-suspicious-missing-comma)
+
+TEST(Match, LeavesLookAlikesAlone) {
+  for (const char* text :
+       {"", "ValueError: bad shape", "OSError: [Errno 28] No space left on device: 'model.pt'",
+        "OSError: [Errno 98] Address already in use",
+        "ConnectionRefusedError: [Errno 111] Connection refused",
+        "ImportError: DLL load failed: The specified module could not be found.",
+        "AttributeError: Can't get attribute 'Net' on <module '__main__' from 'infer.py'>"}) {
+    EXPECT_EQ(Match(text), nullptr) << text;
+  }
+}
+
+TEST(Figures, ComeFromOldAndNewWordings) {
+  const Sentences expected = {"It tried to allocate 20.00 MiB.", "The GPU has 2.00 GiB in all.",
+                              "Only 5.50 MiB was free.",
+                              "The process's own tensors held 1.20 GiB."};
+  EXPECT_EQ(Figures(Cause::kGpuOutOfMemory,
+                    "CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 2.00 GiB total "
+                    "capacity; 1.20 GiB already allocated; 5.50 MiB free)"),
+            expected);
+  EXPECT_EQ(Figures(Cause::kGpuOutOfMemory,
+                    "Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 2.00 GiB of which "
+                    "5.50 MiB is free. Of the allocated memory 1.20 GiB is allocated by PyTorch"),
+            expected);
+}
+
+TEST(Figures, AreConvertedAndOptional) {
+  EXPECT_EQ(Figures(Cause::kCollectiveTimeout, "Timed out waiting 1800000ms for recv"),
+            Sentences{"The timeout was 30 min."});
+  EXPECT_EQ(Figures(Cause::kHostOutOfMemory, "you tried to allocate 3221225472 bytes."),
+            Sentences{"It tried to allocate 3.0 GB."});
+  EXPECT_EQ(Figures(Cause::kUnpicklable, "can't pickle Environment objects"),
+            Sentences{"The object's type is Environment."});
+  for (const Signature& signature : AllSignatures()) {
+    EXPECT_EQ(Figures(signature.cause, "nothing"), Sentences{});
+  }
+}
+
+}  // namespace
+}  // namespace hangdog::signatures

@@ -1,1 +1,0 @@
-hangdog_test(forecast SOURCES forecast_test.cc DEPS forecast)

@@ -1,1 +1,0 @@
-hangdog_test(http SOURCES http_test.cc DEPS http)

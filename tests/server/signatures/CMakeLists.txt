@@ -1,1 +1,0 @@
-hangdog_test(signatures SOURCES signatures_test.cc DEPS signatures)

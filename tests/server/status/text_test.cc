@@ -1,0 +1,145 @@
+// All that a view is turned into: the terminal's text, metrics and notifications.
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "server/notify/notification.h"
+#include "server/status/metrics.h"
+#include "server/status/status_text.h"
+#include "tests/big_job/big_job.h"
+
+namespace hangdog::status {
+namespace {
+
+using sim::BigJob;
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr char kHostile[] = "a\x1b[2J\"b\\\n<!channel>\xFF";
+
+class ManyJobs final : public Source {
+ public:
+  absl::StatusOr<v1::ListJobsResponse> ListJobs() override {
+    v1::ListJobsResponse list;
+    for (int i = 0; i < 500; ++i) *list.add_jobs() = GetJob(absl::StrCat(i))->summary();
+    return list;
+  }
+  absl::StatusOr<v1::JobView> GetJob(const std::string& job) override {
+    v1::JobView view;
+    view.mutable_summary()->set_name(job);
+    view.mutable_summary()->set_state(job == "499" ? "fatal" : "running");
+    view.mutable_summary()->set_verdict(job == "499" ? "it hangs" : "");
+    return view;
+  }
+  absl::StatusOr<v1::Incident> GetIncident(const std::string& /*job*/, int /*number*/) override {
+    return absl::NotFoundError("");
+  }
+  absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& /*job*/) override {
+    return absl::NotFoundError("");
+  }
+};
+
+std::string MetricsOf(const v1::JobView& job) {
+  v1::ListJobsResponse list;
+  *list.add_jobs() = job.summary();
+  return MetricsText(list, {job});
+}
+
+TEST(StatusText, FoldsAThousandRanksIntoTwoRows) {
+  const std::string text = StatusText(BigJob("stuck", 1024).View(), false);
+  EXPECT_THAT(text, HasSubstr("job bert: warning, 1024 ranks on 128 hosts\n"));
+  EXPECT_THAT(text,
+              ContainsRegex("0-681,683-1023 +128 hosts +0-7 +waiting for rank 682 +14 s +#212 "
+                            "all_reduce .*train.py:61 in train_step +1% +20.0-22.0 GB"));
+  EXPECT_THAT(text, ContainsRegex("682 +node-085 +2 +\\* idle +14 s +#211 .*train.py:34"));
+  EXPECT_LT(std::ranges::count(text, '\n'), 16);
+}
+
+TEST(StatusText, NamesAStraggler) {
+  EXPECT_THAT(StatusText(BigJob("healthy", 16).View(), false),
+              ContainsRegex("rank 10 on node-001 costs the others 20%.*\n.*last to 100%.*40 ms"));
+}
+
+TEST(StatusText, HasNoEscapeButItsOwnColours) {
+  v1::JobView job = BigJob("stuck", 4).View();
+  job.mutable_summary()->set_name(kHostile);
+  job.mutable_incidents(0)->mutable_incident()->set_summary(kHostile);
+  job.add_limits(kHostile);
+  v1::Picture& picture = *job.mutable_trainings(0);
+  picture.mutable_sets(0)->set_detail(kHostile);
+  picture.mutable_sets(0)->mutable_place()->set_file(kHostile);
+  picture.mutable_hosts(0)->set_name(kHostile);
+  picture.mutable_memory(0)->set_name(kHostile);
+  EXPECT_EQ(StatusText(job, false).find_first_of("\x1b\xFF"), std::string::npos);
+  EXPECT_THAT(StatusText(job, true), HasSubstr("\x1b[33mwarning\x1b[0m"));
+  EXPECT_THAT(StatusText(job, true), Not(HasSubstr("\x1b[2J")));
+}
+
+TEST(Metrics, TellOfRanksIncidentsAndStragglers) {
+  const std::string stuck = MetricsOf(BigJob("stuck", 16).View());
+  EXPECT_THAT(stuck, HasSubstr("hangdog_job_ranks{job_name=\"bert\",state=\"waiting\"} 15\n"));
+  EXPECT_THAT(stuck, HasSubstr("kind=\"rank_stuck\",severity=\"warning\"} 1\n"));
+  EXPECT_THAT(stuck, HasSubstr("hangdog_job_longest_wait_seconds{job_name=\"bert\"} 14\n"));
+  EXPECT_THAT(MetricsOf(BigJob("healthy", 16).View()),
+              HasSubstr("hangdog_job_straggler_lost_ratio{job_name=\"bert\"} 0.2\n"));
+}
+
+TEST(Metrics, DoNotGrowWithRanksOrWithoutBoundWithJobs) {
+  EXPECT_EQ(std::ranges::count(MetricsOf(BigJob("stuck", 8).View()), '\n'),
+            std::ranges::count(MetricsOf(BigJob("stuck", 256).View()), '\n'));
+  ManyJobs source;
+  const std::string text = Metrics(source).value();
+  EXPECT_THAT(text, HasSubstr("hangdog_jobs_left_out 400\n"));
+  EXPECT_THAT(text, HasSubstr("hangdog_job_failed{job_name=\"499\"} 1\n"));
+}
+
+TEST(Metrics, EscapeLabels) {
+  v1::JobView job;
+  job.mutable_summary()->set_name("a\"b\\\n\xFF");
+  EXPECT_THAT(MetricsOf(job), HasSubstr(R"(hangdog_job_failed{job_name="a\"b\\\n?"} 0)"));
+}
+
+TEST(Notifier, TellsOnlyNews) {
+  Notifier notifier;
+  v1::IncidentUpdate update;
+  update.set_number(1);
+  v1::Incident& incident = *update.mutable_incident() = BigJob("stuck", 4).Incident();
+  incident.set_summary(kHostile);
+  const v1::Notification first = notifier.Observe("bert", update).value();
+  EXPECT_EQ(first.event(), "reported");
+  EXPECT_EQ(first.text(), R"(hangdog: job bert: warning: a"b\ &lt;!channel&gt;?)");
+  EXPECT_EQ(first.incident().sources_size() + first.incident().processes_size(), 0);
+  incident.set_outcome("the job is left running");
+  EXPECT_FALSE(notifier.Observe("bert", update));
+  EXPECT_TRUE(notifier.Observe("another", update));
+  incident.set_severity("fatal");
+  EXPECT_EQ(notifier.Observe("bert", update)->event(), "revised");
+  incident.set_recovered(true);
+  EXPECT_EQ(notifier.Observe("bert", update)->event(), "recovered");
+}
+
+TEST(Notifier, LeavesOutTheMessagesOfExceptions) {
+  v1::IncidentUpdate update;
+  v1::Incident& incident = *update.mutable_incident();
+  incident.set_severity("fatal");
+  incident.set_summary("rank 1 raised gaierror: row 7, raised X: private...");
+  v1::Frame& place = *incident.add_locations();
+  place.set_file("/a/train.py");
+  place.set_line(5);
+  incident.add_evidence("The error was Custom: private.");
+  incident.add_evidence("Thread t of rank 1 died 2 s ago of Bad: private, from a.py:3 in f.");
+  incident.add_evidence("Rank 0 saw KeyError: private.");
+  incident.add_evidence("It waits for: a lock.");
+  const v1::Notification news = Notifier().Observe("default", update).value();
+  EXPECT_THAT(news.text(), testing::EndsWith("rank 1 raised gaierror at train.py:5"));
+  EXPECT_THAT(news.incident().evidence(),
+              testing::ElementsAre("The error was Custom.",
+                                   "Thread t of rank 1 died 2 s ago of Bad, from a.py:3 in f.",
+                                   "Rank 0 saw KeyError.", "It waits for: a lock."));
+}
+
+}  // namespace
+}  // namespace hangdog::status
