@@ -1,10 +1,10 @@
 # From the lowest layer up.
 
 # What is wrong with a job.
-hangdog_library(server/membership DEPS proto/util)
+hangdog_library(server/membership DEPS common/base proto/util)
 hangdog_library(server/diagnosis/forecast)
 hangdog_library(server/diagnosis/signatures DEPS common/text)
-hangdog_library(server/diagnosis/analysis DEPS common/base server/diagnosis/signatures server/membership)
+hangdog_library(server/diagnosis/analysis DEPS server/diagnosis/signatures server/membership)
 hangdog_library(server/wording DEPS server/diagnosis/analysis)
 hangdog_library(server/diagnosis/rules DEPS server/wording)
 hangdog_library(server/diagnosis DEPS server/diagnosis/rules)

@@ -5,6 +5,6 @@ if(WIN32)
 endif()
 # The system's headers clash with each other.
 set(CMAKE_UNITY_BUILD OFF)
-hangdog_library(client/platform)
+hangdog_library(client/platform DEPS common/base)
 hangdog_library(client/platform/${system} DEPS client/platform client/rank/probe)
 target_link_libraries(hangdog_client_platform PUBLIC hangdog_client_platform_${system})
