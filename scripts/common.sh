@@ -100,6 +100,15 @@ has_micromamba() {
   command -v micromamba >/dev/null
 }
 
+# need_micromamba WHAT: for that, which comes from conda-forge.
+need_micromamba() {
+  has_micromamba || die "install micromamba, to get $1 from conda-forge"
+}
+
+need_docker() {
+  docker info >/dev/null 2>&1 || die "no Docker engine answers; install and start one"
+}
+
 # need_torch VERSION [CONDA_PACKAGE...]: sets $python to one that has this torch, for the CPU.
 need_torch() {
   local version=$1 folder=$cache/torch-$1

@@ -11,10 +11,6 @@ obstacle_to_release() {
   fi
 }
 
-has_docker() {
-  docker info >/dev/null 2>&1
-}
-
 # Sets $old_glibc to the root folder of a glibc 2.28.
 need_old_glibc() {
   local folder=$cache/glibc-2.28
@@ -54,14 +50,11 @@ prepare_release_tests() {
   need_current_torch
   need_old_glibc
   need_tools
-  local installer=
-  if has_docker; then
-    need_packages debootstrap debian-archive-keyring eatmydata
-    # It waits for downloads much of the time.
-    make_debian_11 &
-    installer=$!
-  fi
+  need_packages debootstrap debian-archive-keyring eatmydata
+  # It waits for downloads much of the time.
+  make_debian_11 &
+  local installer=$!
   HANGDOG_WHEEL=$("$root/scripts/build-wheel" "$build/release")
-  [[ -z $installer ]] || wait "$installer"
+  wait "$installer"
   export HANGDOG_WHEEL HANGDOG_DEBIAN_11=$debian_11 HANGDOG_OLD_GLIBC=$old_glibc
 }

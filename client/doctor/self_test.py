@@ -12,7 +12,7 @@ import torch
 import torch.distributed as dist
 import torch.multiprocessing as mp
 
-PATIENCE_S = 40
+TIMEOUT_S = 40
 
 
 def hang_on_purpose(rank: int) -> None:
@@ -40,10 +40,10 @@ def main() -> None:
         Path("unwatched").touch()
         return
     ranks = mp.spawn(train, nprocs=2, join=False)
-    deadline = time.monotonic() + PATIENCE_S
+    deadline = time.monotonic() + TIMEOUT_S
     while not ranks.join(timeout=0.5):
         if not Path("hanging").exists():
-            deadline = time.monotonic() + PATIENCE_S
+            deadline = time.monotonic() + TIMEOUT_S
         elif time.monotonic() > deadline:
             Path("gave-up").touch()
             for process in ranks.processes:

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 
-from harness import PATIENCE_S, wait_for
+from harness import TIMEOUT_S, wait_for
 
 # A name of another site that leads to this machine, as after DNS rebinding.
 OTHER_SITE = "other.test"
@@ -39,7 +39,7 @@ class Browser:
         options.set_capability("goog:loggingPrefs", {"browser": "ALL", "performance": "ALL"})
         service = webdriver.ChromeService(shutil.which("chromedriver"))
         self.driver = webdriver.Chrome(options, service)
-        self.driver.set_script_timeout(PATIENCE_S)
+        self.driver.set_script_timeout(TIMEOUT_S)
 
     def open(self, url):
         """Also forgets what earlier pages logged and asked for."""

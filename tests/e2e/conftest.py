@@ -1,8 +1,6 @@
-import functools
 import itertools
 import shutil
 import signal
-import subprocess
 import textwrap
 from pathlib import Path
 
@@ -12,18 +10,12 @@ pytest.register_assert_rewrite("harness")
 
 from coordinator import Coordinator  # noqa: E402
 from harness import HANGDOG, PYTHON, Job, torch_version  # noqa: E402
-from machine import Machine, can_make_machine  # noqa: E402
+from machine import Machine  # noqa: E402
 
 _IMPORTS = (
     "import os, signal, sys, threading, time, torch, torch.distributed as dist; "
     "from torch.utils.data import DataLoader; from toy import *\n"
 )
-
-
-@functools.lru_cache
-def _can_make_network_namespace():
-    command = ["unshare", "--map-root-user", "--net", "true"]
-    return subprocess.run(command, capture_output=True).returncode == 0
 
 
 def pytest_sessionstart():
@@ -35,12 +27,20 @@ def pytest_sessionstart():
         raise pytest.UsageError(f"there is no {HANGDOG}; run scripts/test, or set HANGDOG")
 
 
-def pytest_runtest_setup(item):
-    for marker in item.iter_markers("torch_at_least"):
-        if torch_version() < tuple(int(part) for part in marker.args[0].split(".")):
-            pytest.skip(f"needs torch {marker.args[0]}")
-    if item.get_closest_marker("network_namespace") and not _can_make_network_namespace():
-        pytest.skip("may not make a network namespace")
+def _suits_this_torch(item):
+    marker = item.get_closest_marker("torch_at_least")
+    return not marker or torch_version() >= tuple(int(part) for part in marker.args[0].split("."))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "machine" in item.fixturenames:
+            item.add_marker("privileged")
+    # Now -m and -k choose, so that a suite with no use for torch does not import it.
+    result = yield
+    items[:] = filter(_suits_this_torch, items)
+    return result
 
 
 @pytest.fixture
@@ -78,8 +78,6 @@ def serve(start, tmp_path):
 
 @pytest.fixture
 def machine(start, tmp_path):
-    if not can_make_machine():
-        pytest.skip("may not make a mount and a network namespace")
     return Machine(start, tmp_path)
 
 

@@ -22,7 +22,7 @@ GPU_DOUBLES = Path(
     os.environ.get("HANGDOG_GPU_DOUBLES", HANGDOG.parent / "../../../tests/doubles/gpu")
 ).resolve()
 # Only a failing test waits this long.
-PATIENCE_S = 120
+TIMEOUT_S = 120
 # For a test that waits for a warning.
 SOON = ("--stall-after=2s", "--busy-after=3s")
 # Lets a script import hangdog with no `hangdog run` around it.
@@ -37,7 +37,7 @@ def torch_version():
     return tuple(int(part) for part in version.split(".")[:2])
 
 
-def wait_for(condition, what, timeout=PATIENCE_S):
+def wait_for(condition, what, timeout=TIMEOUT_S):
     """Returns the first true value of `condition()`."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -111,11 +111,11 @@ class Job:
     def running(self):
         return self.process.poll() is None
 
-    def wait(self, timeout=PATIENCE_S):
+    def wait(self, timeout=TIMEOUT_S):
         """Returns the exit status."""
         return self.process.wait(timeout)
 
-    def wait_for(self, condition, what, timeout=PATIENCE_S):
+    def wait_for(self, condition, what, timeout=TIMEOUT_S):
         """As the function wait_for, but fails at once when nothing is left to make it true."""
 
         def check():

@@ -5,7 +5,6 @@ It is a mount and a network namespace, so nothing that is done to it shows outsi
 
 import contextlib
 import errno
-import functools
 import itertools
 import os
 import shlex
@@ -24,12 +23,6 @@ _FILLER = "filler-"
 # OpenMP leaves one for each forked process, with hangdog or without.
 _OPENMP = "__KMP_REGISTERED_LIB_"
 _TCP_LISTEN = b"0A"
-
-
-@functools.lru_cache
-def can_make_machine():
-    command = [*_UNSHARE, "sh", "-c", "mount -t tmpfs tmpfs /tmp && ip link set lo up"]
-    return subprocess.run(command, capture_output=True).returncode == 0
 
 
 def _needed_folders(work):

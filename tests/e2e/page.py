@@ -4,7 +4,7 @@ import http.client
 import re
 from urllib.parse import urlsplit
 
-from harness import PATIENCE_S
+from harness import TIMEOUT_S
 
 ANY_PORT = ("--http", "127.0.0.1:0")
 
@@ -29,9 +29,9 @@ def ask(url, method="GET", tls=None, **headers):
     """Returns the response, with its body as `text`. Write a header's name with _ for -."""
     parts = urlsplit(url)
     if tls:
-        link = http.client.HTTPSConnection(parts.netloc, timeout=PATIENCE_S, context=tls)
+        link = http.client.HTTPSConnection(parts.netloc, timeout=TIMEOUT_S, context=tls)
     else:
-        link = http.client.HTTPConnection(parts.netloc, timeout=PATIENCE_S)
+        link = http.client.HTTPConnection(parts.netloc, timeout=TIMEOUT_S)
     try:
         named = {name.replace("_", "-"): value for name, value in headers.items()}
         link.request(method, f"{parts.path}?{parts.query}", headers=named)

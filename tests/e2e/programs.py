@@ -18,11 +18,6 @@ def install(folder):
     return (folder / "first").rename(folder / "moved here")
 
 
-def can_install():
-    """Whether HANGDOG is in a build folder or a prefix, and not from a wheel."""
-    return (BUILD / "CMakeCache.txt").exists() or (BUILD / "cmake/hangdog").exists()
-
-
 def build(source, target, prefix, *other_prefixes):
     folder = shutil.copytree(source, prefix.parent / target)
     prefixes = ";".join(map(str, (prefix, *other_prefixes)))

@@ -17,12 +17,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import HANGDOG, PATIENCE_S, PYTHON, ROOT, WITH_PACKAGE, clean_environment
+from harness import HANGDOG, PYTHON, ROOT, TIMEOUT_S, WITH_PACKAGE, clean_environment
 from page import ANY_PORT, ask, page_key, page_link, page_url
 
 # It has no account, and so no home.
 OTHER_USER = 61234
-needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 
 
 @pytest.fixture
@@ -64,7 +63,7 @@ def add(start):
 def run(*argv):
     """The status, and all that it printed."""
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    done = subprocess.run(argv, env=clean_environment(), timeout=PATIENCE_S, **streams)
+    done = subprocess.run(argv, env=clean_environment(), timeout=TIMEOUT_S, **streams)
     return done.returncode, done.stdout
 
 
@@ -82,7 +81,7 @@ def recording_relay(address):
             target = ("127.0.0.1", int(address.rpartition(":")[2]))
             with contextlib.suppress(OSError), socket.create_connection(target) as onward:
                 other = {self.request: onward, onward: self.request}
-                while ready := select.select(list(other), [], [], PATIENCE_S)[0]:
+                while ready := select.select(list(other), [], [], TIMEOUT_S)[0]:
                     if not (data := ready[0].recv(1 << 16)):
                         return
                     recorded.extend(data)
@@ -97,7 +96,7 @@ def recording_relay(address):
             relay.shutdown()
 
 
-@needs_root
+@pytest.mark.privileged
 @pytest.mark.quick
 def test_coordinator_is_closed_to_other_users(serve, watch, as_other_user):
     other, _ = as_other_user
@@ -114,7 +113,7 @@ def test_coordinator_is_closed_to_other_users(serve, watch, as_other_user):
     assert ask(page_link(coordinator.job)).status == 200
 
 
-@needs_root
+@pytest.mark.privileged
 def test_a_run_is_closed_to_other_users_whatever_its_umask(watch, as_other_user):
     other, _ = as_other_user
     job = watch("sh", "-c", "echo $HANGDOG_RUN_DIR; sleep 600", flags=ANY_PORT, umask=0)
@@ -128,7 +127,7 @@ def test_a_run_is_closed_to_other_users_whatever_its_umask(watch, as_other_user)
     assert ask(f"{page_url(job)}metrics", **page_key(job)).status == 200
 
 
-@needs_root
+@pytest.mark.privileged
 def test_another_users_coordinator_on_the_port_is_told_nothing(start, add, as_other_user, home):
     other, folder = as_other_user
     theirs = listening(start(*other, "serve", "--listen=127.0.0.1:0", "--state-dir", folder / "s"))
@@ -229,7 +228,7 @@ ASK_FROM = """
 """
 
 
-@pytest.mark.network_namespace
+@pytest.mark.privileged
 @pytest.mark.parametrize("everywhere", ["0.0.0.0", "[::]"])
 def test_the_page_leaves_this_machine_only_over_tls(start, script, tmp_path, everywhere):
     token, ca = tmp_path / "token", tmp_path / "ca.pem"
@@ -262,9 +261,8 @@ def test_names_are_resolved_by_the_system_and_the_job_is_not_told_so(serve, watc
     assert (job.wait(), job.stdout) == (0, "[]\n")
 
 
+@pytest.mark.privileged
 def test_the_slurm_script_finds_its_coordinator_and_leaves_no_token(start, script, tmp_path):
-    if subprocess.run(["unshare", "-rnu", "true"], capture_output=True).returncode:
-        pytest.skip("may not make a network namespace")
     (tmp_path / "bin").mkdir()
     for name, body in {
         "srun": 'shift; SLURMD_NODENAME=node0 exec "$@"',

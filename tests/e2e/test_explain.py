@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from harness import HANGDOG, PATIENCE_S
+from harness import HANGDOG, TIMEOUT_S
 from log_forms import CHANGE_LINES, FORMS, each_line, interleaved, plain
 from sample_logs import (
     ALL_REDUCE,
@@ -32,7 +32,7 @@ def run(*arguments, log=b""):
         [HANGDOG, "explain", *arguments],
         input=log.encode() if isinstance(log, str) else log,
         capture_output=True,
-        timeout=PATIENCE_S,
+        timeout=TIMEOUT_S,
     )
 
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from harness import HANGDOG, PATIENCE_S, PYTHON, ROOT
+from harness import HANGDOG, PYTHON, ROOT, TIMEOUT_S
 from page import ANY_PORT, ask, page_key, page_link, page_url
 
 FORMAT_1 = (ROOT / "tests/server/render/format-1.json").read_text()
@@ -38,7 +38,7 @@ def certificate(folder, address="127.0.0.1"):
 
 
 def connect(url):
-    return socket.create_connection(("127.0.0.1", urlsplit(url).port), PATIENCE_S)
+    return socket.create_connection(("127.0.0.1", urlsplit(url).port), TIMEOUT_S)
 
 
 @pytest.mark.quick

@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 import subprocess
 import tarfile
 import uuid
@@ -12,6 +11,8 @@ import pytest
 
 from harness import HANGDOG, PYTHON, text_of
 
+pytestmark = pytest.mark.privileged
+
 
 def docker(*arguments, **options):
     return subprocess.run(["docker", *arguments], capture_output=True, **options)
@@ -20,8 +21,7 @@ def docker(*arguments, **options):
 @pytest.fixture(scope="module")
 def image():
     """One with nothing in it but the links into /usr, so that nothing is downloaded."""
-    if not shutil.which("docker") or docker("info").returncode:
-        pytest.skip("needs Docker")
+    assert docker("info").returncode == 0, "no Docker engine answers"
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for name in ("bin", "lib", "lib64"):

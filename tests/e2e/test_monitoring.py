@@ -26,8 +26,7 @@ HELD = """
 """
 SECRET = "s3cr3t"
 RULES = ROOT / "deploy/prometheus"
-PROMTOOL = os.environ.get("HANGDOG_PROMTOOL") or shutil.which("promtool") or ""
-needs_promtool = pytest.mark.skipif(not os.path.exists(PROMTOOL), reason="needs promtool")
+PROMTOOL = os.environ.get("HANGDOG_PROMTOOL") or "promtool"
 
 
 class Receiver(http.server.ThreadingHTTPServer):
@@ -129,7 +128,6 @@ def test_a_bad_webhook_is_refused_without_showing_it(start, command):
     assert SECRET not in job.stderr
 
 
-@needs_promtool
 def test_promtool_accepts_the_metrics_of_a_hung_job_and_the_rules(train, serve, tmp_path):
     coordinator = serve("--http", "127.0.0.1:0")
     url = page_url(coordinator.job) + "metrics"

@@ -8,13 +8,11 @@ from pathlib import Path
 import pytest
 
 from harness import SOON, line_of, text_of
-from programs import EXAMPLES, build, can_install, install
+from programs import EXAMPLES, build, install
 
 GLOO_SOURCE = EXAMPLES / "gloo_all_reduce.cc"
 CASES_SOURCE = Path(__file__).with_name("native") / "cases.cc"
 SUMS = "".join(f"step {step}: sum {3 * step}\n" for step in range(1, 6))
-
-pytestmark = pytest.mark.skipif(not can_install(), reason="HANGDOG has no C++ library with it")
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,5 @@
 """Ranks whose pids are not the agent's, or that are not below `hangdog run`."""
 
-import subprocess
-
 import pytest
 
 from harness import HANGDOG, PYTHON, state_of
@@ -24,10 +22,7 @@ ONE_RANK = """
     sys.exit(os.wait()[1] != 0)
 """
 
-pytestmark = pytest.mark.skipif(
-    subprocess.run([*UNSHARE, "--mount-proc", "true"], capture_output=True).returncode != 0,
-    reason="may not make a PID namespace",
-)
+pytestmark = pytest.mark.privileged
 
 
 def two_ranks(prefixes, outcome):

@@ -14,9 +14,7 @@ from harness import HANGDOG, PYTHON, ROOT, clean_environment
 BUILD = HANGDOG.parents[3]
 EXAMPLE = ROOT / "examples/checkpoint_hang.py"
 
-pytestmark = pytest.mark.skipif(
-    not (BUILD / "CMakeCache.txt").exists(), reason="HANGDOG is not in a build folder"
-)
+pytestmark = pytest.mark.packaging
 
 
 def run(*argv, **variables):

@@ -15,7 +15,6 @@ import pytest
 
 from coordinator import Coordinator
 from harness import HANGDOG, PYTHON, read_proc
-from machine import Machine, can_make_machine
 
 MISMATCH = "launch(lambda rank: dist.barrier() if rank else dist.all_reduce(torch.ones(1)))"
 VERDICT = "hangdog: fatal: rank 0 called all_reduce"
@@ -74,13 +73,6 @@ def hook():
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture
-def machine(start, tmp_path):
-    if not (can_make_machine() and os.access("/dev/fuse", os.W_OK)):
-        pytest.skip("may not mount a FUSE file system")
-    return Machine(start, tmp_path)
 
 
 def mount_dead(machine, folder):

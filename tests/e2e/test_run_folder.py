@@ -26,7 +26,7 @@ SPAWN = """
 def disk(tmp_path):
     """Variables under which the temporary files are on a disk."""
     if subprocess.check_output(["stat", "--file-system", "--format=%T", tmp_path]) == b"tmpfs\n":
-        pytest.skip("the tests' folder is on no disk")
+        pytest.fail("the tests' folder is on no disk; name one that is with --basetemp")
     return {"TMPDIR": str(tmp_path), **WITH_PACKAGE}
 
 
@@ -116,7 +116,6 @@ def test_spawn_leaves_alone_the_descriptors_that_the_program_has_reused(start, t
     assert start(PYTHON, torch_script(source), env=WITH_PACKAGE).wait() == 0
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_the_tracer_that_the_program_names_is_not_replaced(machine, script, tmp_path):
     # As on Ubuntu. The calls are seen whether or not the kernel has Yama.
     machine.shell(

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import PATIENCE_S, state_of, wait_for
+from harness import TIMEOUT_S, state_of, wait_for
 
 SIZE = 4_000_000
 
@@ -39,7 +39,7 @@ def test_one_slow_write_beside_a_hang(train, tmp_path, save):
         os.set_blocking(disk.fileno(), False)
         stored = bytearray()
         wait_for(lambda: stored.extend(disk.read() or b"") or len(stored) == SIZE, "the save")
-    assert job.wait(PATIENCE_S) != 0
+    assert job.wait(TIMEOUT_S) != 0
 
 
 SAVES_WITH_PAUSES = """

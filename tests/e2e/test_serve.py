@@ -12,7 +12,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 from channels import Fault, open_channel
-from harness import HANGDOG, PATIENCE_S
+from harness import HANGDOG, TIMEOUT_S
 
 pytestmark = pytest.mark.quick
 
@@ -128,7 +128,7 @@ def test_a_port_and_a_state_have_one_coordinator(hangdog, serve):
 @pytest.mark.sanitized
 def test_it_ends_in_good_order_with_streams_open(hangdog, serve, number):
     coordinator = serve()
-    open_channel(coordinator).call("set", "k", "v", timeout=PATIENCE_S)
+    open_channel(coordinator).call("set", "k", "v", timeout=TIMEOUT_S)
     coordinator.job.process.send_signal(number)
     assert coordinator.job.wait() == 0
     status, text = hangdog("ping", "--coordinator", coordinator.address)
@@ -171,7 +171,7 @@ def test_every_method_checks_the_token(standard_client, token):
         for method in methods:
             for offered in (None, "", right[:-1], right + "0", right[::-1]):
                 metadata = [] if offered is None else [("authorization", f"Bearer {offered}")]
-                call = channel.stream_stream(method)(iter([b""]), PATIENCE_S, metadata)
+                call = channel.stream_stream(method)(iter([b""]), TIMEOUT_S, metadata)
                 with pytest.raises(grpc.RpcError) as refusal:
                     next(call)
                 assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED, method
@@ -213,7 +213,7 @@ def test_mutual_tls(hangdog, serve, pki, monkeypatch):
 
     for name, file in (("CA", "ours-ca.pem"), ("CERT", "ours.pem"), ("KEY", "ours.key")):
         monkeypatch.setenv(f"HANGDOG_TLS_{name}", str(pki / file))
-    assert open_channel(coordinator).call("add", "n", 2, timeout=PATIENCE_S) == [b"2"]
+    assert open_channel(coordinator).call("add", "n", 2, timeout=TIMEOUT_S) == [b"2"]
 
 
 def test_a_key_that_is_not_the_certificates_is_refused(hangdog, pki):
@@ -226,10 +226,10 @@ def test_limits_are_refused_even_with_no_coordinator(serve):
     coordinator = serve()
     channel = open_channel(coordinator)
     largest = b"v" * (8 << 20)
-    channel.call("set", "k", largest, timeout=PATIENCE_S)
-    assert channel.call("get", "k", timeout=PATIENCE_S) == [largest]
+    channel.call("set", "k", largest, timeout=TIMEOUT_S)
+    assert channel.call("get", "k", timeout=TIMEOUT_S) == [largest]
     with pytest.raises(Fault, match="an answer may carry 24 MB"):
-        channel.call("get", *["k"] * 4, timeout=PATIENCE_S)
+        channel.call("get", *["k"] * 4, timeout=TIMEOUT_S)
     coordinator.kill()
     with pytest.raises(Fault, match="limit of 8 MB"):
         channel.call("set", "k", largest + b"v")

@@ -192,7 +192,7 @@ def test_a_timeout_that_the_user_set_fires_and_the_late_rank_is_named(train):
     assert "rank 0 timed out" in job.verdict("rank_stuck", [1], at="time.sleep")["summary"]
 
 
-@pytest.mark.network_namespace
+@pytest.mark.privileged
 def test_cut_traffic_stalls_a_collective(start, torch_script):
     path = torch_script("""
         import subprocess

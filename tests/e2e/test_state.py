@@ -16,7 +16,7 @@ import pytest
 
 from channels import open_channel
 from coordinator import Coordinator
-from harness import HANGDOG, PATIENCE_S, ROOT, wait_for
+from harness import HANGDOG, ROOT, TIMEOUT_S, wait_for
 
 ROUNDS = 100
 WRITERS = 4
@@ -54,7 +54,7 @@ def test_a_hundred_kills_under_concurrent_writes_lose_nothing_and_repeat_nothing
     sums = []
 
     def call(*words):
-        return channel.call(*words, timeout=PATIENCE_S)
+        return channel.call(*words, timeout=TIMEOUT_S)
 
     def write(name):
         for turn in itertools.count():
@@ -101,16 +101,16 @@ def test_a_state_of_format_1_opens_whole(serve, start):
     assert modes_of(*coordinator.state_dir.glob("state.db*")) == [0o600, 0o600]
 
     channel = open_channel(coordinator, "old")
-    assert channel.call("get", "own", timeout=PATIENCE_S) == [b"\x00\xff"]
-    assert channel.call("add", "count", 1, attempt=1, timeout=PATIENCE_S) == [b"42"]
-    assert channel.join("ranks", "me", (1, 1), timeout=PATIENCE_S).attempt == 2
+    assert channel.call("get", "own", timeout=TIMEOUT_S) == [b"\x00\xff"]
+    assert channel.call("add", "count", 1, attempt=1, timeout=TIMEOUT_S) == [b"42"]
+    assert channel.join("ranks", "me", (1, 1), timeout=TIMEOUT_S).attempt == 2
     status = start(HANGDOG, "status", *coordinator.flags("old"), "--json")
     assert status.wait() == 0
     assert "KeyError" in status.stdout
-    channel.call("queue_push", "new", "value", timeout=PATIENCE_S)
+    channel.call("queue_push", "new", "value", timeout=TIMEOUT_S)
     coordinator.kill()
     coordinator.start()
-    assert channel.call("queue_pop", "new", 0, timeout=PATIENCE_S) == [b"value"]
+    assert channel.call("queue_pop", "new", 0, timeout=TIMEOUT_S) == [b"value"]
 
 
 def test_the_state_is_closed_to_other_users(start, tmp_path):
@@ -141,11 +141,11 @@ def test_what_outlasts_an_attempt_is_synced_before_it_is_acknowledged(start, pre
         return log.stat().st_size - before
 
     def call(*words, attempt=0):
-        return syncs_of(lambda: channel.call(*words, attempt=attempt, timeout=PATIENCE_S))
+        return syncs_of(lambda: channel.call(*words, attempt=attempt, timeout=TIMEOUT_S))
 
     def meet(size):
         def join(rank):
-            return channel.join("ranks", f"rank {rank}", (size, size), timeout=PATIENCE_S)
+            return channel.join("ranks", f"rank {rank}", (size, size), timeout=TIMEOUT_S)
 
         with ThreadPoolExecutor(size) as pool:
             list(pool.map(join, range(size)))
@@ -160,7 +160,7 @@ def test_what_outlasts_an_attempt_is_synced_before_it_is_acknowledged(start, pre
     assert call("get", "n") == 0
     assert syncs_of(lambda: meet(64)) == 1
     assert [call(*words, attempt=1) for words in writes] == [0] * len(writes)
-    assert syncs_of(lambda: channel.join("nodes", "node", (1, 1), timeout=PATIENCE_S)) == 1
+    assert syncs_of(lambda: channel.join("nodes", "node", (1, 1), timeout=TIMEOUT_S)) == 1
     assert (call("close", 1, attempt=2), call("release", "node")) == (1, 1)
 
 
@@ -174,7 +174,7 @@ def test_a_first_start_that_is_killed_at_any_sync_can_be_repeated(start, preload
         if job.running():
             break
         coordinator = serve_with(start, folder)
-        assert open_channel(coordinator).call("add", "n", 1, timeout=PATIENCE_S) == [b"1"]
+        assert open_channel(coordinator).call("add", "n", 1, timeout=TIMEOUT_S) == [b"1"]
         coordinator.kill()
     assert last > 3
 
@@ -183,11 +183,11 @@ def test_a_first_start_that_is_killed_at_any_sync_can_be_repeated(start, preload
 def test_a_damaged_state_is_refused_and_left_unchanged(serve, start, has_log):
     coordinator = serve()
     channel = open_channel(coordinator)
-    channel.call("set", "long", b"\xee" * 3 * PAGE, timeout=PATIENCE_S)
+    channel.call("set", "long", b"\xee" * 3 * PAGE, timeout=TIMEOUT_S)
     coordinator.job.stop()
     if has_log:
         coordinator.start()
-        channel.call("queue_push", "later", "value", timeout=PATIENCE_S)
+        channel.call("queue_push", "later", "value", timeout=TIMEOUT_S)
         coordinator.kill()
     path = coordinator.state_dir / "state.db"
     whole = path.read_bytes()
@@ -208,7 +208,7 @@ def test_a_damaged_state_is_refused_and_left_unchanged(serve, start, has_log):
 
     path.write_bytes(whole)
     coordinator.start()
-    assert channel.call("get", "long", timeout=PATIENCE_S) == [b"\xee" * 3 * PAGE]
+    assert channel.call("get", "long", timeout=TIMEOUT_S) == [b"\xee" * 3 * PAGE]
 
 
 def test_dates_follow_a_jump_of_the_clock_at_once(start, preload, tmp_path):
@@ -220,7 +220,7 @@ def test_dates_follow_a_jump_of_the_clock_at_once(start, preload, tmp_path):
     for day in days:
         with offset.open("r+b") as file:
             file.write(struct.pack("q", day * 86400))
-        open_channel(coordinator, f"day {day}").call("count", timeout=PATIENCE_S)
+        open_channel(coordinator, f"day {day}").call("count", timeout=TIMEOUT_S)
         # Long enough for a clock that counts cycles to have calibrated itself.
         time.sleep(0.8)
     coordinator.job.stop()

@@ -8,14 +8,14 @@ import pytest
 from harness import PYTHON, ROOT
 
 RUNNER = ROOT / "tests/torch_suite/run_gloo_tests.py"
-PATIENCE_S = 3600
+TIMEOUT_S = 3600
 
 
 @pytest.mark.torch_suite
 def test_the_results_are_the_same(start, watch, tmp_path):
     plain = start(PYTHON, RUNNER, "plain.json")
     watched = watch(PYTHON, RUNNER, "watched.json", flags=["--observe-only"])
-    assert (plain.wait(PATIENCE_S), watched.wait(PATIENCE_S)) == (0, 0)
+    assert (plain.wait(TIMEOUT_S), watched.wait(TIMEOUT_S)) == (0, 0)
     results = json.loads((tmp_path / "plain.json").read_text())
     print(collections.Counter(results.values()))
     assert json.loads((tmp_path / "watched.json").read_text()) == results

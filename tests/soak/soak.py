@@ -32,7 +32,7 @@ WORKLOADS = (
 LAUNCHERS = ("fork", "spawn", "torchrun", "hangdog.spawn", "fork")
 # Where it is watched from, and whether the ranks meet there too.
 COORDINATORS = ("embedded", "separate", "hangdog://")
-JOB_PATIENCE_S = 600
+JOB_TIMEOUT_S = 600
 # A late answer from the coordinator is made up for. Nothing else is.
 LOST_SIGHT = re.compile(r"^hangdog: .*(runs unwatched|no longer watched|saw no rank).*", re.M)
 
@@ -104,7 +104,7 @@ def soak_job(plan, folder, coordinator):
     job = start_job(plan, folder, coordinator)
     try:
         job.wait_for(
-            lambda: job.stdout.count("finished") == plan.ranks, "it finished", JOB_PATIENCE_S
+            lambda: job.stdout.count("finished") == plan.ranks, "it finished", JOB_TIMEOUT_S
         )
         outcome.collectives = job.wait_for(
             lambda: collectives_seen(job, plan.ranks), "hangdog showed its ranks"

@@ -16,7 +16,7 @@ BUILD = Path(os.environ.get("HANGDOG_WINDOWS_BUILD", ROOT / "build-windows")).ab
 EXE = BUILD / "python/hangdog/bin/hangdog.exe"
 PYTHON = Path(os.environ.get("HANGDOG_WINDOWS_PYTHON", "python.exe")).absolute()
 # Only a failing test waits this long. Each process imports torch anew, and slowly under Wine.
-PATIENCE_S = 400
+TIMEOUT_S = 400
 
 
 def windows_path(path):
@@ -59,7 +59,7 @@ class WineJob(Job):
             with pipe, log.open("w") as file:
                 self._copiers.append(subprocess.Popen(["cat"], stdin=pipe, stdout=file))
 
-    def wait(self, timeout=PATIENCE_S):
+    def wait(self, timeout=TIMEOUT_S):
         """Returns the low byte of the exit code, once all output has come."""
         self.process.wait(timeout)
         for copier in self._copiers:
@@ -68,7 +68,7 @@ class WineJob(Job):
                 copier.wait(min(timeout, 60))
         return self.process.returncode
 
-    def wait_for(self, condition, what, timeout=PATIENCE_S):
+    def wait_for(self, condition, what, timeout=TIMEOUT_S):
         return super().wait_for(condition, what, timeout)
 
     def verdict(self, kind, culprits, at=None):

@@ -19,9 +19,9 @@ from ._run_folder import RunFolder
 _RUN_DIR = "HANGDOG_RUN_DIR"
 _AGENT_PID_FILE = "agent.pid"
 # The agent may have to count GPUs before it can speak.
-_VERDICT_PATIENCE_S = 30
+_VERDICT_TIMEOUT_S = 30
 # A shared agent does not say when it has nothing to tell.
-_SHARED_PATIENCE_S = 6
+_SHARED_TIMEOUT_S = 6
 _POLL_S = 0.05
 _TICK_S = 1
 # Counted in ticks, so that the time for which the whole job was suspended is left out.
@@ -99,7 +99,7 @@ class _Agent:
     def finish(self, *, interrupted: bool) -> None:
         self._dismissed.set()
         self._orders.write(b"interrupted\nfinish\n" if interrupted else b"finish\n")
-        self._listener.join(_VERDICT_PATIENCE_S)
+        self._listener.join(_VERDICT_TIMEOUT_S)
         self._process.kill()
         self._listener.join(1)
         self._minder.join(1)
@@ -175,7 +175,7 @@ class Watch:
         if agent:
             Watch._own_watches.remove(self)
         if agent is None or Watch._own_watches:
-            return self._await_verdict(_SHARED_PATIENCE_S) if wanted else None
+            return self._await_verdict(_SHARED_TIMEOUT_S) if wanted else None
         try:
             agent.finish(interrupted=by_user)
             return self._await_verdict(0) if wanted else None

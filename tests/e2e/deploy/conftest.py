@@ -14,8 +14,7 @@ def wheel():
 
 @pytest.fixture(scope="session")
 def engine():
-    if not shutil.which("docker") or subprocess.call(["docker", "info"], stdout=subprocess.DEVNULL):
-        pytest.skip("needs Docker")
+    subprocess.check_call(["docker", "info"], stdout=subprocess.DEVNULL)
     with pytest.MonkeyPatch.context() as patch:
         # BuildKit would leave a cache behind that has no label to remove it by.
         patch.setenv("DOCKER_BUILDKIT", "0")

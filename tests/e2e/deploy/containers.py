@@ -33,7 +33,7 @@ def unique(name):
 
 def prepared(variable):
     if not os.environ.get(variable):
-        pytest.skip(f"needs {variable}, which scripts/test sets")
+        pytest.fail(f"needs {variable}, which scripts/test sets")
     return Path(os.environ[variable])
 
 

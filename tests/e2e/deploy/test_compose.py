@@ -18,7 +18,7 @@ def compose(engine):
     if subprocess.run(["docker", "compose", "version"], capture_output=True).returncode == 0:
         return ["docker", "compose"]
     if not shutil.which("docker-compose"):
-        pytest.skip("needs Docker Compose")
+        pytest.fail("needs Docker Compose")
     return ["docker-compose"]
 
 

@@ -34,7 +34,7 @@ def gpu_count():
     code = "import torch; print(torch.cuda.device_count())"
     count = int(subprocess.check_output([PYTHON, "-c", code]))
     if count == 0:
-        pytest.skip("this torch sees no GPU")
+        pytest.fail("this torch sees no GPU")
     return count
 
 

@@ -6,12 +6,9 @@ from pathlib import Path
 import pytest
 
 from harness import PYTHON
-from programs import EXAMPLES, build, can_install, install
+from programs import EXAMPLES, build, install
 
-pytestmark = [
-    pytest.mark.gpu,
-    pytest.mark.skipif(not can_install(), reason="HANGDOG has no C++ library with it"),
-]
+pytestmark = pytest.mark.gpu
 
 # The example forks its ranks, and this has each of them pass for a host.
 HOST_FOR_EACH_FORK = """

@@ -13,7 +13,7 @@ import time
 
 from . import calls, probe, streams, watcher
 
-_PATIENCE_S = 2
+_TIMEOUT_S = 2
 
 
 def _end_threads() -> None:
@@ -21,7 +21,7 @@ def _end_threads() -> None:
         return
     # The heartbeat is last, since a note from the other two would start it again.
     for end in (watcher.end_thread, streams.end_thread, probe.pause_heartbeat):
-        thread, deadline = end(), time.monotonic() + _PATIENCE_S
+        thread, deadline = end(), time.monotonic() + _TIMEOUT_S
         while (
             thread and os.path.exists(f"/proc/self/task/{thread}") and time.monotonic() < deadline
         ):

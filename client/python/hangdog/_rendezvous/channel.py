@@ -25,7 +25,7 @@ _MOST_IDLE_CONNECTIONS = 8
 # A relay answers soon after the call's timeout, unless it is frozen.
 _RELAY_GRACE_S = 30
 # A socket's timeout can be no longer than 24 days.
-_LONGEST_PATIENCE_S = 2_000_000
+_LONGEST_TIMEOUT_S = 2_000_000
 # A relay that is dying may still accept a connection, so tries that fail in a row are spread out.
 _PAUSES_S = (0, 0.05, 0.2, 0.5, 1)
 _LONG_TRY_S = 1
@@ -135,7 +135,7 @@ class Connection:
             left = None if timeout is None else max(timeout - (time.monotonic() - start), 0.001)
 
     def _exchange(self, request: bytes, timeout: float | None) -> list[bytes]:
-        endless = timeout is None or timeout > _LONGEST_PATIENCE_S
+        endless = timeout is None or timeout > _LONGEST_TIMEOUT_S
         patience = None if timeout is None or endless else timeout + _RELAY_GRACE_S
         pipe = self._pipe or self._open(patience)
         if self._aborted:

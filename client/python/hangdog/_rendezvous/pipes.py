@@ -18,7 +18,7 @@ if sys.platform == "win32":
     import time
 
     _LOOK_UP_MS = 200
-    _BUSY_PATIENCE_S = 30
+    _BUSY_TIMEOUT_S = 30
     # SECURITY_SQOS_PRESENT at the anonymous level: the pipe's owner cannot act as this user.
     _NO_IMPERSONATION = 0x00100000
 
@@ -28,7 +28,7 @@ if sys.platform == "win32":
             self._aborted = False
             access = _winapi.GENERIC_READ | _winapi.GENERIC_WRITE
             flags = _winapi.FILE_FLAG_OVERLAPPED | _NO_IMPERSONATION
-            deadline = time.monotonic() + _BUSY_PATIENCE_S
+            deadline = time.monotonic() + _BUSY_TIMEOUT_S
             while True:
                 try:
                     self._handle = _winapi.CreateFile(
