@@ -5,7 +5,8 @@ if(NOT SKBUILD OR NOT HANGDOG_DPKG_QUERY OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 
-set(linked "${HANGDOG_INCLUDE_libcli11_dev}/CLI/App.hpp")
+set(linked "${HANGDOG_INCLUDE_libcli11_dev}/CLI/App.hpp"
+           "${HANGDOG_INCLUDE_nlohmann_json3_dev}/nlohmann/json.hpp")
 if(HANGDOG_INCLUDE_libboost_dev)
   list(APPEND linked "${HANGDOG_INCLUDE_libboost_dev}/boost/beast/http.hpp")
 endif()
