@@ -12,7 +12,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/show_text.h"
-#include "client/platform/clock.h"
 #include "client/platform/network.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "client/platform/owned_folder.h"
+#include "client/platform/files.h"
 
 namespace hangdog::cli {
 namespace {

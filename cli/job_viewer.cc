@@ -13,7 +13,7 @@
 #include "cli/remote_source.h"
 #include "cli/signpost.h"
 #include "client/platform/subprocess.h"
-#include "client/platform/terminal.h"
+#include "client/platform/system.h"
 #include "server/render/json.h"
 #include "server/render/layout.h"
 #include "server/status/states.h"

@@ -5,7 +5,8 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "cli/notice.h"
-#include "client/platform/parent_channel.h"
+#include "client/platform/channels.h"
+#include "client/platform/system.h"
 #include "client/supervisor/run_folder.h"
 
 namespace hangdog::cli {

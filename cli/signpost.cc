@@ -11,9 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/platform/files.h"
-#include "client/platform/ownership.h"
 #include "client/platform/system.h"
-#include "client/platform/user_files.h"
 #include "client/supervisor/run_folder.h"
 
 namespace hangdog::cli {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/platform/owned_folder.h"
+#include "client/platform/files.h"
 #include "client/rpc/connection.h"
 #include "server/rpc/server.h"
 

@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "client/platform/user_files.h"
+#include "client/platform/files.h"
 #include "client/rpc/secrets.h"
 #include "client/supervisor/messages.h"
 #include "common/rpc/token_keys.h"

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/doctor/facts.h"
+#include "client/platform/system.h"
 #include "hangdog/v1/incident.pb.h"
 #include "hangdog/v1/resources.pb.h"
 

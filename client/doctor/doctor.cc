@@ -4,10 +4,10 @@
 #include "absl/strings/str_cat.h"
 #include "client/doctor/torch_survey.h"
 #include "client/gpu/host_memory.h"
-#include "client/platform/machine.h"
 #include "client/platform/network.h"
 #include "client/platform/process.h"
 #include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 
 namespace hangdog::doctor {
 namespace {

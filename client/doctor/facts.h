@@ -9,8 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "client/platform/adapters.h"
-#include "client/platform/machine.h"
+#include "client/platform/network.h"
 
 namespace hangdog::doctor {
 

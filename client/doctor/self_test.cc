@@ -6,9 +6,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/doctor/torch_survey.h"
-#include "client/platform/adapters.h"
 #include "client/platform/files.h"
-#include "client/platform/owned_folder.h"
+#include "client/platform/network.h"
 #include "common/text/words.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/util/vocabulary.h"

@@ -12,9 +12,9 @@
 #include "absl/strings/str_cat.h"
 #include "client/gpu/helper_commands.h"
 #include "client/gpu/message_lines.h"
-#include "client/platform/clock.h"
+#include "client/platform/channels.h"
 #include "client/platform/gpu_monitor.h"
-#include "client/platform/parent_channel.h"
+#include "client/platform/system.h"
 #include "common/text/words.h"
 
 namespace hangdog::doctor {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "client/platform/child_channel.h"
+#include "client/platform/channels.h"
 #include "client/platform/files.h"
 #include "hangdog/v1/resources.pb.h"
 

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/gpu/helper_commands.h"
 #include "client/gpu/message_lines.h"
-#include "client/platform/machine.h"
+#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 #include "common/text/words.h"
 

@@ -1,7 +1,7 @@
 #include "client/gpu/host_memory.h"
 
-#include "client/platform/machine.h"
 #include "client/platform/memory.h"
+#include "client/platform/system.h"
 #include "common/text/words.h"
 
 namespace hangdog::doctor {

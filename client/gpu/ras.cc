@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "client/platform/loopback_client.h"
+#include "client/platform/network.h"
 #include "common/text/words.h"
 
 namespace hangdog::doctor {

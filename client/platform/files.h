@@ -1,4 +1,4 @@
-// File operations that std::filesystem lacks.
+// File operations that std::filesystem lacks, and the places where hangdog keeps its files.
 #ifndef HANGDOG_CLIENT_PLATFORM_FILES_H_
 #define HANGDOG_CLIENT_PLATFORM_FILES_H_
 
@@ -9,8 +9,11 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/platform/process.h"
 
 namespace hangdog::platform {
 
@@ -34,6 +37,51 @@ std::optional<uint64_t> StderrFileSize();
 // For a process about to exit. A thread that is stuck on a mount would keep stdout and stderr open,
 // and their readers waiting.
 void CloseOutputs();
+
+// Holds one hidden file of its own, ".owner".
+class OwnedFolder {
+ public:
+  // Makes a folder that only this user can enter, named `prefix` and six random characters.
+  static absl::StatusOr<std::unique_ptr<OwnedFolder>> Create(const std::filesystem::path& parent,
+                                                             const std::string& prefix);
+  // Removes the folder and all that it holds.
+  virtual ~OwnedFolder() = default;
+  virtual const std::filesystem::path& path() const = 0;
+
+  // The live process that made `folder`, if there is one.
+  static std::optional<Pid> OwnerOf(const std::filesystem::path& folder);
+
+  // Removes the folders that Create made for this user, and whose owners have died.
+  static void Sweep(const std::filesystem::path& parent, const std::string& prefix);
+
+  // Removes a folder in its owner's stead. On Windows it waits a little for files that are open.
+  static void Remove(const std::filesystem::path& folder);
+};
+
+// A folder whose files are kept in memory, if the OS has one. It need not exist.
+std::optional<std::filesystem::path> MemoryFolder();
+
+// Whether a write to a mapped file in `folder` is sure to succeed once its space is reserved. On
+// Linux only a file system in memory promises that, and elsewhere a failure would raise SIGBUS.
+bool IsSafeToMapIn(const std::filesystem::path& folder);
+
+// The folders for temporary files, the user's choice first. They need not exist.
+std::vector<std::filesystem::path> TemporaryFolders();
+
+// Whether it is a folder, not a link to one, and this user's.
+bool IsThisUsers(const std::filesystem::path& folder);
+
+// Makes a file that no other user can read. ALREADY_EXISTS rather than replace one.
+absl::Status CreatePrivateFile(const std::filesystem::path& path, std::string_view content);
+
+// Whether it is a file, not a link to one, that is this user's and closed to all others.
+bool IsPrivateFile(const std::filesystem::path& path);
+
+// Where this user's programs keep what outlasts them. It need not exist.
+std::optional<std::filesystem::path> UserStateFolder();
+
+// The paths at which hangdog may keep a file of this name for this user, the best first.
+std::vector<std::filesystem::path> PrivateFilePlaces(const std::string& name);
 
 }  // namespace hangdog::platform
 

@@ -1,6 +1,6 @@
 #include "client/platform/line_stream.h"
 
-#include "client/platform/clock.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {

@@ -1,5 +1,3 @@
-#include "client/platform/owned_folder.h"
-
 #include "absl/strings/numbers.h"
 #include "client/platform/files.h"
 #include "client/platform/folder_mark.h"

@@ -1,5 +1,4 @@
-#include "client/platform/parent_channel.h"
-
+#include "client/platform/channels.h"
 #include "client/platform/line_stream.h"
 
 namespace hangdog::platform {

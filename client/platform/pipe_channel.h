@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "client/platform/child_channel.h"
+#include "client/platform/channels.h"
 #include "client/platform/line_stream.h"
 
 namespace hangdog::platform {

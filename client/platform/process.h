@@ -1,9 +1,11 @@
-// Looking at other processes, and ending them. Every function is safe to call from any thread,
-// and answers "nothing" rather than failing when a process has gone or may not be read.
+// Inspecting other processes, and ending them. Every function is safe to call from any thread,
+// and answers "nothing" rather than failing when a process has gone or may not be read. None asks
+// a file system, so a dead mount cannot block the caller.
 #ifndef HANGDOG_CLIENT_PLATFORM_PROCESS_H_
 #define HANGDOG_CLIENT_PLATFORM_PROCESS_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <optional>
 #include <string>
@@ -110,6 +112,68 @@ struct ThreadWait {
 
 // What a thread is blocked on, if that is a path, a file lock, stdin, a pipe, a socket or a child.
 std::optional<ThreadWait> DescribeThreadWait(Pid pid, ThreadId thread);
+
+// Empty if the process has gone or may not be read, and on Windows.
+std::filesystem::path WorkingFolderOf(Pid pid);
+
+struct StorageWait {
+  ThreadId thread = 0;
+  // It is in a write, sync, close or rename, and not in a read or in a driver.
+  bool writes = false;
+};
+
+// The threads that sleep uninterruptibly, or in a write to a file or a named pipe. One that waits
+// for room in an anonymous pipe, a terminal or a socket is not among them. A write to one of
+// `outputs`, which are paths, counts as no write.
+std::vector<StorageWait> ListStorageWaits(Pid pid, const std::vector<std::string>& outputs);
+
+struct WrittenFile {
+  int descriptor = 0;
+  std::string path;
+  uint64_t position = 0;
+};
+
+// The regular files that are open for writing.
+std::vector<WrittenFile> ListWrittenFiles(Pid pid);
+
+// Where a process's stdout and stderr lead, as WrittenFile::path would have it.
+std::vector<std::string> OutputPaths(Pid pid);
+
+// The number that a process knows itself by. It differs from ours if the process is in another PID
+// namespace, which Windows does not have.
+struct LocalPid {
+  Pid pid = 0;
+  // The namespace's inode; 0 for that of this process.
+  uint64_t pid_namespace = 0;
+
+  bool operator==(const LocalPid&) const = default;
+};
+
+// For a process that has recorded its pid and its namespace's inode in `mapped_file`. The inode is
+// 0 if it could not tell.
+LocalPid LocalPidOf(Pid pid, uint64_t inode, const std::filesystem::path& mapped_file);
+
+enum class Presence : uint8_t {
+  kFound,
+  // Of a namespace that cannot be seen into, every process seems so.
+  kGone,
+  // There is such a process, or may be, but it cannot be read.
+  kHidden,
+};
+
+struct Located {
+  Presence presence = Presence::kGone;
+  // Our number for it if it was found, else its own.
+  Pid pid = 0;
+};
+
+Located Locate(LocalPid local);
+
+// Our number for the thread that the process `pid` knows as `local`.
+std::optional<ThreadId> LocateThread(Pid pid, ThreadId local);
+
+// Whether the process can be seen to have this file mapped. Windows never says so.
+bool HasMapped(Pid pid, const std::filesystem::path& file);
 
 }  // namespace hangdog::platform
 

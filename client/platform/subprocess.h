@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,17 +11,9 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "client/platform/process.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
-
-// Variables to set, on top of this process's own.
-using EnvironmentChanges = std::map<std::string, std::string>;
-
-// This process's environment with `changes` made, as NAME=value entries.
-std::vector<std::string> EnvironmentWith(const EnvironmentChanges& changes);
-
-// Nothing if the variable is unset or empty.
-std::optional<std::string> GetVariable(const std::string& name);
 
 struct ProgramOptions {
   EnvironmentChanges environment;

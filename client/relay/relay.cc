@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/platform/local_channel.h"
+#include "client/platform/channels.h"
 #include "client/platform/network.h"
 #include "client/platform/timeout.h"
 #include "client/relay/frames.h"

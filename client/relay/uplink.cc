@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/platform/clock.h"
+#include "client/platform/system.h"
 #include "common/rpc/calls.h"
 #include "grpcpp/channel.h"
 #include "hangdog/v1/rendezvous.grpc.pb.h"

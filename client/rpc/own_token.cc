@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "client/platform/user_files.h"
+#include "client/platform/files.h"
 #include "client/rpc/secrets.h"
 
 namespace hangdog::rpc {

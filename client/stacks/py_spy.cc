@@ -5,7 +5,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "client/platform/clock.h"
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"

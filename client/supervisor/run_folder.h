@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/platform/owned_folder.h"
+#include "client/platform/files.h"
 
 namespace hangdog::supervisor {
 

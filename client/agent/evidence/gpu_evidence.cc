@@ -9,8 +9,8 @@
 #include "absl/time/clock.h"
 #include "client/gpu/gpu_state.h"
 #include "client/gpu/ras.h"
-#include "client/platform/clock.h"
 #include "client/platform/files.h"
+#include "client/platform/system.h"
 #include "proto/util/process.h"
 
 namespace hangdog::agent {

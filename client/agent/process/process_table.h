@@ -14,7 +14,6 @@
 
 #include "absl/time/time.h"
 #include "client/agent/process/watched_process.h"
-#include "client/platform/pid_namespaces.h"
 #include "client/platform/process.h"
 
 namespace hangdog::agent {

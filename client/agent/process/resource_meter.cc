@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "client/gpu/host_memory.h"
-#include "client/platform/clock.h"
 #include "client/platform/memory.h"
+#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 #include "proto/util/process.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "client/platform/storage.h"
+#include "client/platform/process.h"
 
 namespace hangdog::agent {
 namespace {

@@ -9,8 +9,8 @@
 #include "client/agent/process/family.h"
 #include "client/platform/files.h"
 #include "client/platform/network.h"
+#include "client/platform/process.h"
 #include "client/platform/system.h"
-#include "client/platform/working_folder.h"
 #include "client/stacks/readers.h"
 
 namespace hangdog::agent {

@@ -20,7 +20,6 @@
 #include "client/agent/process/cpu_meter.h"
 #include "client/agent/process/effort_sampler.h"
 #include "client/agent/process/save_meter.h"
-#include "client/platform/pid_namespaces.h"
 #include "client/platform/process.h"
 
 namespace hangdog::agent {

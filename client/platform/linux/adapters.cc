@@ -1,11 +1,11 @@
-#include "client/platform/adapters.h"
-
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
 
 #include <algorithm>
 #include <array>
+
+#include "client/platform/network.h"
 
 namespace hangdog::platform {
 

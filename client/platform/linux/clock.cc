@@ -1,6 +1,6 @@
-#include "client/platform/clock.h"
-
 #include <ctime>
+
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 

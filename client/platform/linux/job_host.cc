@@ -12,10 +12,10 @@
 #include <optional>
 #include <set>
 
-#include "client/platform/clock.h"
 #include "client/platform/line_stream.h"
 #include "client/platform/linux/posix.h"
 #include "client/platform/linux/signal_witness.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {

@@ -1,11 +1,10 @@
-#include "client/platform/local_channel.h"
-
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #include <cerrno>
 #include <utility>
 
+#include "client/platform/channels.h"
 #include "client/platform/linux/posix.h"
 
 namespace hangdog::platform {

@@ -1,5 +1,3 @@
-#include "client/platform/loopback_client.h"
-
 #include <netinet/in.h>
 #include <sys/socket.h>
 
@@ -7,8 +5,9 @@
 #include <cerrno>
 #include <utility>
 
-#include "client/platform/clock.h"
 #include "client/platform/linux/posix.h"
+#include "client/platform/network.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {

@@ -1,5 +1,3 @@
-#include "client/platform/machine.h"
-
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -14,7 +12,9 @@
 
 #include "absl/strings/match.h"
 #include "client/platform/linux/posix.h"
+#include "client/platform/network.h"
 #include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 
 namespace hangdog::platform {

@@ -1,5 +1,3 @@
-#include "client/platform/owned_folder.h"
-
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/file.h>
@@ -10,9 +8,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "client/platform/files.h"
 #include "client/platform/folder_mark.h"
 #include "client/platform/linux/posix.h"
-#include "client/platform/ownership.h"
 #include "client/platform/subprocess.h"
 
 namespace hangdog::platform {

@@ -1,7 +1,7 @@
-#include "client/platform/ownership.h"
-
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include "client/platform/files.h"
 
 namespace hangdog::platform {
 

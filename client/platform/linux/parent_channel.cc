@@ -1,12 +1,12 @@
-#include "client/platform/parent_channel.h"
-
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
 
+#include "client/platform/channels.h"
 #include "client/platform/line_stream.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {

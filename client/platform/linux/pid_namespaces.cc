@@ -1,5 +1,3 @@
-#include "client/platform/pid_namespaces.h"
-
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +12,7 @@
 #include "absl/strings/str_split.h"
 #include "client/platform/files.h"
 #include "client/platform/linux/procfs.h"
+#include "client/platform/process.h"
 
 namespace hangdog::platform {
 namespace {

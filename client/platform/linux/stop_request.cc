@@ -1,9 +1,7 @@
-#include "client/platform/stop_request.h"
-
 #include <atomic>
 #include <csignal>
 
-#include "client/platform/parent_channel.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {

@@ -1,5 +1,3 @@
-#include "client/platform/storage.h"
-
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -14,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/platform/files.h"
 #include "client/platform/linux/procfs.h"
+#include "client/platform/process.h"
 
 namespace hangdog::platform {
 namespace {

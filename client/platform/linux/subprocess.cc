@@ -12,8 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/platform/clock.h"
 #include "client/platform/linux/posix.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {

@@ -1,8 +1,7 @@
-#include "client/platform/terminal.h"
-
 #include <unistd.h>
 
 #include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 

@@ -11,8 +11,8 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "client/platform/clock.h"
 #include "client/platform/linux/procfs.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {

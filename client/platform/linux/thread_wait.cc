@@ -15,7 +15,6 @@
 #include "client/platform/linux/posix.h"
 #include "client/platform/linux/procfs.h"
 #include "client/platform/linux/tcp_table.h"
-#include "client/platform/pid_namespaces.h"
 #include "client/platform/process.h"
 
 namespace hangdog::platform {

@@ -1,5 +1,3 @@
-#include "client/platform/user_files.h"
-
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/stat.h>
@@ -8,6 +6,7 @@
 #include <array>
 #include <cerrno>
 
+#include "client/platform/files.h"
 #include "client/platform/linux/posix.h"
 #include "client/platform/subprocess.h"
 

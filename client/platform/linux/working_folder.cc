@@ -1,8 +1,7 @@
-#include "client/platform/working_folder.h"
-
 #include <system_error>
 
 #include "client/platform/linux/procfs.h"
+#include "client/platform/process.h"
 
 namespace hangdog::platform {
 

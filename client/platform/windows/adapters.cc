@@ -6,7 +6,7 @@
 
 #include <array>
 
-#include "client/platform/adapters.h"
+#include "client/platform/network.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/windows/win32.h"
 

@@ -1,5 +1,4 @@
-#include "client/platform/clock.h"
-
+#include "client/platform/system.h"
 #include "client/platform/windows/win32.h"
 #include "client/rank/probe/windows_contract.h"
 

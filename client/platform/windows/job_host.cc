@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <optional>
 
-#include "client/platform/clock.h"
 #include "client/platform/line_stream.h"
+#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 #include "client/platform/windows/spawn.h"
 

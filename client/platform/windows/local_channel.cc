@@ -1,9 +1,8 @@
-#include "client/platform/local_channel.h"
-
 #include <random>
 #include <utility>
 
 #include "absl/strings/str_format.h"
+#include "client/platform/channels.h"
 #include "client/platform/windows/win32.h"
 
 namespace hangdog::platform {

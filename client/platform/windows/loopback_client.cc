@@ -1,8 +1,7 @@
-#include "client/platform/loopback_client.h"
-
 #include <array>
 
-#include "client/platform/clock.h"
+#include "client/platform/network.h"
+#include "client/platform/system.h"
 #include "client/platform/windows/winsock.h"
 
 namespace hangdog::platform {

@@ -6,9 +6,8 @@
 #include <cstdlib>
 #include <set>
 
-#include "client/platform/adapters.h"
-#include "client/platform/machine.h"
 #include "client/platform/network.h"
+#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 
 namespace hangdog::platform {

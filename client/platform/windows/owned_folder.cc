@@ -1,10 +1,9 @@
-#include "client/platform/owned_folder.h"
-
 #include <random>
 
-#include "client/platform/clock.h"
+#include "client/platform/files.h"
 #include "client/platform/folder_mark.h"
 #include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 #include "client/platform/windows/win32.h"
 
 namespace hangdog::platform {

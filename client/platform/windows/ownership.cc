@@ -3,7 +3,7 @@
 #include <aclapi.h>
 #include <sddl.h>
 
-#include "client/platform/ownership.h"
+#include "client/platform/files.h"
 
 namespace hangdog::platform {
 namespace {

@@ -1,8 +1,8 @@
-#include "client/platform/parent_channel.h"
-
 #include <atomic>
 
+#include "client/platform/channels.h"
 #include "client/platform/line_stream.h"
+#include "client/platform/system.h"
 #include "client/platform/windows/win32.h"
 
 namespace hangdog::platform {

@@ -1,5 +1,4 @@
-#include "client/platform/pid_namespaces.h"
-
+#include "client/platform/process.h"
 #include "client/platform/windows/win32.h"
 
 namespace hangdog::platform {

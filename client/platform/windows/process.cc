@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/platform/clock.h"
 #include "client/platform/system.h"
 #include "client/platform/windows/process_list.h"
 #include "client/platform/windows/spawn.h"

@@ -6,7 +6,6 @@
 #include <span>
 
 #include "absl/synchronization/mutex.h"
-#include "client/platform/clock.h"
 #include "client/platform/system.h"
 #include "client/platform/windows/process_list.h"
 

@@ -1,8 +1,6 @@
-#include "client/platform/stop_request.h"
-
 #include <atomic>
 
-#include "client/platform/parent_channel.h"
+#include "client/platform/system.h"
 #include "client/platform/windows/win32.h"
 
 namespace hangdog::platform {

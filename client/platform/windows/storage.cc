@@ -1,10 +1,9 @@
-#include "client/platform/storage.h"
-
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <optional>
 
+#include "client/platform/process.h"
 #include "client/platform/windows/process_list.h"
 #include "client/platform/windows/win32.h"
 

@@ -6,7 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/platform/clock.h"
+#include "client/platform/system.h"
 #include "client/platform/windows/spawn.h"
 
 namespace hangdog::platform {

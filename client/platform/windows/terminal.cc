@@ -1,6 +1,6 @@
-#include "client/platform/terminal.h"
-
 #include <windows.h>
+
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 

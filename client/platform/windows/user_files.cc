@@ -1,5 +1,4 @@
-#include "client/platform/user_files.h"
-
+#include "client/platform/files.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/windows/win32.h"
 

@@ -1,4 +1,4 @@
-#include "client/platform/working_folder.h"
+#include "client/platform/process.h"
 
 namespace hangdog::platform {
 

@@ -19,7 +19,7 @@
 #include "client/agent/process/family.h"
 #include "client/agent/process/save_meter.h"
 #include "client/platform/files.h"
-#include "client/platform/storage.h"
+#include "client/platform/process.h"
 
 namespace hangdog::agent {
 namespace {

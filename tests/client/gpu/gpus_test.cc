@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "client/platform/machine.h"
+#include "client/platform/system.h"
 #include "gtest/gtest.h"
 #include "tests/client/gpu/gpu_doubles.h"
 

@@ -1,10 +1,10 @@
 #include <fstream>
 #include <string>
 
+#include "client/platform/files.h"
 #include "client/platform/line_stream.h"
 #include "client/platform/linux/posix.h"
 #include "client/platform/linux/procfs.h"
-#include "client/platform/owned_folder.h"
 #include "client/platform/subprocess.h"
 #include "gtest/gtest.h"
 

@@ -6,9 +6,8 @@
 
 #include <thread>
 
+#include "client/platform/channels.h"
 #include "client/platform/files.h"
-#include "client/platform/local_channel.h"
-#include "client/platform/user_files.h"
 #include "tests/client/platform/windows/fixture.h"
 
 namespace hangdog::platform {

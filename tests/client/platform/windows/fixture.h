@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/time/clock.h"
-#include "client/platform/child_channel.h"
-#include "client/platform/clock.h"
-#include "client/platform/owned_folder.h"
+#include "client/platform/channels.h"
+#include "client/platform/files.h"
+#include "client/platform/system.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 

@@ -4,7 +4,6 @@
 #include "client/platform/job_host.h"
 #include "client/platform/memory.h"
 #include "client/platform/process.h"
-#include "client/platform/storage.h"
 #include "client/platform/system.h"
 #include "client/platform/unwind.h"
 #include "client/platform/windows/win32.h"

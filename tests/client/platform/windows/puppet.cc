@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "client/platform/channels.h"
 #include "client/platform/job_host.h"
-#include "client/platform/parent_channel.h"
 #include "client/platform/system.h"
 #include "client/platform/windows/spawn.h"
 #include "tests/client/platform/windows/probe_library.h"

@@ -3,8 +3,6 @@
 #include <fstream>
 
 #include "client/platform/files.h"
-#include "client/platform/loopback_client.h"
-#include "client/platform/machine.h"
 #include "client/platform/network.h"
 #include "client/platform/windows/page_files.h"
 #include "client/platform/windows/winsock.h"
