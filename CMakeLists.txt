@@ -34,6 +34,8 @@ include(cmake/sanitizers.cmake)
 if(HANGDOG_PLATFORM_ONLY)
   enable_testing()
   include(GoogleTest)
+  # Ranks use only its signature.h, which needs no library.
+  set_property(GLOBAL PROPERTY HANGDOG_REACHED_FROM_proto/util proto/util)
   add_subdirectory(client/rank)
   add_subdirectory(client/platform)
   add_subdirectory(tests/client/platform)

@@ -7,6 +7,7 @@ hangdog_test(client/relay)
 hangdog_test(client/stacks)
 hangdog_test(client/gpu)
 hangdog_test(client/doctor)
+hangdog_test(client/agent/events)
 hangdog_test(client/agent)
 
 foreach(target IN ITEMS client_gpu_test client_doctor_test)

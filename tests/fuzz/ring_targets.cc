@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "client/agent/events/communicator_ranks.h"
+#include "client/agent/events/host_groups.h"
 #include "client/agent/events/probe_file.h"
 #include "client/agent/events/process_log.h"
 #include "tests/fuzz/script.h"
@@ -95,21 +95,18 @@ class Rank {
 };
 
 // What the process table does with them, less all that it asks of the OS.
-void Look(std::map<int, Rank>& ranks, absl::Time now, bool over) {
+void Poll(std::map<int, Rank>& ranks, absl::Time now, bool over) {
   std::vector<agent::MembershipLog*> memberships;
   for (auto& [index, rank] : ranks) {
     for (agent::MembershipLog& log : rank.Read().memberships()) memberships.push_back(&log);
   }
   agent::ResolveCommunicators(memberships);
-  std::map<std::string, std::vector<agent::GroupLog*>> sides;
+  agent::CompareCalls(memberships);
   for (agent::MembershipLog* log : memberships) {
-    for (agent::GroupLog* group : log->Groups())
-      sides[group->description().name()].push_back(group);
     for (const auto& [thread, inferred] : log->WaitingThreads()) {
       if (inferred) log->RestartWait(thread, now);
     }
   }
-  for (const auto& [name, groups] : sides) agent::GroupLog::KeepDifferences(groups);
   for (const auto& [index, rank] : ranks) rank.Report(now, over);
 }
 
@@ -120,9 +117,9 @@ HangdogEvent ReadEvent(const Step& step) {
   const auto fill = [&]<typename... Fields>(Fields&... fields) {
     ((fields = static_cast<Fields>(*next++)), ...);
   };
-  fill(event.type, event.flags, event.operation, event.origin, event.thread, event.call, event.site,
-       event.peer, event.tag, event.group, event.number, event.elements, event.dtype,
-       event.reduce_op);
+  CallSignature& call = event.signature;
+  fill(event.type, event.flags, call.operation, call.origin, event.thread, event.call, event.site,
+       call.peer, event.tag, event.group, event.number, call.elements, call.dtype, call.reduce_op);
   return event;
 }
 
@@ -142,8 +139,8 @@ void RunRingBytes(std::string_view input) {
   std::map<int, Rank> ranks;
   ranks[0].Scribble(0, bytes.first(half));
   ranks[0].Scribble(probe::FileSize(kNoteSlots), bytes.subspan(half));
-  Look(ranks, absl::UnixEpoch(), false);
-  Look(ranks, absl::UnixEpoch() + absl::Seconds(1), true);
+  Poll(ranks, absl::UnixEpoch(), false);
+  Poll(ranks, absl::UnixEpoch() + absl::Seconds(1), true);
 }
 
 void RunRingRecords(std::string_view input) {
@@ -163,10 +160,10 @@ void RunRingRecords(std::string_view input) {
       rank->Scribble(numbers[0], std::as_bytes(std::span(numbers).last(1)));
     } else if (step.verb == "pass") {
       now += step.Time();
-      Look(ranks, now, false);
+      Poll(ranks, now, false);
     }
   }
-  Look(ranks, now, true);
+  Poll(ranks, now, true);
 }
 
 }  // namespace hangdog::fuzz

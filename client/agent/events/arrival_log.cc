@@ -6,18 +6,19 @@
 namespace hangdog::agent {
 namespace {
 
-constexpr size_t kMostSamples = 64;
+constexpr size_t kMaxSamples = 64;
 constexpr size_t kFewSamples = 16;
 constexpr absl::Duration kWindow = absl::Seconds(60);
 // For a job whose steps are so long that the usual window holds only a few.
-constexpr absl::Duration kLongestWindow = absl::Minutes(20);
-constexpr int kMostThinning = 32;
+constexpr absl::Duration kMaxWindow = absl::Minutes(20);
+constexpr int kMaxThinning = 32;
 
 // DDP waits in C++, where no wrapper sees it: for what it broadcasts before a forward pass, and for
 // the last bucket of a backward pass.
 bool DdpWaitsFor(const HangdogEvent& call, const HangdogEvent& next) {
-  if (call.origin != v1::ORIGIN_DDP_BACKWARD) return call.origin == v1::ORIGIN_DDP_FORWARD;
-  return next.origin != v1::ORIGIN_DDP_BACKWARD || (next.flags & HANGDOG_FLAG_OPENS_PASS) != 0;
+  const uint8_t origin = call.signature.origin;
+  if (origin != origin::kDdpBackward) return origin == origin::kDdpForward;
+  return next.signature.origin != origin::kDdpBackward || Has(next, HANGDOG_FLAG_OPENS_PASS);
 }
 
 float Seconds(absl::Duration duration) {
@@ -38,13 +39,13 @@ void ArrivalLog::NoteWait(int64_t number, absl::Time began, absl::Time ended) {
   Arrival arrival{.number = number, .time = latest.time, .waited = ended - began};
   // An async call may have ended long before its wait.
   const bool saw_end = began - latest.time < std::max(arrival.waited, absl::Milliseconds(2));
-  if (saw_end && latest.call.peer < 0) arrival.lasted = ended - latest.time;
+  if (saw_end && latest.call.signature.peer < 0) arrival.lasted = ended - latest.time;
   Add(arrival);
 }
 
 void ArrivalLog::NoteKernel(const HangdogEvent& call, absl::Time began, absl::Time ended) {
   Arrival arrival{.number = call.number, .time = began, .waited = ended - began};
-  if (call.peer < 0) arrival.lasted = arrival.waited;
+  if (call.signature.peer < 0) arrival.lasted = arrival.waited;
   Add(arrival);
 }
 
@@ -56,7 +57,7 @@ bool ArrivalLog::IsPicked(int64_t number) const {
 
 bool ArrivalLog::IsStale(size_t at, absl::Time now) const {
   const bool is_needed = sample_.size() - at <= kFewSamples && thinning_ == 0;
-  return now - sample_[at].time > (is_needed ? kLongestWindow : kWindow);
+  return now - sample_[at].time > (is_needed ? kMaxWindow : kWindow);
 }
 
 void ArrivalLog::Add(Arrival arrival) {
@@ -69,11 +70,11 @@ void ArrivalLog::Add(Arrival arrival) {
   const bool in_order = sample_.empty() || sample_.back().number < arrival.number;
   if (!in_order || !IsPicked(arrival.number)) return;
   sample_.push_back(arrival);
-  while (sample_.size() > kMostSamples && thinning_ < kMostThinning) {
+  while (sample_.size() > kMaxSamples && thinning_ < kMaxThinning) {
     ++thinning_;
     std::erase_if(sample_, [&](const Arrival& kept) { return !IsPicked(kept.number); });
   }
-  if (sample_.size() > kMostSamples) sample_.pop_front();
+  if (sample_.size() > kMaxSamples) sample_.pop_front();
 }
 
 void ArrivalLog::Summarize(absl::Time now, v1::Group& group) const {

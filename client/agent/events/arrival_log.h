@@ -8,8 +8,7 @@
 #include <optional>
 
 #include "absl/time/time.h"
-#include "client/rank/probe/probe.h"
-#include "hangdog/v1/job.pb.h"
+#include "client/agent/events/call_record.h"
 
 namespace hangdog::agent {
 

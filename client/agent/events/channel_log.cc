@@ -4,21 +4,17 @@ namespace hangdog::agent {
 namespace {
 
 constexpr size_t kFewChannels = 32;
-constexpr size_t kMostChannels = 256;
-constexpr size_t kMostUnfinished = 64;
+constexpr size_t kMaxChannels = 256;
+constexpr size_t kMaxUnfinished = 64;
 constexpr int32_t kAnySource = -1;
 
 }  // namespace
 
-bool IsMessage(const HangdogEvent& call) {
-  return call.operation == v1::OPERATION_SEND || call.operation == v1::OPERATION_RECV;
-}
-
 int64_t& ChannelLog::Channel::CountOf(const HangdogEvent& message) {
-  return message.operation == v1::OPERATION_SEND ? sends : recvs;
+  return message.signature.operation == operation::kSend ? sends : recvs;
 }
 
-bool ChannelLog::Channel::IsAtRest() {
+bool ChannelLog::Channel::IsIdle() {
   std::erase_if(unfinished, [](const auto& message) {
     return message->state == v1::CALL_STATE_DONE || message->state == v1::CALL_STATE_FAILED;
   });
@@ -27,16 +23,16 @@ bool ChannelLog::Channel::IsAtRest() {
 
 void ChannelLog::Add(const std::shared_ptr<CallRecord>& message) {
   HangdogEvent& event = message->event;
-  Channel& channel = channels_[{event.peer, event.tag}];
+  Channel& channel = channels_[{event.signature.peer, event.tag}];
   event.number = ++channel.CountOf(event);
-  has_sent_ = has_sent_ || event.operation == v1::OPERATION_SEND;
-  if (channel.IsAtRest() || channel.unfinished.size() < kMostUnfinished) {
+  has_sent_ = has_sent_ || event.signature.operation == operation::kSend;
+  if (channel.IsIdle() || channel.unfinished.size() < kMaxUnfinished) {
     channel.unfinished.push_back(message);
   }
 }
 
 void ChannelLog::Retract(const CallRecord& message) {
-  --channels_[{message.event.peer, message.event.tag}].CountOf(message.event);
+  --channels_[{message.event.signature.peer, message.event.tag}].CountOf(message.event);
 }
 
 void ChannelLog::FoundSource(const CallRecord& recv, int32_t source) {
@@ -61,11 +57,11 @@ void ChannelLog::DropBalanced(const std::map<int32_t, ChannelLog*>& by_rank) {
     for (auto entry = log->channels_.begin(); entry != log->channels_.end();) {
       const auto [peer, tag] = entry->first;
       Channel& mine = entry->second;
-      bool balanced = mine.IsAtRest() && mine.sends == 0 && mine.recvs == 0;
+      bool balanced = mine.IsIdle() && mine.sends == 0 && mine.recvs == 0;
       if (const auto other = by_rank.find(peer); other != by_rank.end() && peer != rank) {
         auto& channels = other->second->channels_;
         const auto theirs = channels.find({rank, tag});
-        if (theirs != channels.end() && mine.IsAtRest() && theirs->second.IsAtRest() &&
+        if (theirs != channels.end() && mine.IsIdle() && theirs->second.IsIdle() &&
             mine.sends == theirs->second.recvs && mine.recvs == theirs->second.sends) {
           channels.erase(theirs);
           balanced = true;
@@ -73,7 +69,7 @@ void ChannelLog::DropBalanced(const std::map<int32_t, ChannelLog*>& by_rank) {
       }
       entry = balanced ? log->channels_.erase(entry) : std::next(entry);
     }
-    if (log->channels_.size() > kMostChannels) {
+    if (log->channels_.size() > kMaxChannels) {
       log->channels_.clear();
       log->unsure_ = true;
     }

@@ -8,17 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "client/rank/probe/probe.h"
-#include "hangdog/v1/job.pb.h"
+#include "client/agent/events/call_record.h"
 
 namespace hangdog::agent {
-
-struct CallRecord {
-  HangdogEvent event;
-  v1::CallState state;
-};
-
-bool IsMessage(const HangdogEvent& call);
 
 class ChannelLog {
  public:
@@ -43,7 +35,7 @@ class ChannelLog {
     std::vector<std::shared_ptr<CallRecord>> unfinished;
 
     int64_t& CountOf(const HangdogEvent& message);
-    bool IsAtRest();
+    bool IsIdle();
   };
 
   // By peer and tag.

@@ -7,8 +7,8 @@
 namespace hangdog::agent {
 namespace {
 
-constexpr size_t kMostOpenCalls = 16384;
-constexpr int kMostWaits = 16;
+constexpr size_t kMaxOpenCalls = 16384;
+constexpr int kMaxWaits = 16;
 
 v1::Group Describe(const v1::Note::Communicator& about) {
   v1::Group group;
@@ -21,7 +21,8 @@ v1::Group Describe(const v1::Note::Communicator& about) {
 }  // namespace
 
 CommunicatorLog::CommunicatorLog(v1::Note::Communicator about, const Definitions& definitions)
-    : about_(std::move(about)), group_(Describe(about_), about_.rank(), definitions) {}
+    : about_(std::move(about)),
+      group_(Describe(about_), about_.rank(), about_.size(), definitions) {}
 
 void CommunicatorLog::Apply(const HangdogEvent& event, uint32_t site, absl::Time time) {
   switch (event.type) {
@@ -33,7 +34,7 @@ void CommunicatorLog::Apply(const HangdogEvent& event, uint32_t site, absl::Time
         call->second.started = true;
         call->second.started_at = time;
         const HangdogEvent& queued = call->second.record->event;
-        if (!IsMessage(queued)) started_ = std::max(started_, queued.number);
+        if (!queued.signature.is_point_to_point()) started_ = std::max(started_, queued.number);
       }
       break;
     case HANGDOG_EVENT_COMPLETED:
@@ -54,16 +55,17 @@ void CommunicatorLog::Queue(HangdogEvent event, uint32_t site, absl::Time time) 
   if (std::exchange(batch_, event.site) != event.site || site != 0) site_of_batch_ = site;
   event.site = site_of_batch_;
   const std::shared_ptr<CallRecord> record = group_.Add(event, time);
-  if (!IsMessage(event)) last_collective_ = record;
+  if (!event.signature.is_point_to_point()) last_collective_ = record;
   if (record->state == v1::CALL_STATE_PENDING) open_[event.call] = {record, batch_};
-  if (open_.size() > kMostOpenCalls) MarkEventsLost();
+  if (open_.size() > kMaxOpenCalls) MarkEventsLost();
 }
 
 void CommunicatorLog::Complete(uint64_t call, absl::Time time) {
   const auto node = open_.extract(call);
   if (node.empty()) return;
   node.mapped().record->state = v1::CALL_STATE_DONE;
-  if (const OpenCall& done = node.mapped(); done.started && !IsMessage(done.record->event)) {
+  if (const OpenCall& done = node.mapped();
+      done.started && !done.record->event.signature.is_point_to_point()) {
     group_.arrivals().NoteKernel(done.record->event, done.started_at, time);
   }
   // NCCL can drop the end of a kernel, but runs a communicator's kernels one after another.
@@ -97,11 +99,17 @@ v1::Wait CommunicatorLog::WaitFor(const CallRecord& record, bool started) const 
   return wait;
 }
 
-void CommunicatorLog::Summarize(const LiveThreads& threads, v1::Membership& membership) const {
-  v1::Group& group = *membership.add_groups() = group_.Summarize(threads);
+void CommunicatorLog::Summarize(const LiveThreads& threads, absl::Time now,
+                                v1::Membership& membership) const {
+  v1::Group& group = *membership.add_groups() = group_.Summarize(threads, now);
   const bool is_world =
       std::ranges::equal(ranks_, std::views::iota(0, std::max(0, membership.world_size())));
-  if (!is_world) group.mutable_ranks()->Add(ranks_.begin(), ranks_.end());
+  if (!is_world) {
+    group.mutable_ranks()->Add(ranks_.begin(), ranks_.end());
+    // Each host knows only its own of these ranks, so hosts cannot be compared.
+    group.clear_hashed();
+    group.clear_hashes();
+  }
   group.set_started(open_.empty() ? group.issued() : started_);
   for (v1::Call& call : *group.mutable_calls()) Translate(call);
   for (v1::Channel& channel : *group.mutable_channels())
@@ -110,14 +118,13 @@ void CommunicatorLog::Summarize(const LiveThreads& threads, v1::Membership& memb
 
   int waits = 0;
   for (const auto& [id, call] : open_) {
-    if (call.batch != open_.begin()->second.batch || ++waits > kMostWaits) break;
+    if (call.batch != open_.begin()->second.batch || ++waits > kMaxWaits) break;
     *membership.add_stream_waits() = WaitFor(*call.record, call.started);
   }
   if (open_.empty() && launching_) {
     HangdogEvent event = *launching_;
     event.call = launches_;
     event.number = group.issued() + 1;
-    event.peer = event.elements = -1;
     v1::Wait& wait = *membership.add_stream_waits() =
         group_.StreamWait({event, v1::CALL_STATE_PENDING}, StreamWaitSource::kLaunch);
     wait.set_kind(v1::WAIT_KIND_CONNECT);

@@ -29,7 +29,7 @@ class CommunicatorLog {
   const GroupLog& group() const { return group_; }
 
   // Adds its group, and its stream's waits with no times.
-  void Summarize(const LiveThreads& threads, v1::Membership& membership) const;
+  void Summarize(const LiveThreads& threads, absl::Time now, v1::Membership& membership) const;
 
  private:
   struct OpenCall {

@@ -1,44 +1,37 @@
 #include "client/agent/events/group_log.h"
 
 #include <algorithm>
-#include <limits>
+#include <utility>
 
 namespace hangdog::agent {
 namespace {
 
 constexpr size_t kLatestCalls = 16;
-constexpr size_t kMostUncompared = 8192;
-constexpr size_t kMostDiffering = 4;
-constexpr size_t kMostUnfinishedCalls = 8;
+constexpr size_t kMaxUncompared = 8192;
+// The coordinator may pin as many again.
+constexpr size_t kMaxConflicts = 4;
+constexpr size_t kMaxUnfinishedCalls = 8;
 constexpr size_t kLatestQueuedMessages = 8;
 constexpr int kStreamWaitIdShift = 56;
 
-template <typename T>
-bool BothKnownAndDiffer(const T& a, const T& b, const T& unknown) {
-  return a != unknown && b != unknown && a != b;
-}
+int64_t NumberOf(const std::shared_ptr<CallRecord>& record) { return record->event.number; }
 
 }  // namespace
 
-void Definitions::Add(const v1::Note::Definition& definition) {
-  v1::Note::Definition& stored = definitions_[definition.id()] = definition;
-  if (stored.has_site()) stored.mutable_site()->set_user_code(true);
-}
-
-const v1::Note::Definition& Definitions::Find(uint32_t id) const {
-  const auto found = definitions_.find(id);
-  return found == definitions_.end() ? v1::Note::Definition::default_instance() : found->second;
+GroupLog::GroupLog(v1::Group description, int32_t rank, int32_t size,
+                   const Definitions& definitions)
+    : description_(std::move(description)), rank_(rank), size_(size), definitions_(&definitions) {
+  if (description_.unknown_backend()) MarkUnknownCall(0);
 }
 
 std::shared_ptr<CallRecord> GroupLog::Add(const HangdogEvent& call, absl::Time time) {
-  const bool untracked = (call.flags & HANGDOG_FLAG_UNTRACKED) != 0;
-  auto record = std::make_shared<CallRecord>(
-      CallRecord{call, untracked ? v1::CALL_STATE_UNTRACKED : v1::CALL_STATE_PENDING});
+  auto record = std::make_shared<CallRecord>(CallRecord{
+      call, Has(call, HANGDOG_FLAG_UNTRACKED) ? v1::CALL_STATE_UNTRACKED : v1::CALL_STATE_PENDING});
   callers_.insert(call.thread);
   last_call_ = time;
-  const bool on_device = (call.flags & HANGDOG_FLAG_ON_DEVICE) != 0;
+  const bool on_device = Has(call, HANGDOG_FLAG_ON_DEVICE);
   if (on_device) description_.set_on_device(true);
-  if (IsMessage(call)) {
+  if (call.signature.is_point_to_point()) {
     channels_.Add(record);
     if (on_device) last_queued_messages_.push_back(record);
     if (last_queued_messages_.size() > kLatestQueuedMessages) last_queued_messages_.pop_front();
@@ -46,32 +39,45 @@ std::shared_ptr<CallRecord> GroupLog::Add(const HangdogEvent& call, absl::Time t
   }
   arrivals_.NoteCall(call, time);
   // Threads that share a group can record their calls out of order.
-  const auto by_number = [](const auto& other) { return other->event.number; };
-  const bool in_order = history_.empty() || history_.back()->event.number <= call.number;
-  history_.insert(
-      in_order ? history_.end() : std::ranges::upper_bound(history_, call.number, {}, by_number),
+  const bool in_order = recent_.empty() || NumberOf(recent_.back()) <= call.number;
+  recent_.insert(
+      in_order ? recent_.end() : std::ranges::upper_bound(recent_, call.number, {}, NumberOf),
       record);
   description_.set_issued(std::max(description_.issued(), call.number));
   description_.set_issued_unsure(false);
-  Forget(kMostUncompared, std::numeric_limits<int64_t>::max());
+  Trim(kMaxUncompared, kNever);
   return record;
 }
 
-std::shared_ptr<CallRecord> GroupLog::Recall(const HangdogEvent& wait) const {
-  std::shared_ptr<CallRecord> record = Find(wait.number);
-  for (const auto* kept : {&differing_, &old_unfinished_}) {
-    if (const auto found = kept->find(wait.number); found != kept->end()) record = found->second;
+std::shared_ptr<CallRecord> GroupLog::FindRecent(int64_t number) const {
+  if (recent_.empty()) return nullptr;
+  // As a rule the numbers have no gaps.
+  const auto place =
+      static_cast<uint64_t>(number) - static_cast<uint64_t>(NumberOf(recent_.front()));
+  if (place < recent_.size() && NumberOf(recent_[place]) == number) return recent_[place];
+  const auto found = std::ranges::lower_bound(recent_, number, {}, NumberOf);
+  return found != recent_.end() && NumberOf(*found) == number ? *found : nullptr;
+}
+
+std::shared_ptr<CallRecord> GroupLog::Find(int64_t number) const {
+  for (const auto* kept : {&old_unfinished_, &pinned_}) {
+    if (const auto found = kept->find(number); found != kept->end()) return found->second;
   }
+  return FindRecent(number);
+}
+
+std::shared_ptr<CallRecord> GroupLog::Recall(const HangdogEvent& wait) const {
+  const std::shared_ptr<CallRecord> record = Find(wait.number);
   return record != nullptr && record->event.call == wait.call ? record : nullptr;
 }
 
 void GroupLog::Retract(const CallRecord& record) {
-  if (IsMessage(record.event)) {
+  if (record.event.signature.is_point_to_point()) {
     channels_.Retract(record);
-  } else if (!history_.empty() && history_.back().get() == &record) {
+  } else if (!recent_.empty() && recent_.back().get() == &record) {
     const int64_t number = record.event.number;
-    history_.pop_back();
-    differing_.erase(number);
+    recent_.pop_back();
+    pinned_.erase(number);
     description_.set_issued(number - 1);
     compared_ = std::min(compared_, number - 1);
   }
@@ -79,102 +85,73 @@ void GroupLog::Retract(const CallRecord& record) {
 
 void GroupLog::ApplyStatus(const v1::Note::StreamStatus& status) {
   if (status.issued() < 0 || status.unfinished() < 0) return;
-  for (const auto& record : history_) {
-    if (record->event.number > status.issued()) break;
-    const bool done = record->event.number <= status.issued() - status.unfinished();
+  for (const auto& record : recent_) {
+    if (NumberOf(record) > status.issued()) break;
+    const bool done = NumberOf(record) <= status.issued() - status.unfinished();
     record->state = done ? v1::CALL_STATE_DONE : v1::CALL_STATE_PENDING;
   }
-  // The status says nothing of those that have left the history.
+  // The status says nothing of older calls.
   old_unfinished_.clear();
 }
 
 void GroupLog::MarkEventsLost() {
   description_.set_issued_unsure(true);
   channels_.MarkEventsLost();
-}
-
-void GroupLog::Forget(size_t keep, int64_t up_to) {
-  while (history_.size() > keep && history_.front()->event.number <= up_to) {
-    if (history_.front()->state == v1::CALL_STATE_PENDING) {
-      std::erase_if(old_unfinished_,
-                    [](const auto& old) { return old.second->state != v1::CALL_STATE_PENDING; });
-      if (old_unfinished_.size() < kMostUnfinishedCalls) {
-        old_unfinished_[history_.front()->event.number] = history_.front();
-      }
-    }
-    history_.pop_front();
+  if (!recent_.empty() && recent_.back()->state != v1::CALL_STATE_DONE) {
+    recent_.back()->maybe_retracted = true;
   }
 }
 
-std::shared_ptr<CallRecord> GroupLog::Find(int64_t number) const {
-  if (history_.empty()) return nullptr;
-  // As a rule the numbers have no gaps.
-  const auto place =
-      static_cast<uint64_t>(number) - static_cast<uint64_t>(history_.front()->event.number);
-  if (place < history_.size() && history_[place]->event.number == number) return history_[place];
-  const auto found = std::ranges::lower_bound(
-      history_, number, {}, [](const auto& record) { return record->event.number; });
-  return found != history_.end() && (*found)->event.number == number ? *found : nullptr;
+void GroupLog::SetHistoryRequest(const v1::HistoryRequest& request) {
+  request_ = request;
+  if (request.pin() > 0 && pinned_.size() < 2 * kMaxConflicts) Pin(request.pin());
 }
 
-bool GroupLog::Differs(const CallRecord& mine, const GroupLog& other,
-                       const CallRecord& theirs) const {
-  const HangdogEvent& a = mine.event;
-  const HangdogEvent& b = theirs.event;
-  const auto names_differ = [&](uint32_t my_id, uint32_t their_id) {
-    return BothKnownAndDiffer(definitions_->Name(my_id), other.definitions_->Name(their_id), {});
-  };
-  return BothKnownAndDiffer<int>(a.operation, b.operation, v1::OPERATION_UNSPECIFIED) ||
-         BothKnownAndDiffer<int64_t>(a.elements, b.elements, -1) ||
-         BothKnownAndDiffer(a.peer, b.peer, -1) || names_differ(a.dtype, b.dtype) ||
-         names_differ(a.reduce_op, b.reduce_op);
+void GroupLog::Pin(int64_t number) {
+  std::shared_ptr<CallRecord> record = Find(number);
+  if (record == nullptr) record = history_.Find(number);
+  if (record != nullptr) pinned_[number] = std::move(record);
 }
 
-void GroupLog::KeepDifferences(std::span<GroupLog* const> members) {
-  int64_t made_by_all = std::numeric_limits<int64_t>::max();
-  for (const GroupLog* log : members)
-    made_by_all = std::min(made_by_all, log->description_.issued());
-
-  GroupLog& first = *members.front();
-  for (const auto& reference : first.history_) {
-    const int64_t number = reference->event.number;
-    if (number > made_by_all || first.differing_.size() >= kMostDiffering) break;
-    const auto differs = [&](const GroupLog* log) {
-      const auto record = log->Find(number);
-      return record != nullptr && first.Differs(*reference, *log, *record);
-    };
-    if (number <= first.compared_ || std::ranges::none_of(members.subspan(1), differs)) continue;
-    for (GroupLog* log : members) {
-      if (auto record = log->Find(number)) log->differing_[number] = std::move(record);
+void GroupLog::Trim(size_t keep, int64_t up_to) {
+  for (; recent_.size() > keep && NumberOf(recent_.front()) <= up_to; recent_.pop_front()) {
+    const std::shared_ptr<CallRecord>& oldest = recent_.front();
+    if (spans_hosts_ && NumberOf(oldest) < first_unknown_ && !oldest->maybe_retracted) {
+      history_.Add(*oldest);
     }
+    if (oldest->state != v1::CALL_STATE_PENDING) continue;
+    std::erase_if(old_unfinished_,
+                  [](const auto& old) { return old.second->state != v1::CALL_STATE_PENDING; });
+    if (old_unfinished_.size() < kMaxUnfinishedCalls) old_unfinished_[NumberOf(oldest)] = oldest;
   }
+}
+
+void GroupLog::Compare(std::span<GroupLog* const> members) {
+  int64_t made_by_all = kNever;
   std::map<int32_t, ChannelLog*> channels;
   for (GroupLog* log : members) {
-    log->compared_ = made_by_all;
-    log->Forget(kLatestCalls, made_by_all);
+    made_by_all = std::min(made_by_all, log->description_.issued());
     channels[log->rank_] = &log->channels_;
   }
-  ChannelLog::DropBalanced(channels);
-}
-
-v1::Call GroupLog::Describe(const CallRecord& record) const {
-  const HangdogEvent& event = record.event;
-  v1::Call call;
-  call.set_number(event.number);
-  if (v1::Operation_IsValid(event.operation)) {
-    call.set_operation(static_cast<v1::Operation>(event.operation));
+  GroupLog& first = *members.front();
+  for (const auto& reference : first.recent_) {
+    const int64_t number = NumberOf(reference);
+    if (number > made_by_all || first.pinned_.size() >= kMaxConflicts) break;
+    if (number <= first.compared_ || reference->maybe_retracted) continue;
+    const auto conflicts = [&](const GroupLog* log) {
+      const auto record = log->FindRecent(number);
+      return record != nullptr && !record->maybe_retracted &&
+             Conflict(reference->event.signature, record->event.signature);
+    };
+    if (std::ranges::none_of(members.subspan(1), conflicts)) continue;
+    for (GroupLog* log : members) log->Pin(number);
   }
-  if (v1::Origin_IsValid(event.origin)) call.set_origin(static_cast<v1::Origin>(event.origin));
-  if (event.elements >= 0) call.set_elements(event.elements);
-  if (event.peer >= 0) call.set_peer(event.peer);
-  call.set_dtype(definitions_->Name(event.dtype));
-  call.set_reduce_op(definitions_->Name(event.reduce_op));
-  call.set_tag(event.tag);
-  *call.mutable_site() = definitions_->Site(event.site);
-  call.set_state(record.state);
-  call.set_thread(event.thread);
-  call.set_inferred((event.flags & HANGDOG_FLAG_INFERRED) != 0);
-  return call;
+  for (GroupLog* log : members) {
+    log->compared_ = made_by_all;
+    log->spans_hosts_ = std::ssize(channels) < log->size_;
+    log->Trim(kLatestCalls, made_by_all);
+  }
+  ChannelLog::DropBalanced(channels);
 }
 
 v1::Wait GroupLog::StreamWait(const CallRecord& record, StreamWaitSource source) const {
@@ -184,53 +161,62 @@ v1::Wait GroupLog::StreamWait(const CallRecord& record, StreamWaitSource source)
               static_cast<int64_t>(record.event.call));
   wait.set_thread(record.event.thread);
   wait.set_group(description_.name());
-  *wait.mutable_call() = Describe(record);
+  *wait.mutable_call() = definitions_->Describe(record);
   *wait.mutable_site() = wait.call().site();
   return wait;
 }
 
-std::vector<v1::Wait> GroupLog::StreamWaits() const {
-  std::vector<v1::Wait> waits;
-  if (!description_.on_device() || description_.destroyed()) return waits;
-  const auto pending = std::ranges::find(history_, v1::CALL_STATE_PENDING, &CallRecord::state);
-  if (!history_.empty()) {
-    const CallRecord& record = pending != history_.end() ? **pending : *history_.back();
+void GroupLog::AddStreamWaits(v1::Membership& summary) const {
+  if (!description_.on_device() || description_.destroyed()) return;
+  if (!recent_.empty()) {
+    const auto pending = std::ranges::find(recent_, v1::CALL_STATE_PENDING, &CallRecord::state);
+    const CallRecord& record = pending != recent_.end() ? **pending : *recent_.back();
     // The native client lets one group have calls of both kinds.
-    if ((record.event.flags & HANGDOG_FLAG_ON_DEVICE) != 0) {
-      waits.push_back(StreamWait(record, StreamWaitSource::kFramework));
+    if (Has(record.event, HANGDOG_FLAG_ON_DEVICE)) {
+      *summary.add_stream_waits() = StreamWait(record, StreamWaitSource::kFramework);
     }
   }
   for (const auto& message : last_queued_messages_) {
-    waits.push_back(StreamWait(*message, StreamWaitSource::kFramework));
+    *summary.add_stream_waits() = StreamWait(*message, StreamWaitSource::kFramework);
   }
-  return waits;
 }
 
-v1::Group GroupLog::Summarize(const LiveThreads& threads) const {
+v1::Group GroupLog::Summarize(const LiveThreads& threads, absl::Time now) const {
   v1::Group group = description_;
-  auto chosen = differing_;
+  auto chosen = pinned_;
   chosen.insert(old_unfinished_.begin(), old_unfinished_.end());
   size_t unfinished = 0;
-  for (size_t i = 0; i < history_.size(); ++i) {
-    const bool pending = history_[i]->state == v1::CALL_STATE_PENDING;
-    if (i + kLatestCalls >= history_.size() || (pending && unfinished++ < kMostUnfinishedCalls)) {
-      chosen[history_[i]->event.number] = history_[i];
+  for (size_t i = 0; i < recent_.size(); ++i) {
+    const bool pending = recent_[i]->state == v1::CALL_STATE_PENDING;
+    if (i + kLatestCalls >= recent_.size() || (pending && unfinished++ < kMaxUnfinishedCalls)) {
+      chosen[NumberOf(recent_[i])] = recent_[i];
     }
   }
+  for (const auto& [number, record] : chosen) {
+    // The last call is shown even so, since the rank may hang in it.
+    const bool doubtful = record->maybe_retracted && number < description_.issued();
+    if (number < first_unknown_ && !doubtful) *group.add_calls() = definitions_->Describe(*record);
+  }
+  if (spans_hosts_) history_.hash().CopyTo(group);
+  if (request_.last() > 0) {
+    *group.mutable_history() = history_.Describe(request_.first(), request_.last(), *definitions_);
+  }
   channels_.Summarize(group);
-  if (first_unknown_) {
-    chosen.erase(chosen.lower_bound(*first_unknown_), chosen.end());
+  if (first_unknown_ != kNever) {
     group.set_issued_unsure(true);
     group.set_channels_unsure(true);
   }
-  for (const auto& [number, record] : chosen) *group.add_calls() = Describe(*record);
+  arrivals_.Summarize(now, group);
+  AddThreads(threads, group);
+  return group;
+}
 
+void GroupLog::AddThreads(const LiveThreads& threads, v1::Group& group) const {
   const bool has_caller =
       std::ranges::any_of(callers_, [&](int32_t thread) { return threads.contains(thread); });
   // A thread on the side that only listens leaves the sending to others. The main one is the
   // oldest.
-  const auto main =
-      std::ranges::min_element(threads, {}, [](const auto& entry) { return entry.first; });
+  const auto main = std::ranges::min_element(threads, {}, &LiveThreads::value_type::first);
   const bool only_listens = has_caller && !callers_.contains(main->first) &&
                             !channels_.has_sent() && description_.issued() == 0;
   for (const auto& [thread, first_seen] : threads) {
@@ -238,7 +224,6 @@ v1::Group GroupLog::Summarize(const LiveThreads& threads) const {
       group.add_threads(thread);
   }
   std::ranges::sort(*group.mutable_threads());
-  return group;
 }
 
 }  // namespace hangdog::agent

@@ -4,38 +4,19 @@
 
 #include <cstdint>
 #include <deque>
+#include <limits>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
-#include <string>
-#include <utility>
+#include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
-#include "absl/container/node_hash_map.h"
 #include "absl/time/time.h"
 #include "client/agent/events/arrival_log.h"
+#include "client/agent/events/call_history.h"
 #include "client/agent/events/channel_log.h"
-#include "client/rank/probe/probe.h"
-#include "hangdog/v1/job.pb.h"
-#include "hangdog/v1/note.pb.h"
 
 namespace hangdog::agent {
-
-// The sites and names that a process's events refer to by number.
-class Definitions {
- public:
-  void Add(const v1::Note::Definition& definition);
-  // Empty if the number is unknown. References stay valid.
-  const v1::Frame& Site(uint32_t id) const { return Find(id).site(); }
-  const std::string& Name(uint32_t id) const { return Find(id).name(); }
-
- private:
-  const v1::Note::Definition& Find(uint32_t id) const;
-
-  absl::node_hash_map<uint32_t, v1::Note::Definition> definitions_;
-};
 
 // Keeps the ids of stream waits apart from each other, and from those of threads' waits.
 enum class StreamWaitSource : uint8_t { kFramework = 1, kPlugin, kLaunch };
@@ -45,55 +26,63 @@ using LiveThreads = absl::flat_hash_map<int32_t, absl::Time>;
 
 class GroupLog {
  public:
-  // `rank` is the number by which peers send to this one. `definitions` must outlive the log.
-  GroupLog(v1::Group description, int32_t rank, const Definitions& definitions)
-      : description_(std::move(description)), rank_(rank), definitions_(&definitions) {}
+  // `rank` is the number by which peers send to this one, and `size` counts the members on all
+  // hosts. `definitions` must outlive the log.
+  GroupLog(v1::Group description, int32_t rank, int32_t size, const Definitions& definitions);
 
   const v1::Group& description() const { return description_; }
   ArrivalLog& arrivals() { return arrivals_; }
-  const ArrivalLog& arrivals() const { return arrivals_; }
+  ChannelLog& channels() { return channels_; }
 
   std::shared_ptr<CallRecord> Add(const HangdogEvent& call, absl::Time time);
   // The call that a wait names, for when the caller has lost it or let go of it. Null if it is not
   // here either.
   std::shared_ptr<CallRecord> Recall(const HangdogEvent& wait) const;
-  // A recv from any source has found one.
-  void FoundSource(const CallRecord& recv, int32_t source) { channels_.FoundSource(recv, source); }
   // The call was refused before it was issued.
   void Retract(const CallRecord& record);
   void ApplyStatus(const v1::Note::StreamStatus& status);
   void MarkEventsLost();
   // The call with this number may take the place of none of the peers' calls, or of several. So
   // from there on, nothing is compared and no count is sure.
-  void MarkUnknownCall(int64_t number) { first_unknown_ = first_unknown_.value_or(number); }
+  void MarkUnknownCall(int64_t number) { first_unknown_ = std::min(first_unknown_, number); }
   void MarkDestroyed() { description_.set_destroyed(true); }
+  // Replaces the last request. An empty one asks for nothing.
+  void SetHistoryRequest(const v1::HistoryRequest& request);
 
-  v1::Call Describe(const CallRecord& record) const;
-  v1::Group Summarize(const LiveThreads& threads) const;
+  v1::Group Summarize(const LiveThreads& threads, absl::Time now) const;
   // With no time.
   v1::Wait StreamWait(const CallRecord& record, StreamWaitSource source) const;
   // For a framework's group on a GPU: the calls that its stream may be held up in.
-  std::vector<v1::Wait> StreamWaits() const;
+  void AddStreamWaits(v1::Membership& summary) const;
 
-  // A summary holds only a few calls, so that its size does not grow with their rate. This picks
-  // out, for every later summary, the first ones on which the members of a group on this host
-  // differ, and lets go of those that all have made alike.
-  static void KeepDifferences(std::span<GroupLog* const> members);
+  // A summary holds only a few calls, so that its size does not grow with their rate. This pins,
+  // for every later summary, the first ones on which the members of a group on this host conflict,
+  // and moves those that all have made to the history.
+  static void Compare(std::span<GroupLog* const> members);
 
  private:
+  static constexpr int64_t kNever = std::numeric_limits<int64_t>::max();
+
+  std::shared_ptr<CallRecord> FindRecent(int64_t number) const;
   std::shared_ptr<CallRecord> Find(int64_t number) const;
-  bool Differs(const CallRecord& mine, const GroupLog& other, const CallRecord& theirs) const;
-  void Forget(size_t keep, int64_t up_to);
+  void Pin(int64_t number);
+  void Trim(size_t keep, int64_t up_to);
+  void AddThreads(const LiveThreads& threads, v1::Group& group) const;
 
   v1::Group description_;
   int32_t rank_;
+  int32_t size_;
   const Definitions* definitions_;
-  std::deque<std::shared_ptr<CallRecord>> history_;
-  // By number. Unfinished calls come here when they leave the history.
-  std::map<int64_t, std::shared_ptr<CallRecord>> differing_;
+  // All three are by number. Unfinished calls go to the last when they are no longer recent.
+  std::deque<std::shared_ptr<CallRecord>> recent_;
+  std::map<int64_t, std::shared_ptr<CallRecord>> pinned_;
   std::map<int64_t, std::shared_ptr<CallRecord>> old_unfinished_;
+  // Only a group that spans hosts needs a history.
+  bool spans_hosts_ = true;
+  CallHistory history_;
+  v1::HistoryRequest request_;
   int64_t compared_ = 0;
-  std::optional<int64_t> first_unknown_;
+  int64_t first_unknown_ = kNever;
   ChannelLog channels_;
   ArrivalLog arrivals_;
   std::deque<std::shared_ptr<CallRecord>> last_queued_messages_;

@@ -7,9 +7,26 @@ namespace hangdog::agent {
 namespace {
 
 constexpr int kLatestRequests = 64;
-constexpr size_t kMostDestroyedGroups = 8;
+constexpr int kMaxDestroyedGroups = 8;
+constexpr int kMaxCommunicatorSize = 1 << 20;
 
 void MarkAsUsers(v1::Frame& site) { site.set_user_code(!site.file().empty()); }
+
+GroupLog& LogOf(const std::shared_ptr<GroupLog>& group) { return *group; }
+GroupLog& LogOf(CommunicatorLog& communicator) { return communicator.group(); }
+
+// For groups or communicators. The first, which is the world's, and a few of the latest stay
+// listed. Returns whether that was the last in use.
+bool Destroy(auto& by_id, uint32_t id) {
+  const auto destroyed = [](auto& entry) { return LogOf(entry.second).description().destroyed(); };
+  if (std::ranges::count_if(by_id, destroyed) >= kMaxDestroyedGroups) {
+    by_id.erase(std::find_if(std::next(by_id.begin()), by_id.end(), destroyed));
+  }
+  const auto found = by_id.find(id);
+  if (found == by_id.end()) return false;
+  LogOf(found->second).MarkDestroyed();
+  return std::ranges::all_of(by_id, destroyed);
+}
 
 }  // namespace
 
@@ -26,41 +43,30 @@ MembershipLog::MembershipLog(v1::Membership joining, absl::Time began,
 void MembershipLog::Apply(const v1::Note& note, absl::Time time) {
   switch (note.event_case()) {
     case v1::Note::kJoined:
-      membership_.set_phase(v1::PHASE_JOINED);
-      break;
+      return SetPhase(v1::PHASE_JOINED, time);
     case v1::Note::kJoinFailed:
-      membership_.set_phase(v1::PHASE_JOIN_FAILED);
-      *membership_.mutable_join_error() = note.join_failed();
-      left_ = time;
-      break;
+      return SetPhase(v1::PHASE_JOIN_FAILED, time);
     case v1::Note::kLeft:
-      membership_.set_phase(v1::PHASE_LEFT);
-      *membership_.mutable_left_at() = note.left();
-      MarkAsUsers(*membership_.mutable_left_at());
-      left_ = time;
+      MarkAsUsers(*membership_.mutable_left_at() = note.left());
       waits_.Clear();
-      break;
+      return SetPhase(v1::PHASE_LEFT, time);
     case v1::Note::kGroupMade:
-      groups_[note.group_made().id()] =
-          std::make_shared<GroupLog>(note.group_made().group(), membership_.rank(), *definitions_);
-      break;
+      return AddGroup(note.group_made());
     case v1::Note::kGroupDestroyed:
-      DestroyGroup(note.group_destroyed());
-      break;
+      Destroy(groups_, note.group_destroyed());
+      return;
     case v1::Note::kCommunicatorMade:
-      communicators_.Add(note.communicator_made(), *definitions_);
-      break;
+      return AddCommunicator(note.communicator_made());
     case v1::Note::kCommunicatorDestroyed:
-      if (communicators_.Destroy(note.communicator_destroyed()) && implied_) {
-        membership_.set_phase(v1::PHASE_LEFT);
-        left_ = time;
+      if (Destroy(communicators_, note.communicator_destroyed()) && implied_) {
+        SetPhase(v1::PHASE_LEFT, time);
       }
-      break;
+      return;
     case v1::Note::kStreamStatus:
-      if (const auto group = groups_.find(note.stream_status().group()); group != groups_.end()) {
-        group->second->ApplyStatus(note.stream_status());
+      if (const auto group = FindGroup(note.stream_status().group())) {
+        group->ApplyStatus(note.stream_status());
       }
-      break;
+      return;
     case v1::Note::kWaitBegan: {
       v1::Wait wait = note.wait_began();
       MarkAsUsers(*wait.mutable_site());
@@ -68,26 +74,44 @@ void MembershipLog::Apply(const v1::Note& note, absl::Time time) {
         MarkAsUsers(*wait.mutable_request()->mutable_site());
         AddRequest(wait.request());
       }
-      waits_.BeginWait(std::move(wait), time);
-      break;
+      return waits_.BeginWait(std::move(wait), time);
     }
     case v1::Note::kWaitEnded:
-      waits_.EndWait(note.wait_ended().thread(), note.wait_ended().failed());
-      break;
+      return waits_.EndWait(note.wait_ended().thread(), note.wait_ended().failed());
     default:
-      break;
+      return;
   }
 }
 
-void MembershipLog::DestroyGroup(uint32_t id) {
-  const auto destroyed = [](const auto& entry) { return entry.second->description().destroyed(); };
-  // The default group, which is first, is always kept.
-  if (std::cmp_greater_equal(std::ranges::count_if(groups_, destroyed), kMostDestroyedGroups)) {
-    groups_.erase(std::find_if(std::next(groups_.begin()), groups_.end(), destroyed));
+void MembershipLog::SetPhase(v1::Phase phase, absl::Time time) {
+  membership_.set_phase(phase);
+  phase_began_ = time;
+}
+
+void MembershipLog::AddGroup(const v1::Note::GroupMade& made) {
+  v1::Group group = made.group();
+  for (const auto& [id, earlier] : groups_) {
+    const v1::Group& about = earlier->description();
+    if (about.name() == group.name() && about.destroyed())
+      group.set_generation(about.generation() + 1);
   }
-  if (const auto group = groups_.find(id); group != groups_.end()) {
-    group->second->MarkDestroyed();
+  const int size = group.ranks().empty() ? membership_.world_size() : group.ranks_size();
+  groups_[made.id()] =
+      std::make_shared<GroupLog>(std::move(group), membership_.rank(), size, *definitions_);
+}
+
+void MembershipLog::AddCommunicator(const v1::Note::Communicator& about) {
+  if (about.rank() < 0 || std::max(about.rank(), about.size()) > kMaxCommunicatorSize) return;
+  // Of a process that drives several GPUs, only the first is followed.
+  for (const auto& [id, other] : communicators_) {
+    if (other.about().hash() == about.hash()) return;
   }
+  communicators_.try_emplace(about.id(), about, *definitions_);
+}
+
+std::shared_ptr<GroupLog> MembershipLog::FindGroup(uint32_t id) const {
+  const auto found = groups_.find(id);
+  return found == groups_.end() ? nullptr : found->second;
 }
 
 void MembershipLog::AddRequest(const v1::GroupRequest& request) {
@@ -101,65 +125,49 @@ void MembershipLog::AddRequest(const v1::GroupRequest& request) {
 void MembershipLog::Apply(const HangdogEvent& event, absl::Time time) {
   switch (event.type) {
     case HANGDOG_EVENT_CALL:
-      if (const auto group = groups_.find(event.group); group != groups_.end()) {
-        waits_.BeginCall(group->second, event, time);
-        // A call that was inferred from torch's own counter is sure of its place.
-        if (event.operation == v1::OPERATION_UNSPECIFIED &&
-            (event.flags & HANGDOG_FLAG_INFERRED) == 0) {
-          group->second->MarkUnknownCall(event.number);
-        }
-        if ((event.flags & HANGDOG_FLAG_ON_DEVICE) != 0) communicators_.ExpectCallFrom(event.site);
-      }
-      break;
+      return ApplyCall(FindGroup(event.group), event, time);
     case HANGDOG_EVENT_CALL_END:
-      waits_.EndCall(event, time);
-      break;
-    case HANGDOG_EVENT_WAIT: {
-      const auto group = groups_.find(event.group);
-      waits_.BeginWait(group == groups_.end() ? nullptr : group->second, event, time);
-      break;
-    }
+      return waits_.EndCall(event, time);
+    case HANGDOG_EVENT_WAIT:
+      return waits_.BeginWait(FindGroup(event.group), event, time);
     case HANGDOG_EVENT_WAIT_END:
-      waits_.EndWait(event, time);
-      break;
+      return waits_.EndWait(event, time);
     default:
-      communicators_.Apply(event, time);
+      return ApplyNcclEvent(event, time);
   }
+}
+
+void MembershipLog::ApplyCall(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
+                              absl::Time time) {
+  if (group == nullptr) return;
+  waits_.BeginCall(group, event, time);
+  // A call that was inferred from torch's own counter is sure of its place.
+  if (event.signature.operation == operation::kUnspecified && !Has(event, HANGDOG_FLAG_INFERRED)) {
+    group->MarkUnknownCall(event.number);
+  }
+  if (Has(event, HANGDOG_FLAG_ON_DEVICE)) device_call_site_ = event.site;
+}
+
+void MembershipLog::ApplyNcclEvent(const HangdogEvent& event, absl::Time time) {
+  const auto communicator = communicators_.find(event.group);
+  if (communicator == communicators_.end()) return;
+  communicator->second.Apply(event, device_call_site_, time);
+  if (event.type == HANGDOG_EVENT_QUEUED && !Has(event, HANGDOG_FLAG_UNTRACKED))
+    device_call_site_ = 0;
 }
 
 void MembershipLog::MarkEventsLost() {
   waits_.MarkEventsLost();
   for (auto& [id, group] : groups_) group->MarkEventsLost();
-  communicators_.MarkEventsLost();
+  for (auto& [id, communicator] : communicators_) communicator.MarkEventsLost();
 }
 
 std::vector<GroupLog*> MembershipLog::Groups() {
   std::vector<GroupLog*> groups;
   groups.reserve(groups_.size());
   for (const auto& [id, group] : groups_) groups.push_back(group.get());
-  for (auto& [id, communicator] : communicators_.by_id()) groups.push_back(&communicator.group());
+  for (auto& [id, communicator] : communicators_) groups.push_back(&communicator.group());
   return groups;
-}
-
-void MembershipLog::AddStreams(const Circumstances& circumstances, const LiveThreads& threads,
-                               v1::Membership& summary) const {
-  // NCCL's oldest interface does not tell a communicator's size.
-  if (implied_ && !communicators_.by_id().empty())
-    summary.set_world_size(communicators_.by_id().begin()->second.size());
-  for (const auto& [id, group] : groups_) {
-    for (v1::Wait& wait : group->StreamWaits()) *summary.add_stream_waits() = std::move(wait);
-  }
-  for (const auto& [id, communicator] : communicators_.by_id()) {
-    communicator.Summarize(threads, summary);
-    communicator.group().arrivals().Summarize(circumstances.now,
-                                              *summary.mutable_groups()->rbegin());
-  }
-  if (circumstances.over) summary.clear_stream_waits();
-  const absl::Time since =
-      std::max({began_, circumstances.last_moved, circumstances.undisturbed_since});
-  for (v1::Wait& wait : *summary.mutable_stream_waits()) {
-    wait.set_seconds(absl::ToDoubleSeconds(circumstances.now - since));
-  }
 }
 
 v1::Membership MembershipLog::Summarize(const Circumstances& circumstances,
@@ -167,13 +175,24 @@ v1::Membership MembershipLog::Summarize(const Circumstances& circumstances,
   v1::Membership summary = membership_;
   summary.set_began_seconds_ago(absl::ToDoubleSeconds(circumstances.now - began_));
   if (summary.phase() == v1::PHASE_LEFT || summary.phase() == v1::PHASE_JOIN_FAILED) {
-    summary.set_left_seconds_ago(absl::ToDoubleSeconds(circumstances.now - left_));
+    summary.set_left_seconds_ago(absl::ToDoubleSeconds(circumstances.now - phase_began_));
   }
   for (const auto& [id, group] : groups_) {
-    group->arrivals().Summarize(circumstances.now,
-                                *summary.add_groups() = group->Summarize(threads));
+    *summary.add_groups() = group->Summarize(threads, circumstances.now);
+    group->AddStreamWaits(summary);
   }
-  AddStreams(circumstances, threads, summary);
+  // NCCL's oldest interface does not tell a communicator's size.
+  if (implied_ && !communicators_.empty())
+    summary.set_world_size(communicators_.begin()->second.size());
+  for (const auto& [id, communicator] : communicators_) {
+    communicator.Summarize(threads, circumstances.now, summary);
+  }
+  if (circumstances.over) summary.clear_stream_waits();
+  const absl::Time since =
+      std::max({began_, circumstances.last_moved, circumstances.undisturbed_since});
+  for (v1::Wait& wait : *summary.mutable_stream_waits()) {
+    wait.set_seconds(absl::ToDoubleSeconds(circumstances.now - since));
+  }
   waits_.Summarize(circumstances, summary);
   return summary;
 }

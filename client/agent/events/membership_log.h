@@ -10,13 +10,8 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "client/agent/events/circumstances.h"
-#include "client/agent/events/communicator_set.h"
-#include "client/agent/events/group_log.h"
+#include "client/agent/events/communicator_log.h"
 #include "client/agent/events/wait_log.h"
-#include "client/rank/probe/probe.h"
-#include "hangdog/v1/job.pb.h"
-#include "hangdog/v1/note.pb.h"
 
 namespace hangdog::agent {
 
@@ -36,25 +31,35 @@ class MembershipLog {
   const v1::Membership& membership() const { return membership_; }
   std::vector<WaitingThread> WaitingThreads() const { return waits_.Threads(); }
   std::vector<GroupLog*> Groups();
-  std::map<uint32_t, CommunicatorLog>& communicators() { return communicators_.by_id(); }
-  // The program has told of no rank, so its first NCCL communicator stands for the world.
+  std::map<uint32_t, CommunicatorLog>& communicators() { return communicators_; }
+  // The program has declared no rank, so its first NCCL communicator stands for the world.
   bool is_implied() const { return implied_; }
-  void MarkImplied() { implied_ = true; }
+  void MarkImplied() {
+    implied_ = true;
+    membership_.set_phase(v1::PHASE_JOINED);
+  }
 
   v1::Membership Summarize(const Circumstances& circumstances, const LiveThreads& threads) const;
 
  private:
-  void DestroyGroup(uint32_t id);
+  void AddGroup(const v1::Note::GroupMade& made);
+  void AddCommunicator(const v1::Note::Communicator& about);
+  void SetPhase(v1::Phase phase, absl::Time time);
+  void ApplyCall(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
+                 absl::Time time);
+  void ApplyNcclEvent(const HangdogEvent& event, absl::Time time);
+  // Null if there is none.
+  std::shared_ptr<GroupLog> FindGroup(uint32_t id) const;
   void AddRequest(const v1::GroupRequest& request);
-  void AddStreams(const Circumstances& circumstances, const LiveThreads& threads,
-                  v1::Membership& summary) const;
 
   v1::Membership membership_;
   const Definitions* definitions_;
   absl::Time began_;
-  absl::Time left_;
+  absl::Time phase_began_;
   std::map<uint32_t, std::shared_ptr<GroupLog>> groups_;
-  CommunicatorSet communicators_;
+  std::map<uint32_t, CommunicatorLog> communicators_;
+  // Of the framework's last call on a GPU, which NCCL is about to show too.
+  uint32_t device_call_site_ = 0;
   WaitLog waits_;
   bool implied_ = false;
 };

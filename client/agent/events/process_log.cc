@@ -4,7 +4,6 @@
 #include <cstring>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "client/agent/events/user_code.h"
 #include "google/protobuf/util/json_util.h"
 
@@ -25,12 +24,21 @@ v1::Note Parse(std::string_view json) {
   return status.ok() ? note : BlindNote("it wrote a note that cannot be read");
 }
 
+bool ConcernsOthers(const v1::Note& note) {
+  return note.has_notice() || note.has_child_started() || note.has_launch_closed() ||
+         note.has_child_signalled() || note.has_child_exited();
+}
+
 }  // namespace
 
 std::vector<TimedNote> ProcessLog::Apply(const Drained& notes, const Drained& events) {
   std::vector<TimedNote> for_others;
   const auto apply_note = [&](v1::Note note, absl::Time time) {
-    if (ApplyNote(note, time)) for_others.push_back({time, std::move(note)});
+    if (note.has_blind() ? !std::exchange(blind_, true) : ConcernsOthers(note)) {
+      for_others.push_back({time, std::move(note)});
+    } else {
+      ApplyNote(note, time);
+    }
   };
   if (notes.lost) apply_note(BlindNote("it wrote notes faster than they were read"), {});
 
@@ -57,87 +65,61 @@ void ProcessLog::ApplyEvent(const Record& record) {
   HangdogEvent event;
   std::memcpy(&event, record.bytes.data(), sizeof(event));
   // No job counts so far, so the rank has written over its ring.
-  constexpr int64_t kAbsurd = int64_t{1} << 60;
-  if (event.number < -kAbsurd || event.number > kAbsurd) {
+  constexpr int64_t kMaxNumber = int64_t{1} << 60;
+  if (event.number < -kMaxNumber || event.number > kMaxNumber) {
     memberships_.back().MarkEventsLost();
     return;
   }
+  definitions_.Normalize(event);
   if (event.type != HANGDOG_EVENT_WAIT && event.type != HANGDOG_EVENT_WAIT_END) ++call_events_;
   if (event.type == HANGDOG_EVENT_CALL) threads_.try_emplace(event.thread, record.time);
   memberships_.back().Apply(event, record.time);
 }
 
-bool ProcessLog::ApplyNote(v1::Note& note, absl::Time time) {
+void ProcessLog::ApplyNote(const v1::Note& note, absl::Time time) {
   switch (note.event_case()) {
     case v1::Note::kHello:
-      hello_ = note.hello();
-      return false;
+      return hello_.CopyFrom(note.hello());
     case v1::Note::kDefinition:
-      definitions_.Add(note.definition());
-      return false;
+      return definitions_.Add(note.definition());
     case v1::Note::kJoining:
-      Join(note.joining(), time);
-      return false;
-    case v1::Note::kCommunicatorMade:
-      JoinByCommunicator(note.communicator_made(), time);
-      memberships_.back().Apply(note, time);
-      return false;
+      return Join(note.joining(), time);
     case v1::Note::kEnding:
-      *told_.mutable_ending() = note.ending();
-      if (note.ending().has_site()) told_.mutable_ending()->mutable_site()->set_user_code(true);
-      if (note.ending().has_exception()) MarkUserCode(*told_.mutable_ending()->mutable_exception());
-      ended_ = time;
-      return false;
+      return SetEnding(note.ending(), time);
     case v1::Note::kHiddenException:
-      MarkUserCode(*told_.mutable_hidden_exception() = note.hidden_exception());
       hidden_exception_raised_ = time;
-      return false;
+      return SetException(note.hidden_exception(), *noted_.mutable_hidden_exception());
     case v1::Note::kExceptionInFlight:
-      MarkUserCode(*told_.mutable_exception_in_flight() = note.exception_in_flight());
-      if (note.exception_in_flight().type().empty()) told_.clear_exception_in_flight();
-      return false;
+      if (note.exception_in_flight().type().empty()) return noted_.clear_exception_in_flight();
+      return SetException(note.exception_in_flight(), *noted_.mutable_exception_in_flight());
     case v1::Note::kExpectation:
-      *told_.mutable_expectation() = note.expectation();
-      if (note.expectation().allowed_seconds() <= 0) told_.clear_expectation();
-      expectation_told_ = time;
-      return false;
+      expectation_noted_ = time;
+      if (note.expectation().allowed_seconds() <= 0) return noted_.clear_expectation();
+      return noted_.mutable_expectation()->CopyFrom(note.expectation());
     case v1::Note::kUnreduced:
-      *told_.mutable_unreduced() = note.unreduced();
-      if (!note.unreduced().has_site()) told_.clear_unreduced();
-      return false;
+      if (!note.unreduced().has_site()) return noted_.clear_unreduced();
+      return noted_.mutable_unreduced()->CopyFrom(note.unreduced());
     case v1::Note::kRefusal:
-      *told_.mutable_refusal() = note.refusal();
-      return false;
+      return noted_.mutable_refusal()->CopyFrom(note.refusal());
     case v1::Note::kGpuUse:
-      *told_.mutable_gpu_use() = note.gpu_use();
-      return false;
+      return noted_.mutable_gpu_use()->CopyFrom(note.gpu_use());
     case v1::Note::kInDebugger:
       debugger_depth_ = std::max(0, debugger_depth_ + (note.in_debugger() ? 1 : -1));
-      return false;
+      return;
     case v1::Note::kThreads:
-      SetThreads(note.threads(), time);
-      return false;
+      return SetThreads(note.threads(), time);
     case v1::Note::kOwnThread:
       own_thread_ = note.own_thread();
-      return false;
+      return;
     case v1::Note::kLauncherPolicy:
       launcher_policy_ = std::max(launcher_policy_, note.launcher_policy());
-      return false;
+      return;
     case v1::Note::kLimit:
-      if (std::ranges::count(told_.limits(), note.limit()) == 0) told_.add_limits(note.limit());
-      return false;
-    case v1::Note::kBlind:
-      return !std::exchange(blind_, true);
-    case v1::Note::kNotice:
-    case v1::Note::kChildStarted:
-    case v1::Note::kLaunchClosed:
-    case v1::Note::kChildSignalled:
-    case v1::Note::kChildExited:
-      return true;
+      if (std::ranges::count(noted_.limits(), note.limit()) == 0) noted_.add_limits(note.limit());
+      return;
     default:
-      if (note.has_join_failed()) MarkUserCode(*note.mutable_join_failed());
+      if (note.has_communicator_made()) JoinByCommunicator(note.communicator_made(), time);
       if (is_rank()) memberships_.back().Apply(note, time);
-      return false;
   }
 }
 
@@ -155,9 +137,6 @@ void ProcessLog::JoinByCommunicator(const v1::Note::Communicator& communicator, 
   membership.set_world_size(communicator.size());
   membership.set_store("nccl://" + communicator.hash());
   Join(membership, time);
-  v1::Note joined;
-  joined.set_joined(true);
-  memberships_.back().Apply(joined, time);
   memberships_.back().MarkImplied();
 }
 
@@ -170,32 +149,52 @@ void ProcessLog::SetThreads(const v1::Note::Threads& threads, absl::Time time) {
   non_daemon_threads_.assign(threads.non_daemon_ids().begin(), threads.non_daemon_ids().end());
 }
 
+void ProcessLog::SetHistoryRequests(int64_t process_id, const v1::WatchResponse& response) {
+  for (MembershipLog& log : memberships_) {
+    for (GroupLog* group : log.Groups()) {
+      const auto& requests = response.history_requests();
+      const auto request = std::ranges::find_if(requests, [&](const v1::HistoryRequest& asked) {
+        return asked.process_id() == process_id && asked.group() == group->description().name() &&
+               asked.membership() == log.membership().number();
+      });
+      group->SetHistoryRequest(request == requests.end() ? v1::HistoryRequest() : *request);
+    }
+  }
+}
+
 std::vector<std::string> ProcessLog::library_roots() const {
   return {hello_.library_roots().begin(), hello_.library_roots().end()};
 }
 
-void ProcessLog::MarkUserCode(v1::Exception& exception) const {
-  agent::MarkUserCode(library_roots(), *exception.mutable_frames());
+void ProcessLog::SetEnding(const v1::Ending& ending, absl::Time time) {
+  v1::Ending& noted = *noted_.mutable_ending() = ending;
+  if (ending.has_site()) noted.mutable_site()->set_user_code(true);
+  if (ending.has_exception()) SetException(ending.exception(), *noted.mutable_exception());
+  ended_ = time;
+}
+
+void ProcessLog::SetException(const v1::Exception& from, v1::Exception& to) const {
+  MarkUserCode(library_roots(), *(to = from).mutable_frames());
 }
 
 void ProcessLog::Summarize(Circumstances circumstances, v1::Process& process) const {
   const auto seconds_since = [&](absl::Time time) {
     return absl::ToDoubleSeconds(circumstances.now - time);
   };
-  process.MergeFrom(told_);
+  process.MergeFrom(noted_);
   process.set_native(hello_.native());
   if (hello_.worker()) process.set_worker(true);
   if (hello_.has_environment_rank()) process.set_environment_rank(hello_.environment_rank());
   process.set_interactive(launcher_policy_ == v1::Note::LAUNCHER_POLICY_SPARE);
-  if (told_.has_ending()) process.mutable_ending()->set_seconds_ago(seconds_since(ended_));
-  if (told_.has_hidden_exception()) {
+  if (noted_.has_ending()) process.mutable_ending()->set_seconds_ago(seconds_since(ended_));
+  if (noted_.has_hidden_exception()) {
     process.mutable_hidden_exception()->set_seconds_ago(seconds_since(hidden_exception_raised_));
   }
-  if (told_.has_expectation()) {
-    process.mutable_expectation()->set_elapsed_seconds(told_.expectation().elapsed_seconds() +
-                                                       seconds_since(expectation_told_));
-  } else if (expectation_told_ != absl::InfinitePast()) {
-    process.set_expectation_ended_seconds_ago(seconds_since(expectation_told_));
+  if (noted_.has_expectation()) {
+    process.mutable_expectation()->set_elapsed_seconds(noted_.expectation().elapsed_seconds() +
+                                                       seconds_since(expectation_noted_));
+  } else if (expectation_noted_ != absl::InfinitePast()) {
+    process.set_expectation_ended_seconds_ago(seconds_since(expectation_noted_));
   }
   // With no membership it is a rank that hangdog cannot see, and so never blames.
   if (blind_) {
@@ -203,7 +202,7 @@ void ProcessLog::Summarize(Circumstances circumstances, v1::Process& process) co
     process.clear_environment_rank();
     return;
   }
-  circumstances.over = circumstances.over || told_.ending().has_exception();
+  circumstances.over = circumstances.over || noted_.ending().has_exception();
   for (const MembershipLog& log : memberships_) {
     *process.add_memberships() = log.Summarize(circumstances, threads_);
   }

@@ -8,11 +8,9 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "client/agent/events/group_log.h"
 #include "client/agent/events/membership_log.h"
 #include "client/agent/events/probe_file.h"
-#include "hangdog/v1/job.pb.h"
-#include "hangdog/v1/note.pb.h"
+#include "hangdog/v1/coordinator.pb.h"
 
 namespace hangdog::agent {
 
@@ -32,7 +30,11 @@ class ProcessLog {
   // concern others: the process's children, or the user.
   std::vector<TimedNote> Apply(const Drained& notes, const Drained& events);
 
-  // Fills in what the process itself has told.
+  // Takes the response's requests for the process with this id, in place of the earlier ones. Later
+  // summaries answer them.
+  void SetHistoryRequests(int64_t process_id, const v1::WatchResponse& response);
+
+  // Fills in what the process itself has recorded.
   void Summarize(Circumstances circumstances, v1::Process& process) const;
 
   const v1::Note::Hello& hello() const { return hello_; }
@@ -49,13 +51,13 @@ class ProcessLog {
   const std::deque<MembershipLog>& memberships() const { return memberships_; }
 
  private:
-  // Whether the note concerns others.
-  bool ApplyNote(v1::Note& note, absl::Time time);
+  void ApplyNote(const v1::Note& note, absl::Time time);
   void ApplyEvent(const Record& record);
   void Join(const v1::Membership& joining, absl::Time time);
   void JoinByCommunicator(const v1::Note::Communicator& communicator, absl::Time time);
   void SetThreads(const v1::Note::Threads& threads, absl::Time time);
-  void MarkUserCode(v1::Exception& exception) const;
+  void SetEnding(const v1::Ending& ending, absl::Time time);
+  void SetException(const v1::Exception& from, v1::Exception& to) const;
 
   v1::Note::Hello hello_;
   Definitions definitions_;
@@ -70,7 +72,7 @@ class ProcessLog {
   v1::Note::LauncherPolicy launcher_policy_ = v1::Note::LAUNCHER_POLICY_UNSPECIFIED;
 
   // The fields of the summary that notes set directly, and when they did.
-  v1::Process told_;
+  v1::Process noted_;
   absl::Time ended_;
   absl::Time hidden_exception_raised_;
   absl::Time expectation_told_ = absl::InfinitePast();

@@ -6,9 +6,7 @@
 namespace hangdog::agent {
 namespace {
 
-constexpr size_t kMostCallsNotWaitedFor = 4096;
-
-bool Has(const HangdogEvent& event, HangdogEventFlag flag) { return (event.flags & flag) != 0; }
+constexpr size_t kMaxCallsNotWaitedFor = 4096;
 
 }  // namespace
 
@@ -17,7 +15,7 @@ void WaitLog::BeginCall(const std::shared_ptr<GroupLog>& group, const HangdogEve
   last_call_ = open_[event.call] = {group, group->Add(event, time)};
   last_call_time_ = time;
   failed_wait_.reset();
-  if (open_.size() > kMostCallsNotWaitedFor) open_.erase(open_.begin());
+  if (open_.size() > kMaxCallsNotWaitedFor) open_.erase(open_.begin());
 }
 
 void WaitLog::EndCall(const HangdogEvent& event, absl::Time time) {
@@ -33,7 +31,8 @@ void WaitLog::EndCall(const HangdogEvent& event, absl::Time time) {
     call.record->state = v1::CALL_STATE_UNTRACKED;
   } else {
     call.record->state = v1::CALL_STATE_DONE;
-    if (event.peer >= 0) call.group->FoundSource(*call.record, event.peer);
+    const int32_t source = event.signature.peer;
+    if (source >= 0) call.group->channels().FoundSource(*call.record, source);
     for (const auto& [thread, wait] : waits_) {
       if (wait.call.record == call.record) TimeWait(wait, time);
     }
@@ -49,16 +48,15 @@ std::optional<WaitLog::KnownCall> WaitLog::AwaitedCall(const std::shared_ptr<Gro
     if (record->state == v1::CALL_STATE_DONE || record->state == v1::CALL_STATE_FAILED) {
       return std::nullopt;
     }
+    record->maybe_retracted = false;
     if (!Has(record->event, HANGDOG_FLAG_UNTRACKED)) record->state = v1::CALL_STATE_PENDING;
     return open_[wait.call] = {group, record};
   }
   // With neither its peer nor its root, the call shows that the thread waits, but not for whom.
-  const HangdogEvent lost = {.operation = wait.operation,
-                             .thread = wait.thread,
+  const HangdogEvent lost = {.thread = wait.thread,
                              .call = wait.call,
                              .site = wait.site,
-                             .peer = -1,
-                             .elements = -1};
+                             .signature = {.operation = wait.signature.operation}};
   return KnownCall{group, std::make_shared<CallRecord>(CallRecord{lost, v1::CALL_STATE_UNTRACKED})};
 }
 
@@ -89,7 +87,7 @@ void WaitLog::EndWait(const HangdogEvent& event, absl::Time time) {
 void WaitLog::BeginWait(v1::Wait wait, absl::Time time) {
   const int32_t thread = wait.thread();
   waits_[thread] = {
-      .id = ++last_wait_id_, .told = std::make_shared<v1::Wait>(std::move(wait)), .since = time};
+      .id = ++last_wait_id_, .noted = std::make_shared<v1::Wait>(std::move(wait)), .since = time};
 }
 
 void WaitLog::EndWait(int32_t thread, bool failed) {
@@ -101,7 +99,8 @@ void WaitLog::TimeWait(const WaitRecord& wait, absl::Time ended) {
   // An inferred wait is noticed late, and one for a GPU's call ends once that is queued.
   if (wait.inferred || wait.call.record == nullptr) return;
   const HangdogEvent& call = wait.call.record->event;
-  if (IsMessage(call) || call.number == 0 || Has(call, HANGDOG_FLAG_ON_DEVICE)) return;
+  if (call.signature.is_point_to_point() || call.number == 0 || Has(call, HANGDOG_FLAG_ON_DEVICE))
+    return;
   wait.call.group->arrivals().NoteWait(call.number, wait.since, ended);
 }
 
@@ -144,7 +143,7 @@ v1::Wait WaitLog::DescribeEvent(const HangdogEvent& event) const {
 
 v1::Wait WaitLog::Describe(const WaitRecord& record, const Circumstances& circumstances,
                            const v1::Membership& membership) const {
-  v1::Wait wait = record.told != nullptr ? *record.told : DescribeEvent(record.event);
+  v1::Wait wait = record.noted != nullptr ? *record.noted : DescribeEvent(record.event);
   wait.set_id(record.id);
   const absl::Time since = std::max(record.since, circumstances.undisturbed_since);
   wait.set_seconds(std::max(0.0, absl::ToDoubleSeconds(circumstances.now - since)));
@@ -155,7 +154,7 @@ v1::Wait WaitLog::Describe(const WaitRecord& record, const Circumstances& circum
   };
   if (record.call.record != nullptr) {
     wait.set_group(record.call.group->description().name());
-    *wait.mutable_call() = record.call.group->Describe(*record.call.record);
+    *wait.mutable_call() = definitions_->Describe(*record.call.record);
     inherit_timeout(record.call.group->description());
   } else if (wait.kind() == v1::WAIT_KIND_JOIN) {
     inherit_timeout(membership);

@@ -9,12 +9,22 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "client/agent/events/circumstances.h"
 #include "client/agent/events/group_log.h"
-#include "client/rank/probe/probe.h"
-#include "hangdog/v1/job.pb.h"
 
 namespace hangdog::agent {
+
+// What the rest of the agent knows of a process, and a summary depends on.
+struct Circumstances {
+  absl::Time now;
+  // Waits count from here at the earliest: before, the process or the agent was not running.
+  absl::Time undisturbed_since = absl::InfinitePast();
+  // When it last made or ended a call, or reached a new place in its code.
+  absl::Time last_moved = absl::InfinitePast();
+  // Inferred waits are not being kept up to date.
+  bool gil_held = false;
+  // The process has died or failed, so whatever it waited for, it no longer does.
+  bool over = false;
+};
 
 struct WaitingThread {
   int32_t id;
@@ -30,7 +40,7 @@ class WaitLog {
   void BeginCall(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
                  absl::Time time);
   void EndCall(const HangdogEvent& event, absl::Time time);
-  // A wait for a call, which may be told more than once. `group` is the call's, or null.
+  // A wait for a call, which may be recorded more than once. `group` is the call's, or null.
   void BeginWait(const std::shared_ptr<GroupLog>& group, const HangdogEvent& event,
                  absl::Time time);
   void EndWait(const HangdogEvent& event, absl::Time time);
@@ -56,7 +66,7 @@ class WaitLog {
     int64_t id = 0;
     // Null for a wait for a call, which has the next two. Hardly any of those is ever reported, so
     // no message is made for one until then.
-    std::shared_ptr<const v1::Wait> told;
+    std::shared_ptr<const v1::Wait> noted;
     HangdogEvent event{};
     KnownCall call;
     absl::Time since;

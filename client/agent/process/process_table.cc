@@ -4,10 +4,9 @@
 #include <chrono>
 #include <ranges>
 #include <system_error>
-#include <tuple>
 
 #include "absl/strings/str_cat.h"
-#include "client/agent/events/communicator_ranks.h"
+#include "client/agent/events/host_groups.h"
 #include "client/agent/process/save_meter.h"
 #include "client/platform/files.h"
 #include "client/platform/network.h"
@@ -270,24 +269,12 @@ void ProcessTable::NumberCommunicators() {
 }
 
 void ProcessTable::CompareCalls() {
-  // Two trainings that this takes for one cost no more than a few needless calls in a summary.
-  using Key = std::tuple<std::string, int, std::string, std::vector<int32_t>>;
-  std::map<Key, std::vector<GroupLog*>> sides;
+  std::vector<MembershipLog*> memberships;
   for (auto& [id, process] : processes_) {
     if (process.exited().value_or(*last_refresh_) < *last_refresh_ - kKeepTheUnremarkable) continue;
-    for (MembershipLog& log : process.log().memberships()) {
-      for (GroupLog* group : log.Groups()) {
-        const v1::Group& about = group->description();
-        const int port = StorePort(log.membership().store());
-        sides[{port != 0 ? absl::StrCat(port) : log.membership().store(),
-               log.membership().number(),
-               about.name(),
-               {about.ranks().begin(), about.ranks().end()}}]
-            .push_back(group);
-      }
-    }
+    for (MembershipLog& log : process.log().memberships()) memberships.push_back(&log);
   }
-  for (const auto& [key, groups] : sides) GroupLog::KeepDifferences(groups);
+  agent::CompareCalls(memberships);
 }
 
 void ProcessTable::MeasureActivity(absl::Time now) {

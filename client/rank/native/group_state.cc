@@ -111,7 +111,7 @@ void GroupState::EndConnecting(int thread, const Json* error) {
   if (error == nullptr) {
     MarkConnected();
   } else if (is_world() && !connected_) {
-    session_.Note(Json().Object("join_failed", *error));
+    session_.Note(Json().Flag("join_failed", true));
     joining_ = false;
   }
 }

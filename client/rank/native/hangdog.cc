@@ -18,6 +18,20 @@ namespace os = native::os;
 constexpr std::string_view kUnseenType = "an exception";
 constexpr std::string_view kUnseenMessage = "hangdog cannot read it unless it is passed to Fail";
 
+// The public header stands alone, so it repeats the numbers.
+static_assert(Operation::kOther == Operation{operation::kUnspecified});
+static_assert(Operation::kAllReduce == Operation{operation::kAllReduce});
+static_assert(Operation::kBroadcast == Operation{operation::kBroadcast});
+static_assert(Operation::kReduce == Operation{operation::kReduce});
+static_assert(Operation::kAllGather == Operation{operation::kAllGather});
+static_assert(Operation::kGather == Operation{operation::kGather});
+static_assert(Operation::kScatter == Operation{operation::kScatter});
+static_assert(Operation::kReduceScatter == Operation{operation::kReduceScatter});
+static_assert(Operation::kAllToAll == Operation{operation::kAllToAll});
+static_assert(Operation::kBarrier == Operation{operation::kBarrier});
+static_assert(Operation::kSend == Operation{operation::kSend});
+static_assert(Operation::kRecv == Operation{operation::kRecv});
+
 bool IsMessage(Operation operation) {
   return operation == Operation::kSend || operation == Operation::kRecv;
 }
@@ -80,17 +94,17 @@ Call::Call(Group& group, const Signature& signature, Site site)
 
   HangdogEvent event{};
   event.type = HANGDOG_EVENT_CALL;
-  event.operation = static_cast<uint8_t>(signature.operation);
+  event.signature.operation = static_cast<uint8_t>(signature.operation);
   event.thread = thread_;
   event.call = id_;
   event.site = session.SiteId(site);
-  event.peer = group_->GlobalRank(signature.peer);
+  event.signature.peer = group_->GlobalRank(signature.peer);
   event.tag = signature.tag;
   event.group = group_->id();
   event.number = IsMessage(signature.operation) ? 0 : group_->NextNumber();
-  event.elements = std::max<int64_t>(signature.elements, -1);
-  event.dtype = session.NameId(signature.dtype);
-  event.reduce_op = session.NameId(signature.reduce_op);
+  event.signature.elements = std::max<int64_t>(signature.elements, -1);
+  event.signature.dtype = session.NameId(signature.dtype);
+  event.signature.reduce_op = session.NameId(signature.reduce_op);
   session.Record(event);
 
   event.type = HANGDOG_EVENT_WAIT;
@@ -126,7 +140,7 @@ void Call::End(bool failed) {
   event.flags = failed ? HANGDOG_FLAG_FAILED : 0;
   event.thread = thread_;
   event.call = id_;
-  event.peer = group.GlobalRank(source_);
+  event.signature.peer = group.GlobalRank(source_);
   group.session().Record(event);
   event.type = HANGDOG_EVENT_CALL_END;
   group.session().Record(event);

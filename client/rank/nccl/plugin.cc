@@ -45,11 +45,12 @@ void* StartApiEvent(Communicator& communicator, const EventV5& event) {
   if (event.type == kCollApiEvent && !event.coll_api.graph_captured) {
     const CollApi& api = event.coll_api;
     return AnnounceCall(communicator, event.parent,
-                        {api.function, api.datatype, api.count, api.root});
+                        Describe(api.function, api.datatype, api.count, api.root));
   }
   if (event.type == kP2pApiEvent && !event.p2p_api.graph_captured) {
     const P2pApi& api = event.p2p_api;
-    return AnnounceCall(communicator, event.parent, {api.function, api.datatype, api.count});
+    return AnnounceCall(communicator, event.parent,
+                        Describe(api.function, api.datatype, api.count));
   }
   return IgnoreEvent();
 }
@@ -67,12 +68,12 @@ void* Start(Communicator& communicator, const Descriptor& event) {
   if constexpr (kIsV3) Identify(communicator, event.communicator_hash, event.rank, 0, false);
   if (event.type == kCollEvent) {
     const Coll& coll = event.coll;
-    return QueueCall(communicator, {coll.function, coll.datatype, coll.count, coll.root,
-                                    kIsV3 ? 0 : coll.channels});
+    return QueueCall(communicator, Describe(coll.function, coll.datatype, coll.count, coll.root),
+                     kIsV3 ? 0 : coll.channels);
   }
   const P2p& p2p = event.p2p;
-  return QueueCall(communicator,
-                   {p2p.function, p2p.datatype, p2p.count, p2p.peer, kIsV5 ? p2p.channels : 0});
+  return QueueCall(communicator, Describe(p2p.function, p2p.datatype, p2p.count, p2p.peer),
+                   kIsV5 ? p2p.channels : 0);
 }
 
 template <typename Descriptor>

@@ -20,8 +20,9 @@ struct Communicator {
   std::atomic<uint32_t> batch;
 
   // Some collectives show only at the API, and the others can be queued much later, by another
-  // thread. So the API's calls are counted apart, as if on a twin communicator; 0 if there is none.
-  uint32_t twin_id;
+  // thread. So the API's calls are counted apart, as if on a second communicator; 0 if there is
+  // none.
+  uint32_t api_id;
   int64_t announced;
   // The operation of the last call that was announced in the present API group.
   uint8_t to_launch;
@@ -30,21 +31,19 @@ struct Communicator {
 
 namespace {
 
-// With Operation of job.proto.
 struct Function {
   const char* name;
   uint8_t operation;
   bool has_rank;
 };
-constexpr uint8_t kSend = 11;
-constexpr uint8_t kRecv = 12;
-constexpr std::array<Function, 7> kFunctions = {{{"AllReduce", 1, false},
-                                                 {"AllGather", 4, false},
-                                                 {"ReduceScatter", 7, false},
-                                                 {"Send", kSend, true},
-                                                 {"Recv", kRecv, true},
-                                                 {"Broadcast", 2, true},
-                                                 {"Reduce", 3, true}}};
+constexpr std::array<Function, 7> kFunctions = {
+    {{"AllReduce", operation::kAllReduce, false},
+     {"AllGather", operation::kAllGather, false},
+     {"ReduceScatter", operation::kReduceScatter, false},
+     {"Send", operation::kSend, true},
+     {"Recv", operation::kRecv, true},
+     {"Broadcast", operation::kBroadcast, true},
+     {"Reduce", operation::kReduce, true}}};
 
 // Without their "nccl".
 constexpr std::array kDatatypes = {"Float32", "Bfloat16", "Float16",    "Int8",
@@ -111,22 +110,6 @@ uint32_t DatatypeId(const char* name) {
   return found == kDatatypes.end() ? 0 : kFirstDefinition + (found - kDatatypes.begin());
 }
 
-// Its operation is 0 if the function is unknown.
-HangdogEvent Describe(const Communicator& communicator, const Call& call) {
-  const auto* function = std::ranges::find_if(kFunctions, [&](const Function& known) {
-    return call.function != nullptr && std::strcmp(known.name, call.function) == 0;
-  });
-  const bool known = function != kFunctions.end();
-  return {.type = HANGDOG_EVENT_QUEUED,
-          .operation = known ? function->operation : uint8_t{0},
-          .peer = known && function->has_rank ? call.rank : -1,
-          .group = communicator.id,
-          .elements = static_cast<int64_t>(call.count),
-          .dtype = DatatypeId(call.datatype)};
-}
-
-bool IsMessage(const HangdogEvent& event) { return event.operation >= kSend; }
-
 uint64_t NextCall() { return last_call.fetch_add(1, std::memory_order_relaxed) + 1; }
 
 void EndApiGroup(Communicator& communicator) {
@@ -136,7 +119,7 @@ void EndApiGroup(Communicator& communicator) {
   Record({.type = HANGDOG_EVENT_LAUNCHED, .group = communicator.id});
 }
 
-uint32_t Introduce(uint64_t hash, const char* suffix, int rank, int size) {
+uint32_t NoteCommunicator(uint64_t hash, const char* suffix, int rank, int size) {
   const uint32_t id = ++last_communicator;
   if (id == 1) DefineDatatypes();
   Note(R"({"communicator_made":{"id":%u,"hash":"%)" PRIx64 R"(%s","rank":%d,"size":%d}})", id, hash,
@@ -155,11 +138,23 @@ void EndKernel(uint64_t call) {
 
 }  // namespace
 
+CallSignature Describe(const char* function, const char* datatype, size_t count, int rank) {
+  CallSignature signature = {.elements = static_cast<int64_t>(count),
+                             .dtype = DatatypeId(datatype)};
+  for (const Function& known : kFunctions) {
+    if (function == nullptr || std::strcmp(known.name, function) != 0) continue;
+    signature.operation = known.operation;
+    if (known.has_rank) signature.peer = rank;
+    break;
+  }
+  return signature;
+}
+
 Communicator* Open() {
   if (hangdog_probe_open_native() != 0) return nullptr;
   for (Communicator& communicator : communicators) {
     if (communicator.in_use.exchange(true)) continue;
-    communicator.id = communicator.twin_id = 0;
+    communicator.id = communicator.api_id = 0;
     communicator.queued = communicator.announced = 0;
     communicator.to_launch = 0;
     communicator.launching = false;
@@ -173,12 +168,12 @@ Communicator* Open() {
 void Identify(Communicator& communicator, uint64_t hash, int rank, int size, bool has_api_events) {
   if (communicator.id != 0) return;
   communicator.rank = rank;
-  communicator.id = Introduce(hash, "", rank, size);
-  if (has_api_events) communicator.twin_id = Introduce(hash, " api", rank, size);
+  communicator.id = NoteCommunicator(hash, "", rank, size);
+  if (has_api_events) communicator.api_id = NoteCommunicator(hash, " api", rank, size);
 }
 
 void Close(Communicator& communicator) {
-  for (const uint32_t id : {communicator.id, communicator.twin_id}) {
+  for (const uint32_t id : {communicator.id, communicator.api_id}) {
     if (id != 0) Note(R"({"communicator_destroyed":%u})", id);
   }
   communicator.in_use = false;
@@ -188,19 +183,19 @@ void* BeginApiGroup(Communicator& communicator) {
   return Handle(Kind::kApiGroup, &communicator - communicators.data());
 }
 
-void* AnnounceCall(Communicator& communicator, void* api_group, const Call& call) {
-  if (call.count == 0) return IgnoreEvent();
-  HangdogEvent event = Describe(communicator, call);
+void* AnnounceCall(Communicator& communicator, void* api_group, CallSignature call) {
+  if (call.elements == 0) return IgnoreEvent();
   // An all-to-all, a gather or a scatter comes back as sends and recvs.
-  if (event.operation == 0) event.operation = kRecv;
+  if (call.operation == operation::kUnspecified) call.operation = operation::kRecv;
   // Only the communicator that began the group hears of its end.
-  if (OwnerOf(api_group) == &communicator) communicator.to_launch = event.operation;
-  if (!IsMessage(event)) {
-    event.flags = HANGDOG_FLAG_UNTRACKED;
-    event.call = NextCall();
-    event.group = communicator.twin_id;
-    event.number = ++communicator.announced;
-    Record(event);
+  if (OwnerOf(api_group) == &communicator) communicator.to_launch = call.operation;
+  if (!call.is_point_to_point()) {
+    Record({.type = HANGDOG_EVENT_QUEUED,
+            .flags = HANGDOG_FLAG_UNTRACKED,
+            .call = NextCall(),
+            .group = communicator.api_id,
+            .number = ++communicator.announced,
+            .signature = call});
   }
   return IgnoreEvent();
 }
@@ -210,8 +205,8 @@ void BeginLaunch(void* api_group) {
   if (communicator == nullptr || communicator->to_launch == 0) return;
   communicator->launching.store(true, std::memory_order_relaxed);
   Record({.type = HANGDOG_EVENT_LAUNCHING,
-          .operation = communicator->to_launch,
-          .group = communicator->id});
+          .group = communicator->id,
+          .signature = {.operation = communicator->to_launch}});
 }
 
 void* BeginBatch(Communicator& communicator) {
@@ -219,18 +214,19 @@ void* BeginBatch(Communicator& communicator) {
   return IgnoreEvent();
 }
 
-void* QueueCall(Communicator& communicator, const Call& call) {
-  HangdogEvent event = Describe(communicator, call);
+void* QueueCall(Communicator& communicator, const CallSignature& call, int channels) {
   // No kernel ever reports a message to oneself.
-  if (IsMessage(event) && event.peer == communicator.rank) return IgnoreEvent();
+  if (call.is_point_to_point() && call.peer == communicator.rank) return IgnoreEvent();
   communicator.launching.store(false, std::memory_order_relaxed);
-  event.call = NextCall();
-  event.site = communicator.batch;
-  if (!IsMessage(event)) event.number = ++communicator.queued;
-
+  const HangdogEvent event = {.type = HANGDOG_EVENT_QUEUED,
+                              .call = NextCall(),
+                              .site = communicator.batch,
+                              .group = communicator.id,
+                              .number = call.is_point_to_point() ? 0 : ++communicator.queued,
+                              .signature = call};
   Outstanding& slot = outstanding[event.call % outstanding.size()];
   slot.communicator = communicator.id;
-  slot.channels = call.channels;
+  slot.channels = channels;
   slot.started.store(0, std::memory_order_relaxed);
   slot.stopped.store(0, std::memory_order_relaxed);
   slot.call.store(event.call, std::memory_order_release);

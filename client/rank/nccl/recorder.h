@@ -9,19 +9,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "proto/util/signature.h"
+
 namespace hangdog::nccl {
 
 struct Communicator;
 
-struct Call {
-  const char* function = nullptr;
-  const char* datatype = nullptr;
-  size_t count = 0;
-  // The root or the peer.
-  int rank = 0;
-  // How many kernels will report it; 0 if that is unknown.
-  int channels = 0;
-};
+// From NCCL's names. `rank` is the root or the peer. An unknown function has no operation.
+CallSignature Describe(const char* function, const char* datatype, size_t count, int rank = 0);
 
 // Null if the process is not watched, or has too many.
 Communicator* Open();
@@ -34,10 +29,11 @@ void Close(Communicator& communicator);
 
 void* BeginApiGroup(Communicator& communicator);
 // A call as the program made it, before NCCL has turned it into work for the GPU.
-void* AnnounceCall(Communicator& communicator, void* api_group, const Call& call);
+void* AnnounceCall(Communicator& communicator, void* api_group, CallSignature call);
 void BeginLaunch(void* api_group);
 void* BeginBatch(Communicator& communicator);
-void* QueueCall(Communicator& communicator, const Call& call);
+// `channels` is how many kernels will report it; 0 if that is unknown.
+void* QueueCall(Communicator& communicator, const CallSignature& call, int channels);
 void* BeginKernel(void* call);
 void* IgnoreEvent();
 void EndEvent(void* handle);

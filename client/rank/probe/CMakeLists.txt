@@ -21,4 +21,4 @@ hangdog_warnings(hangdog_probe)
 
 # What reads the probe's files needs only its headers.
 add_library(hangdog_client_rank_probe INTERFACE)
-hangdog_layer(hangdog_probe client/rank/probe)
+hangdog_layer(hangdog_probe client/rank/probe proto/util)

@@ -1,5 +1,5 @@
 // The file that a probe shares with the agent: a header, the ring of notes, the ring of events.
-// Notes have a ring of their own so that a flood of collectives cannot wash them away.
+// Notes have a ring of their own so that a flood of collectives cannot overwrite them.
 #ifndef HANGDOG_CLIENT_RANK_PROBE_LAYOUT_H_
 #define HANGDOG_CLIENT_RANK_PROBE_LAYOUT_H_
 
@@ -14,7 +14,7 @@
 namespace hangdog::probe {
 
 // Changes with the layout.
-inline constexpr uint64_t kMagic = 0x32'67'6F'64'67'6E'61'68;
+inline constexpr uint64_t kMagic = 0x33'67'6F'64'67'6E'61'68;
 inline constexpr char kFileSuffix[] = ".ring";
 inline constexpr char kAgentPidFile[] = "agent.pid";
 inline constexpr uint32_t kEventSlots = 16384;

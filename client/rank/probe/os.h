@@ -40,8 +40,8 @@ void AdmitAgent();
 // Whether MPI or UCX is loaded. They name a tracer so that ranks can read each other's memory.
 bool HasLibraryThatNamesTracer();
 
-// A forked child has neither the mapping nor the threads; `forget` is called in it.
-void OnFork(void (*forget)());
+// A forked child has neither the mapping nor the threads; `handler` is called in it.
+void OnFork(void (*handler)());
 
 // Runs `body` on a thread that takes none of the program's signals.
 int StartThread(void (*body)(), int dump_signal);

@@ -158,7 +158,7 @@ bool HasLibraryThatNamesTracer() {
   return dl_iterate_phdr(matches, nullptr) != 0;
 }
 
-void OnFork(void (*forget)()) { pthread_atfork(nullptr, nullptr, forget); }
+void OnFork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 int StartThread(void (*body)(), int dump_signal) {
   sigset_t blocked;

@@ -99,7 +99,6 @@ int64_t MonotonicNanoseconds() {
 
 void SleepMilliseconds(int milliseconds) { Sleep(milliseconds); }
 
-// A mapping gives its file all of its space at once.
 void SleepUnless(std::atomic<uint32_t>& /*flag*/, int milliseconds) {
   SleepMilliseconds(milliseconds);
 }
@@ -132,6 +131,7 @@ int PublishSharedFile(const char* run_dir) {
   return 0;
 }
 
+// A mapping gives its file all of its space at once.
 int ReserveSharedFile(size_t /*size*/) { return 0; }
 
 void UnmapSharedFile(void* mapping, size_t /*size*/) { UnmapViewOfFile(mapping); }
@@ -141,7 +141,7 @@ void FindAgent(const char* /*run_dir*/) {}
 void AdmitAgent() {}
 bool HasLibraryThatNamesTracer() { return false; }
 
-void OnFork(void (* /*forget*/)()) {}
+void OnFork(void (* /*handler*/)()) {}
 
 int StartThread(void (*body)(), int /*dump_signal*/) {
   // The thread must never outlive its code.

@@ -10,6 +10,7 @@
 namespace hangdog::probe {
 namespace {
 
+// Equals Timings::heartbeat_period, which needs Abseil.
 constexpr int kHeartbeatMilliseconds = 200;
 constexpr size_t kNativeNoteBytes = 256 << 10;
 
@@ -20,11 +21,11 @@ std::atomic<bool> has_native_adapter{false};
 // Set to ask the heartbeat's thread to end, which answers by putting its id in `stopped_thread`.
 std::atomic<uint32_t> stopping{0};
 std::atomic<int32_t> stopped_thread{0};
-// Our own copy, since anything may scribble on the shared one.
+// Our own copy, since anything may overwrite the shared one.
 uint32_t note_slots = 0;
 std::array<char, 48> name{};
 
-void Forget() {
+void Reset() {
   shared = nullptr;
   events_enabled = false;
   heartbeat_started = false;
@@ -32,7 +33,7 @@ void Forget() {
   stopping = 0;
 }
 
-void Beat() {
+void RunHeartbeat() {
   Header* header = shared;
   if (header == nullptr) return;
   header->heartbeat_thread = os::ThreadId();
@@ -53,10 +54,10 @@ void Beat() {
 }
 
 void FollowForks(const char* run_dir) {
-  static std::atomic<bool> knows_of_forks{false};
+  static std::atomic<bool> has_fork_handlers{false};
   os::FindAgent(run_dir);
-  if (knows_of_forks.exchange(true)) return;
-  os::OnFork(Forget);
+  if (has_fork_handlers.exchange(true)) return;
+  os::OnFork(Reset);
   // A child inherits no tracer, and has not yet had the time to name one.
   os::OnFork(os::AdmitAgent);
 }
@@ -83,7 +84,7 @@ int Open(const char* run_dir, size_t note_bytes) {
   return 0;
 }
 
-void SayNativeHello() {
+void NoteNativeHello() {
   std::array<char, 64> json{};
   const int size = std::snprintf(json.data(), json.size(),
                                  R"({"hello":{"native":true,"parent_pid":%d}})", os::ParentId());
@@ -109,7 +110,7 @@ int hangdog_probe_open_native() {
   int error = 0;
   if (probe::shared == nullptr) {
     error = probe::Open(run_dir, probe::kNativeNoteBytes);
-    if (error == 0) probe::SayNativeHello();
+    if (error == 0) probe::NoteNativeHello();
     if (!probe::os::HasLibraryThatNamesTracer()) probe::os::AdmitAgent();
   }
   probe::has_native_adapter = true;
@@ -131,7 +132,7 @@ void hangdog_probe_admit_agent() {
 void hangdog_probe_close() {
   probe::Header* header = probe::shared;
   const bool has_threads = probe::heartbeat_started;
-  probe::Forget();
+  probe::Reset();
   if (header != nullptr && !has_threads) {
     probe::os::UnmapSharedFile(header, probe::FileSize(probe::note_slots + probe::kEventSlots));
   }
@@ -149,7 +150,7 @@ int hangdog_probe_enable_events() {
 int hangdog_probe_start_heartbeat(int dump_signal) {
   if (probe::shared == nullptr) return EBADF;
   if (probe::heartbeat_started.exchange(true)) return 0;
-  const int error = probe::os::StartThread(probe::Beat, dump_signal);
+  const int error = probe::os::StartThread(probe::RunHeartbeat, dump_signal);
   probe::heartbeat_started = error == 0;
   return error;
 }

@@ -6,34 +6,34 @@
 #ifndef HANGDOG_CLIENT_RANK_PROBE_PROBE_H_
 #define HANGDOG_CLIENT_RANK_PROBE_PROBE_H_
 
-// NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): this is C.
+// NOLINTBEGIN(modernize-*, readability-identifier-naming, performance-enum-size): a C interface.
 #include <stddef.h>
 #include <stdint.h>
 
-#ifdef __cplusplus
+#include "proto/util/signature.h"
+
 extern "C" {
-#endif
 
 #pragma GCC visibility push(default)
 
 enum HangdogEventType {
   // Sets every field.
   HANGDOG_EVENT_CALL = 1,
-  // Sets `call`. For a recv from any source, `peer` is the source that it found.
+  // Sets `call`. For a recv from any source, the signature's peer is the source that it found.
   HANGDOG_EVENT_CALL_END = 2,
   // Sets `call`, `thread`, `site`, and `tag` to the wait's own timeout in milliseconds, or 0.
   HANGDOG_EVENT_WAIT = 3,
   // Sets `thread`.
   HANGDOG_EVENT_WAIT_END = 4,
 
-  // From inside NCCL. `group` is a communicator, `peer` one of its ranks, and `call` is unique only
-  // among these events.
+  // From inside NCCL. `group` is a communicator, a peer is one of its ranks, and `call` is unique
+  // only among these events.
   // As CALL. Calls that are launched together have the same `site`, which rises with each launch.
   HANGDOG_EVENT_QUEUED = 5,
   // These two set `group` and `call`.
   HANGDOG_EVENT_STARTED = 6,
   HANGDOG_EVENT_COMPLETED = 7,
-  // Sets `group` and `operation`. It lasts until the communicator's next QUEUED or LAUNCHED.
+  // Sets `group` and the operation. It lasts until the communicator's next QUEUED or LAUNCHED.
   HANGDOG_EVENT_LAUNCHING = 8,
   HANGDOG_EVENT_LAUNCHED = 9,
 };
@@ -54,28 +54,21 @@ enum HangdogEventFlag {
   HANGDOG_FLAG_OPENS_PASS = 64,
 };
 
-// `site`, `dtype`, `reduce_op` and `group` are numbers that earlier notes defined; 0 is unknown.
-typedef struct HangdogEvent {
-  uint8_t type;
-  uint8_t flags;
-  // Operation and Origin of job.proto.
-  uint8_t operation;
-  uint8_t origin;
-  int32_t thread;
+// `site` and `group` are ids that earlier notes defined; 0 is unknown.
+struct HangdogEvent {
+  uint8_t type = 0;
+  uint8_t flags = 0;
+  int32_t thread = 0;
   // Unique in the process.
-  uint64_t call;
-  uint32_t site;
-  // The global rank of the root or peer, or -1.
-  int32_t peer;
-  int32_t tag;
-  uint32_t group;
+  uint64_t call = 0;
+  uint32_t site = 0;
+  int32_t tag = 0;
+  uint32_t group = 0;
   // A collective's number in its group, from 1.
-  int64_t number;
-  // The count that all ranks must agree on, or -1.
-  int64_t elements;
-  uint32_t dtype;
-  uint32_t reduce_op;
-} HangdogEvent;
+  int64_t number = 0;
+  hangdog::CallSignature signature;
+};
+static_assert(sizeof(HangdogEvent) == 64);
 
 // Makes this process's file in the run folder, with room for about `note_bytes` of unread notes.
 // Returns 0, or an errno value. Call it from one thread only.
@@ -108,7 +101,7 @@ int hangdog_probe_enable_events(void);
 int hangdog_probe_start_heartbeat(int dump_signal);
 
 // Ends that thread at once, and withdraws the heartbeat and the tick, so that their absence is no
-// sign of trouble. Returns the thread's id, since it takes a moment to go. Returns 0 if there is
+// sign of a hang. Returns the thread's id, since it takes a moment to go. Returns 0 if there is
 // none, or if a native adapter relies on it.
 int32_t hangdog_probe_stop_heartbeat(void);
 
@@ -123,10 +116,7 @@ void hangdog_probe_record(const HangdogEvent* event);
 uint64_t hangdog_probe_tick(uint32_t site, uint64_t progress);
 
 #pragma GCC visibility pop
-
-#ifdef __cplusplus
 }
-#endif
 // NOLINTEND(modernize-*, readability-identifier-naming, performance-enum-size)
 
 #endif  // HANGDOG_CLIENT_RANK_PROBE_PROBE_H_

@@ -54,7 +54,7 @@ bool RetireOldest() {
 bool Attribute(HangdogEvent& event) {
   std::optional<Caller> caller = FindUser(py::PyEval_GetFrame());
   if (!caller) return false;
-  if (event.operation == kAllReduce && (!caller->frame || caller->origin == kBackward)) {
+  if (event.signature.operation == kAllReduce && (!caller->frame || caller->origin == kBackward)) {
     const auto armed = py::AsBool(py::Get(links::ddp_state, names::armed));
     if (!armed) return false;
     if (*armed && !caller->frame) {
@@ -77,7 +77,7 @@ bool Attribute(HangdogEvent& event) {
   }
   const auto site = SiteOf(*caller->frame);
   event.site = site.value_or(0);
-  event.origin = caller->origin;
+  event.signature.origin = caller->origin;
   return site.has_value();
 }
 
@@ -95,7 +95,8 @@ bool Track(Object* call_object, Object* tensor, HangdogEvent& event) {
   // With any backend but gloo, a Work says nothing of the device, and polling it can hang.
   call.tracked = group.on_host;
   // A reduce_scatter's Work on gloo looks unfinished even after its wait, and so may any new kind.
-  if (call.tracked && (event.operation == kReduceScatter || event.operation == kUnknown)) {
+  if (call.tracked &&
+      (event.signature.operation == kReduceScatter || event.signature.operation == kUnknown)) {
     event.flags |= HANGDOG_FLAG_UNTRACKED;
     return py::Put(unpolled, *ThreadKey(call.thread), call_object);
   }
@@ -116,15 +117,13 @@ bool IsUnpolled(Object* call) {
 // It names the call in full, since the agent may have lost that or let go of it.
 HangdogEvent WaitEvent(const Call& call, int32_t thread) {
   return {.type = HANGDOG_EVENT_WAIT,
-          .operation = call.operation,
           .thread = thread,
           .call = static_cast<uint64_t>(call.id),
           .site = call.wait_site,
-          .peer = -1,
           .tag = call.timeout_ms,
           .group = static_cast<uint32_t>(FieldsOf<Group>(call.group).id),
           .number = call.number,
-          .elements = -1};
+          .signature = {.operation = call.operation}};
 }
 
 }  // namespace
@@ -189,10 +188,10 @@ Ref LastGroup() { return Ref::Share(last_group != nullptr ? last_group : py::non
 Ref Begin(Object* group, Arguments arguments) {
   if (py::PyDict_Size(pending) > 0 && !RetireOldest()) return {};
   HangdogEvent event = {.type = HANGDOG_EVENT_CALL,
-                        .operation = static_cast<uint8_t>(arguments.operation),
                         .thread = ThisThread(),
                         .tag = arguments.tag,
-                        .reduce_op = arguments.reduce_op};
+                        .signature = {.operation = static_cast<uint8_t>(arguments.operation),
+                                      .reduce_op = arguments.reduce_op}};
   const Ref thread = ThreadKey();
   // No hook runs after a call that torch refuses.
   if (const Ref refused = py::Find(issuing, *thread); refused && !Retract(*refused)) return {};
@@ -211,16 +210,16 @@ Ref Begin(Object* group, Arguments arguments) {
 
   const Ref previous_group(std::exchange(last_group, Ref::Share(*side).Release()));
   event.number = arguments.operation < kSend ? ++counts.issued : 0;
-  Ref call = NewCall(*side, event.number, event.thread, event.site, event.origin);
+  Ref call = NewCall(*side, event.number, event.thread, event.site, event.signature.origin);
   if (!call || !py::Put(issuing, *thread, *call) || !Track(*call, *tensors->first, event))
     return {};
-  FieldsOf<Call>(*call).operation = event.operation;
+  FieldsOf<Call>(*call).operation = event.signature.operation;
   FieldsOf<Call>(*call).from_any = arguments.operation == kRecv && arguments.peer < 0;
   event.call = FieldsOf<Call>(*call).id;
-  event.peer = static_cast<int32_t>(*peer);
+  event.signature.peer = static_cast<int32_t>(*peer);
   event.group = counts.id;
-  event.elements = tensors->elements;
-  event.dtype = tensors->dtype;
+  event.signature.elements = tensors->elements;
+  event.signature.dtype = tensors->dtype;
   record_event(&event);
   return call;
 }
@@ -259,8 +258,7 @@ bool End(Object* call_object, int flags, int64_t source) {
   const HangdogEvent event = {.type = HANGDOG_EVENT_CALL_END,
                               .flags = static_cast<uint8_t>(flags),
                               .call = static_cast<uint64_t>(call.id),
-                              .peer = static_cast<int32_t>(*peer),
-                              .elements = -1};
+                              .signature = {.peer = static_cast<int32_t>(*peer)}};
   record_event(&event);
   return true;
 }
@@ -339,11 +337,8 @@ bool EndWait(Object* call_object, Object* work, int32_t timeout_ms, bool failed)
   py::Drop(waiting, *ThreadKey());
   --call.waiters;
   const uint8_t flags = failed ? HANGDOG_FLAG_FAILED : 0;
-  const HangdogEvent event = {.type = HANGDOG_EVENT_WAIT_END,
-                              .flags = flags,
-                              .thread = ThisThread(),
-                              .peer = -1,
-                              .elements = -1};
+  const HangdogEvent event = {
+      .type = HANGDOG_EVENT_WAIT_END, .flags = flags, .thread = ThisThread()};
   record_event(&event);
   // A wait with a timeout of its own may be tried again.
   if (failed && timeout_ms != 0) return true;

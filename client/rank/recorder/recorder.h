@@ -9,21 +9,12 @@
 #include <optional>
 
 #include "client/rank/recorder/python.h"
+#include "proto/util/signature.h"
 
 namespace hangdog::recorder {
 
-// Operation of job.proto, as far as the ledger tells them apart.
-inline constexpr int kUnknown = 0;
-inline constexpr int kAllReduce = 1;
-inline constexpr int kBroadcast = 2;
-inline constexpr int kReduce = 3;
-inline constexpr int kAllGather = 4;
-inline constexpr int kGather = 5;
-inline constexpr int kScatter = 6;
-inline constexpr int kReduceScatter = 7;
-inline constexpr int kAllToAll = 8;
-inline constexpr int kSend = 11;
-inline constexpr int kRecv = 12;
+using namespace operation;  // NOLINT(google-build-using-namespace)
+inline constexpr int kUnknown = operation::kUnspecified;
 
 // The fields of a `GroupCounts`.
 struct Group {

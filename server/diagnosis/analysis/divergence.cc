@@ -7,58 +7,37 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "proto/util/call.h"
 #include "server/diagnosis/analysis/parties.h"
 
 namespace hangdog::diagnosis {
 namespace {
 
 // Where each rank has a size of its own, the calls beyond these count as unknown.
-constexpr size_t kMostSides = 64;
-
-bool Differ(const std::string& a, const std::string& b) {
-  return !a.empty() && !b.empty() && a != b;
-}
-
-// The size of an inferred call is unknown, but no call of the user's own is meant to meet DDP's.
-bool MeetsByAccident(const v1::Call& inferred, const v1::Call& seen) {
-  const bool by_user =
-      seen.origin() == v1::ORIGIN_UNSPECIFIED || seen.origin() == v1::ORIGIN_OBJECT_COLLECTIVE;
-  return inferred.inferred() && inferred.origin() != v1::ORIGIN_UNSPECIFIED &&
-         inferred.origin() != v1::ORIGIN_DDP_JOIN && by_user;
-}
-
-bool Conflict(const v1::Call& a, const v1::Call& b) {
-  if (a.inferred() && b.inferred()) return false;
-  if (MeetsByAccident(a, b) || MeetsByAccident(b, a)) return true;
-  if (a.operation() == v1::OPERATION_UNSPECIFIED || b.operation() == v1::OPERATION_UNSPECIFIED)
-    return false;
-  if (a.operation() != b.operation()) return true;
-  if (a.operation() == v1::OPERATION_BARRIER) return false;
-  return (a.has_elements() && b.has_elements() && a.elements() != b.elements()) ||
-         (a.has_peer() && b.has_peer() && a.peer() != b.peer()) || Differ(a.dtype(), b.dtype()) ||
-         Differ(a.reduce_op(), b.reduce_op());
-}
+constexpr size_t kMaxSides = 64;
 
 std::vector<Side> TakeSides(std::vector<Caller> callers) {
   // The calls that tell most come first, to stand for their sides.
   std::ranges::stable_sort(callers, {}, [](const Caller& c) { return c.call->inferred(); });
   std::vector<Side> sides;
+  std::vector<CallSignature> signatures;
   for (const Caller& caller : callers) {
-    const v1::Call& call = *caller.call;
-    if (call.operation() == v1::OPERATION_UNSPECIFIED && call.origin() != v1::ORIGIN_DDP_SETUP)
-      continue;
-    const auto agrees = [&](const Side& side) {
-      return !Conflict(*side.front().call, *caller.call);
-    };
-    const auto matches = std::ranges::count_if(sides, agrees);
-    if (matches == 0 && sides.size() < kMostSides) sides.push_back({caller});
-    if (matches == 1) std::ranges::find_if(sides, agrees)->push_back(caller);
+    const CallSignature call = SignatureOf(*caller.call);
+    if (call.operation == operation::kUnspecified && call.origin != origin::kDdpSetup) continue;
+    const auto agrees = [&](const CallSignature& side) { return !Conflict(side, call); };
+    const auto matches = std::ranges::count_if(signatures, agrees);
+    if (matches == 1) {
+      sides[std::ranges::find_if(signatures, agrees) - signatures.begin()].push_back(caller);
+    } else if (matches == 0 && sides.size() < kMaxSides) {
+      sides.push_back({caller});
+      signatures.push_back(call);
+    }
   }
   std::ranges::stable_sort(sides, {}, &Side::size);
   return sides;
 }
 
-// In all that Conflict reads.
+// In all that SignatureOf reads, but without hashing the names.
 bool AreIdentical(const v1::Call& a, const v1::Call& b) {
   return a.operation() == b.operation() && a.inferred() == b.inferred() &&
          a.origin() == b.origin() && a.has_elements() == b.has_elements() &&

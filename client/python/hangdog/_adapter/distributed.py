@@ -195,7 +195,7 @@ class _World:
         _, error = yield from _waiting({"kind": "WAIT_KIND_JOIN"})
         if error is not None:
             if membership is not None:
-                probe.note("join_failed", frames.describe_exception(error))
+                probe.note("join_failed", True)
             return
         world = self._c10d.GroupMember.WORLD
         if membership is None:

@@ -24,7 +24,7 @@ EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog.exe" if ON_WINDOWS else "hang
 UNTOLD_FILE = "untold"
 _NOTE_BYTES = 512 << 10
 _WORKER_NOTE_BYTES = 64 << 10
-_pack_event = struct.Struct("=BBBBiQIiiIqqII").pack
+_pack_event = struct.Struct("=BBxxiQIiIxxxxqBBxxiqII").pack
 
 
 def load_library(name: str) -> ctypes.PyDLL:
@@ -217,7 +217,7 @@ def record(
 ) -> None:
     record_event(
         _pack_event(
-            kind, flags, operation, origin, thread, call, site, peer, tag, group, number,
-            elements, dtype, reduce_op,
+            kind, flags, thread, call, site, tag, group, number,
+            operation, origin, peer, elements, dtype, reduce_op,
         )
     )  # fmt: skip

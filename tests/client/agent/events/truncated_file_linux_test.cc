@@ -17,14 +17,14 @@ namespace {
 
 constexpr uint32_t kNoteSlots = 4;
 
-class CutRingTest : public testing::Test {
+class TruncatedFileTest : public testing::Test {
  protected:
-  CutRingTest() {
+  TruncatedFileTest() {
     const probe::Header header{.magic = probe::kMagic, .note_slots = kNoteSlots};
     std::ofstream(path).write(reinterpret_cast<const char*>(&header), sizeof(header));
     std::filesystem::resize_file(path, probe::FileSize(kNoteSlots + probe::kEventSlots));
   }
-  ~CutRingTest() override { std::filesystem::remove(path); }
+  ~TruncatedFileTest() override { std::filesystem::remove(path); }
 
   absl::StatusOr<std::shared_ptr<ProbeFile>> Open() const {
     auto mapped = platform::MappedFile::Open(path);
@@ -41,7 +41,7 @@ class CutRingTest : public testing::Test {
                                      ("hangdog_test_" + std::to_string(std::random_device()()));
 };
 
-TEST_F(CutRingTest, IsRefused) {
+TEST_F(TruncatedFileTest, IsRefused) {
   ASSERT_TRUE(Open().ok());
   for (const size_t size : {probe::FileSize(kNoteSlots), sizeof(probe::Header) - 1, size_t{0}}) {
     std::filesystem::resize_file(path, size);
@@ -49,7 +49,7 @@ TEST_F(CutRingTest, IsRefused) {
   }
 }
 
-TEST_F(CutRingTest, WhileItIsMappedOnlyLeavesItsRankUnwatched) {
+TEST_F(TruncatedFileTest, WhileItIsMappedOnlyLeavesItsRankUnwatched) {
   const std::shared_ptr<ProbeFile> file = *Open();
   Note(R"({"joining": {"rank": 0, "world_size": 2}})");
   ProcessLog log;
@@ -68,7 +68,7 @@ TEST_F(CutRingTest, WhileItIsMappedOnlyLeavesItsRankUnwatched) {
   EXPECT_FALSE(file->pulse().heartbeat.has_value());
 }
 
-TEST_F(CutRingTest, AnyOtherBusErrorStillEndsTheProcess) {
+TEST_F(TruncatedFileTest, AnyOtherBusErrorStillEndsTheProcess) {
   const std::shared_ptr<ProbeFile> file = *Open();
   EXPECT_DEATH((void)std::raise(SIGBUS), "");
 }

@@ -1,10 +1,12 @@
-#include "client/agent/events/communicator_ranks.h"
+#include "client/agent/events/host_groups.h"
 
 #include <algorithm>
 #include <map>
 #include <string>
-#include <utility>
+#include <tuple>
 #include <vector>
+
+#include "proto/util/store.h"
 
 namespace hangdog::agent {
 
@@ -34,6 +36,24 @@ void ResolveCommunicators(std::span<MembershipLog* const> memberships) {
     }
     for (const auto& [membership, communicator] : sides) communicator->SetRanks(ranks);
   }
+}
+
+void CompareCalls(std::span<MembershipLog* const> memberships) {
+  // Two trainings that this takes for one cost no more than a few needless calls in a summary.
+  using Key = std::tuple<std::string, int, std::string, int, std::vector<int32_t>>;
+  std::map<Key, std::vector<GroupLog*>> members;
+  for (MembershipLog* log : memberships) {
+    const v1::Membership& membership = log->membership();
+    const int port = StorePort(membership.store());
+    const std::string store = port != 0 ? std::to_string(port) : membership.store();
+    for (GroupLog* group : log->Groups()) {
+      const v1::Group& about = group->description();
+      const std::vector<int32_t> ranks(about.ranks().begin(), about.ranks().end());
+      members[{store, membership.number(), about.name(), about.generation(), ranks}].push_back(
+          group);
+    }
+  }
+  for (const auto& [key, logs] : members) GroupLog::Compare(logs);
 }
 
 }  // namespace hangdog::agent

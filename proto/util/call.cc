@@ -1,0 +1,121 @@
+#include "proto/util/call.h"
+
+#include <bit>
+
+namespace hangdog {
+namespace {
+
+// job.proto must list the same operations and origins as signature.h, and no others.
+#define HANGDOG_COUNT_OPERATION(constant, name, number) +(v1::OPERATION_##name == (number))
+#define HANGDOG_COUNT_ORIGIN(constant, name, number) +(v1::ORIGIN_##name == (number))
+static_assert(0 HANGDOG_OPERATIONS(HANGDOG_COUNT_OPERATION) == v1::Operation_ARRAYSIZE);
+static_assert(0 HANGDOG_ORIGINS(HANGDOG_COUNT_ORIGIN) == v1::Origin_ARRAYSIZE);
+
+constexpr CallSignature kUnknownSignature;
+
+// Calls `visit` with each field that must agree, as a pointer to member, for this operation.
+void ForEachComparedField(uint8_t operation, const auto& visit) {
+  if (operation == operation::kUnspecified) return;
+  visit(&CallSignature::operation);
+  // A backend may make a barrier of any tensor.
+  if (operation == operation::kBarrier) return;
+  visit(&CallSignature::peer);
+  visit(&CallSignature::elements);
+  visit(&CallSignature::dtype);
+  visit(&CallSignature::reduce_op);
+}
+
+// The size of an inferred call is unknown, but no call of the user's own is meant to meet DDP's.
+bool MeetsByAccident(const CallSignature& inferred, const CallSignature& seen) {
+  const bool by_user =
+      seen.origin == origin::kUnspecified || seen.origin == origin::kObjectCollective;
+  return inferred.inferred != 0 && inferred.origin != origin::kUnspecified &&
+         inferred.origin != origin::kDdpJoin && by_user;
+}
+
+// The finalizer of SplitMix64. absl::Hash would not do, since it differs between processes.
+uint64_t Mix(uint64_t state, uint64_t value) {
+  state = (state ^ value) + 0x9E3779B97F4A7C15;
+  state = (state ^ (state >> 30)) * 0xBF58476D1CE4E5B9;
+  state = (state ^ (state >> 27)) * 0x94D049BB133111EB;
+  return state ^ (state >> 31);
+}
+
+}  // namespace
+
+uint32_t HashName(std::string_view name) {
+  uint64_t hash = 0;
+  for (const char letter : name) hash = Mix(hash, static_cast<uint8_t>(letter));
+  return static_cast<uint32_t>(hash);
+}
+
+CallSignature SignatureOf(const v1::Call& call) {
+  return {.operation = static_cast<uint8_t>(call.operation()),
+          .origin = static_cast<uint8_t>(call.origin()),
+          .inferred = static_cast<uint8_t>(call.inferred()),
+          .peer = call.has_peer() ? call.peer() : kUnknownSignature.peer,
+          .elements = call.has_elements() ? call.elements() : kUnknownSignature.elements,
+          .dtype = HashName(call.dtype()),
+          .reduce_op = HashName(call.reduce_op())};
+}
+
+bool Conflict(const CallSignature& a, const CallSignature& b) {
+  if (a.inferred != 0 && b.inferred != 0) return false;
+  if (MeetsByAccident(a, b) || MeetsByAccident(b, a)) return true;
+  if (b.operation == operation::kUnspecified) return false;
+  bool differ = false;
+  ForEachComparedField(a.operation, [&](auto field) {
+    const auto unknown = kUnknownSignature.*field;
+    differ |= a.*field != unknown && b.*field != unknown && a.*field != b.*field;
+  });
+  return differ;
+}
+
+uint64_t HashCall(int64_t number, const CallSignature& signature) {
+  if (signature.inferred != 0 || signature.operation == operation::kUnspecified) return 0;
+  const uint64_t seed = Mix(0, number);
+  uint64_t values = seed;
+  uint64_t known = 0;
+  ForEachComparedField(signature.operation, [&](auto field) {
+    known = (known << 1) | (signature.*field != kUnknownSignature.*field);
+    values = Mix(values, signature.*field);
+  });
+  // The known fields take the low half, where no carry from the values can reach them.
+  return (values << 32) | KnownFields(Mix(~seed, known));
+}
+
+void RollingHash::Add(int64_t number, const CallSignature& signature) {
+  AdvanceTo(number - 1);
+  sum_ += HashCall(number, signature);
+  AdvanceTo(number);
+}
+
+void RollingHash::AdvanceTo(int64_t number) {
+  for (int power = 0; (number >> power) > (count_ >> power); ++power) {
+    if (power == checkpoints_.size()) checkpoints_.Add(0);
+    const int64_t latest_odd_multiple = (((number >> power) - 1) | 1) << power;
+    if (latest_odd_multiple > count_) checkpoints_[power] = sum_;
+  }
+  count_ = number;
+}
+
+void RollingHash::CopyTo(v1::Group& group) const {
+  group.set_hashed(count_);
+  *group.mutable_hashes() = checkpoints_;
+}
+
+int64_t CommonCheckpoint(int64_t low, int64_t high) {
+  // A checkpoint stays until the count has passed it by twice its lowest bit.
+  int64_t checkpoint = low < 0 ? 0 : low;
+  while (checkpoint != 0 && (high - checkpoint) / 2 >= (checkpoint & -checkpoint)) {
+    checkpoint &= checkpoint - 1;
+  }
+  return checkpoint;
+}
+
+uint64_t HashAt(const v1::Group& group, int64_t checkpoint) {
+  const int power = std::countr_zero(static_cast<uint64_t>(checkpoint));
+  return power < group.hashes_size() ? group.hashes(power) : 0;
+}
+
+}  // namespace hangdog
