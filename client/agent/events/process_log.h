@@ -75,7 +75,7 @@ class ProcessLog {
   v1::Process noted_;
   absl::Time ended_;
   absl::Time hidden_exception_raised_;
-  absl::Time expectation_told_ = absl::InfinitePast();
+  absl::Time expectation_noted_ = absl::InfinitePast();
 };
 
 }  // namespace hangdog::agent
