@@ -36,6 +36,8 @@ if(HANGDOG_PLATFORM_ONLY)
   include(GoogleTest)
   # Ranks use only its signature.h, which needs no library.
   set_property(GLOBAL PROPERTY HANGDOG_REACHED_FROM_proto/util proto/util)
+  hangdog_library(common/base)
+  hangdog_library(common/os)
   add_subdirectory(client/rank)
   add_subdirectory(client/platform)
   add_subdirectory(tests/client/platform)

@@ -49,14 +49,14 @@ const char* VerdictText(const std::vector<Check>& checks) {
 
 }  // namespace
 
-std::string ChecklistText(const doctor::Examination& examination) {
+std::string ChecklistText(const doctor::Checklist& checklist) {
   render::Lines items;
-  for (const Check& check : examination.checks) AddCheck(check, items);
-  render::Lines verdict = {VerdictText(examination.checks)};
-  if (examination.plan.guessed) {
+  for (const Check& check : checklist.checks) AddCheck(check, items);
+  render::Lines verdict = {VerdictText(checklist.checks)};
+  if (checklist.plan.guessed) {
     verdict.emplace_back("To check the launch that you have in mind, add --nprocs N --workers W.");
   }
-  return render::Paragraphs({{PlanText(examination.plan)}, items, verdict});
+  return render::Paragraphs({{PlanText(checklist.plan)}, items, verdict});
 }
 
 std::string SelfTestText(const std::vector<Check>& checks) {

@@ -9,7 +9,7 @@
 namespace hangdog::cli {
 
 // What `hangdog doctor` prints: the launch, each check with its mends, and the verdict.
-std::string ChecklistText(const doctor::Examination& examination);
+std::string ChecklistText(const doctor::Checklist& checklist);
 
 // What `hangdog doctor --self-test` prints once it is over.
 std::string SelfTestText(const std::vector<doctor::Check>& checks);

@@ -55,7 +55,7 @@ CLI::Option* AddGpuOptions(CLI::App& command, const std::string& ranks_flag,
       command, "--gpu-timeout", 1, 3600,
       [&](int number) { options.gpu_timeout = absl::Seconds(number); },
       absl::StrCat("Seconds to wait for the NVIDIA driver (default: ",
-                   absl::ToInt64Seconds(doctor::kDriverTimeout), ")"));
+                   absl::ToInt64Seconds(gpu::kDriverTimeout), ")"));
   return ranks;
 }
 
@@ -72,10 +72,10 @@ int RunSelfTest(const DoctorFlags& arguments) {
 
 int RunDoctor(const DoctorFlags& arguments) {
   if (arguments.self_test) return RunSelfTest(arguments);
-  const doctor::Examination examination = doctor::Examine(arguments.options);
-  std::cout << (arguments.json ? render::ToJson(doctor::ListIncidents(examination.checks))
-                               : ChecklistText(examination));
-  return std::ranges::any_of(examination.checks, &doctor::Check::failed) ? kCannotWork : 0;
+  const doctor::Checklist checklist = doctor::RunChecks(arguments.options);
+  std::cout << (arguments.json ? render::ToJson(doctor::ListIncidents(checklist.checks))
+                               : ChecklistText(checklist));
+  return std::ranges::any_of(checklist.checks, &doctor::Check::failed) ? kCannotWork : 0;
 }
 
 // For a launcher that is about to start its ranks. With --gpus-per-rank, a launch that cannot work
@@ -84,7 +84,7 @@ int RunDoctor(const DoctorFlags& arguments) {
 int CheckLaunch(const doctor::DoctorOptions& options) {
   if (options.gpus_per_rank == 0) return 0;
   const v1::GpuInventory gpus =
-      doctor::DiscoverGpus(platform::EnvironmentWith({}), options.gpu_timeout);
+      gpu::DiscoverGpus(platform::EnvironmentWith({}), options.gpu_timeout);
   if (options.gpus_per_rank) {
     const auto refusal = RefuseLaunch(gpus, {*options.ranks, *options.gpus_per_rank});
     if (refusal) std::cout << render::ToJson(*refusal);

@@ -4,9 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "client/gpu/gpu_faults.h"
-#include "client/gpu/gpu_state.h"
-#include "client/gpu/helper_commands.h"
+#include "client/doctor/inspect_torch.h"
+#include "client/gpu/faults.h"
+#include "client/gpu/inventory.h"
+#include "client/gpu/state.h"
 
 namespace hangdog::cli {
 namespace {
@@ -23,23 +24,22 @@ void AddHelperCommands(CLI::App& app, int& exit_status) {
   const auto arguments = std::make_shared<HelperFlags>();
   const auto add = [&](const char* name) { return app.add_subcommand(name)->group(""); };
 
-  CLI::App* list = add(doctor::kListGpusCommand);
+  CLI::App* list = add(gpu::kListGpusCommand);
   list->add_option("seconds", arguments->seconds)->required();
   list->add_option("unset", arguments->variables);
   list->callback([arguments] {
-    doctor::ListGpusAndExit(absl::Seconds(arguments->seconds), arguments->variables);
+    gpu::ListGpusAndExit(absl::Seconds(arguments->seconds), arguments->variables);
   });
 
-  CLI::App* memory = add(doctor::kGpuMemoryCommand);
+  CLI::App* memory = add(gpu::kGpuMemoryCommand);
   memory->add_option("seconds", arguments->seconds)->required();
-  memory->callback(
-      [arguments] { doctor::PrintGpuMemoryAndExit(absl::Seconds(arguments->seconds)); });
+  memory->callback([arguments] { gpu::PrintGpuMemoryAndExit(absl::Seconds(arguments->seconds)); });
 
-  CLI::App* state = add(doctor::kGpuStateCommand);
+  CLI::App* state = add(gpu::kGpuStateCommand);
   state->add_option("seconds", arguments->seconds)->required();
-  state->callback([arguments] { doctor::PrintGpuStateAndExit(absl::Seconds(arguments->seconds)); });
+  state->callback([arguments] { gpu::PrintGpuStateAndExit(absl::Seconds(arguments->seconds)); });
 
-  add(doctor::kGpuFaultsCommand)->callback(doctor::ReportGpuFaultsAndExit);
+  add(gpu::kGpuFaultsCommand)->callback(gpu::ReportGpuFaultsAndExit);
 
   CLI::App* bytes = add(doctor::kPrivateBytesCommand);
   bytes->add_option("pid", arguments->pid)->required();

@@ -1,4 +1,4 @@
-// The hidden subcommands of client/gpu/helper_commands.h.
+// The hidden subcommands that client/gpu and client/doctor run as children.
 #ifndef HANGDOG_CLI_HELPER_COMMANDS_H_
 #define HANGDOG_CLI_HELPER_COMMANDS_H_
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "server/incident_files/os.h"
+#include "common/os/private_files.h"
 #include "server/incident_files/saved_incidents.h"
 #include "server/render/html.h"
 #include "server/render/layout.h"
@@ -63,7 +63,8 @@ absl::Status Write(const std::string& content, const std::string& output) {
   std::ofstream file;
   if (!output.empty()) {
     // What is there already, such as a pipe, is used as it is.
-    if (!render::MakePrivateFile(output, content)) return absl::OkStatus();
+    if (!os::CreatePrivateFile(output, content, os::Access::kFolderOwnerToo))
+      return absl::OkStatus();
     file.open(std::filesystem::path(output), std::ios::binary);
   }
   if ((output.empty() ? std::cout : file) << content << std::flush) return absl::OkStatus();

@@ -115,7 +115,7 @@ void Serve(const ServeFlags& flags) {
   address.port = (*server)->port();
   ShowNotice("listening on " + address.text());
   ShowNotice("keeping state and incidents in " + state_folder.string());
-  while (!platform::StopWasRequested()) {
+  while (!platform::TakeStopSignal()) {
     absl::SleepFor(kTick);
     hub.Tick();
   }

@@ -13,6 +13,7 @@
 #include "client/platform/files.h"
 #include "client/platform/system.h"
 #include "client/supervisor/run_folder.h"
+#include "common/os/private_files.h"
 
 namespace hangdog::cli {
 namespace {
@@ -45,7 +46,7 @@ std::vector<fs::path> FoldersIn(const fs::path& parent, const std::string& prefi
 
 std::optional<Directions> Read(const fs::path& folder) {
   // Another user's directions could have this one's files sent to them as a token.
-  if (!platform::IsThisUsers(folder.parent_path()) || !OwnedFolder::OwnerOf(folder)) {
+  if (!os::IsOwnFolder(folder.parent_path()) || !OwnedFolder::OwnerOf(folder)) {
     return std::nullopt;
   }
   const std::vector<std::string> fields =

@@ -12,7 +12,7 @@ hangdog_library(server/diagnosis DEPS server/diagnosis/rules)
 # What people are shown.
 add_subdirectory(render/page)
 hangdog_library(server/render DEPS common/text server/render/page)
-hangdog_library(server/incident_files DEPS server/render)
+hangdog_library(server/incident_files DEPS common/os server/render)
 hangdog_library(server/explain DEPS server/diagnosis/signatures server/render)
 hangdog_library(server/status DEPS server/render server/wording)
 hangdog_library(server/http DEPS common/rpc)
@@ -20,7 +20,7 @@ hangdog_library(server/notify DEPS server/status)
 hangdog_library(server/web DEPS server/http server/status)
 
 # What keeps jobs and answers their calls.
-hangdog_library(server/storage DEPS proto)
+hangdog_library(server/storage DEPS common/os proto)
 hangdog_library(server/rendezvous DEPS common/rpc server/storage)
 hangdog_library(server/coordinator DEPS server/diagnosis server/diagnosis/forecast server/status)
 hangdog_library(server/jobs DEPS server/coordinator server/rendezvous)

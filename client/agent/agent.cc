@@ -18,7 +18,7 @@
 #include "client/agent/reporter.h"
 #include "client/agent/user_signals.h"
 #include "client/platform/channels.h"
-#include "client/platform/job_host.h"
+#include "client/platform/job_control.h"
 #include "client/platform/network.h"
 #include "client/platform/system.h"
 #include "client/platform/timeout.h"

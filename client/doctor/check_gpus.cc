@@ -10,29 +10,15 @@ namespace hangdog::doctor {
 namespace {
 
 // A driver that is slow, or that could not be asked, proves nothing about the launch.
-v1::Incident NoAnswer(const v1::GpuInventory& gpus) {
+Check NoAnswer(const v1::GpuInventory& gpus) {
   const bool slow = gpus.driver() == v1::DRIVER_STATE_TIMED_OUT;
-  v1::Incident incident =
-      NewIncident(kind::kGpuError, severity::kWarning,
-                  slow ? "the NVIDIA driver did not answer in time"
-                       : "the GPUs could not be counted: " + ExcerptText(gpus.driver_error()));
-  incident.add_advice("Run nvidia-smi. If that hangs or fails too, restart the machine.");
-  if (slow) incident.add_advice("If it is only slow, run this again with a longer --gpu-timeout.");
-  return incident;
-}
-
-std::optional<v1::Incident> Occupied(const Plan& plan, const v1::GpuInventory& gpus) {
-  for (int ordinal = 0; ordinal < plan.ranks * plan.gpus_per_rank; ++ordinal) {
-    const v1::Gpu& gpu = gpus.visible(ordinal);
-    if (gpu.used_bytes() <= gpu.total_bytes() / 2) continue;
-    v1::Incident incident =
-        NewIncident(kind::kGpuOutOfMemory, severity::kWarning,
-                    absl::StrCat("other programs already use ", BytesText(gpu.used_bytes()),
-                                 " of the ", BytesText(gpu.total_bytes()), " of GPU ", ordinal));
-    incident.add_advice("Close the programs that nvidia-smi lists, such as an earlier run.");
-    return incident;
-  }
-  return std::nullopt;
+  return Check::Problem(
+      topic::kGpus, kind::kGpuError, /*fatal=*/false,
+      slow ? "the NVIDIA driver did not answer in time"
+           : "the GPUs could not be counted: " + ExcerptText(gpus.driver_error()),
+      {},
+      {"Run nvidia-smi. If that hangs or fails too, restart the machine.",
+       slow ? "If it is only slow, run this again with a longer --gpu-timeout." : ""});
 }
 
 }  // namespace
@@ -48,9 +34,15 @@ Check CheckGpus(const Plan& plan, const v1::GpuInventory& gpus) {
             : "If the ranks share a GPU or use none, check the job with --gpus-per-rank 0.");
     return Check::Problem(topic::kGpus, *std::move(refusal));
   }
-  if (!GpuCountKnown(gpus)) return Check::Problem(topic::kGpus, NoAnswer(gpus));
-  if (auto occupied = Occupied(plan, gpus)) {
-    return Check::Problem(topic::kGpus, *std::move(occupied));
+  if (!GpuCountKnown(gpus)) return NoAnswer(gpus);
+  for (int ordinal = 0; ordinal < plan.ranks * plan.gpus_per_rank; ++ordinal) {
+    const v1::Gpu& gpu = gpus.visible(ordinal);
+    if (gpu.used_bytes() <= gpu.total_bytes() / 2) continue;
+    return Check::Problem(
+        topic::kGpus, kind::kGpuOutOfMemory, /*fatal=*/false,
+        absl::StrCat("other programs already use ", BytesText(gpu.used_bytes()), " of the ",
+                     BytesText(gpu.total_bytes()), " of GPU ", ordinal),
+        {}, {"Close the programs that nvidia-smi lists, such as an earlier run."});
   }
 
   Visibility visibility = ExplainVisibility(gpus);

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cstdint>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/doctor/checks.h"
@@ -45,15 +44,15 @@ class Budget {
   }
 
   // Leaves a fifth of `room` to the job itself.
-  static uint64_t Comfortable(uint64_t room) { return room / 5 * 4; }
+  static uint64_t Usable(uint64_t room) { return room / 5 * 4; }
 
   int64_t WorkersThatFit(uint64_t room, uint64_t per_worker) const {
-    const uint64_t left = Comfortable(room) - std::min(Comfortable(room), RankBytes());
+    const uint64_t left = Usable(room) - std::min(Usable(room), RankBytes());
     return static_cast<int64_t>(left / (ranks_ * std::max(per_worker, kMb)));
   }
 
   int64_t RanksThatFit(uint64_t room) const {
-    const auto processes = static_cast<int64_t>(Comfortable(room) / std::max(import_bytes_, kMb));
+    const auto processes = static_cast<int64_t>(Usable(room) / std::max(import_bytes_, kMb));
     return processes > 1 ? processes - 1 : processes;
   }
 
@@ -62,10 +61,6 @@ class Budget {
   uint64_t workers_;
   uint64_t import_bytes_;
 };
-
-std::string FreeText(const v1::MemoryPool& pool, bool in_container) {
-  return absl::StrCat(BytesText(FreeBytes(pool)), " free in ", PoolText(pool, in_container));
-}
 
 std::vector<std::string> CostNotes(const TorchFacts& torch, const Budget& budget, uint64_t room) {
   const uint64_t spawned = *torch.import_bytes;
@@ -84,21 +79,19 @@ std::vector<std::string> CostNotes(const TorchFacts& torch, const Budget& budget
           fit + "."};
 }
 
-Check ImportWasKilled(const v1::MemoryPool& pool, bool in_container) {
-  v1::Incident incident = NewIncident(
-      PoolIncidentKind(pool), severity::kFatal,
-      "one import of torch was killed for lack of memory, with " + FreeText(pool, in_container));
-  incident.add_advice(PoolAdvice(pool, in_container));
-  return Check::Problem(topic::kMemory, std::move(incident));
-}
-
 }  // namespace
 
 Check CheckMemory(const Plan& plan, const TorchFacts& torch, const v1::HostMemory& memory) {
   const v1::MemoryPool* pool = TightestPool(memory);
   if (pool == nullptr) return Check::Skipped(topic::kMemory, "the system gives no figures");
-  if (torch.state == TorchState::kOutOfMemory) return ImportWasKilled(*pool, memory.in_container());
-  const std::string free = FreeText(*pool, memory.in_container());
+  const std::string free =
+      BytesText(FreeBytes(*pool)) + " free in " + PoolText(*pool, memory.in_container());
+  const std::string pool_advice = PoolAdvice(*pool, memory.in_container());
+  if (torch.state == TorchState::kOutOfMemory) {
+    return Check::Problem(topic::kMemory, PoolIncidentKind(*pool), /*fatal=*/true,
+                          "one import of torch was killed for lack of memory, with " + free, {},
+                          {pool_advice});
+  }
   if (!torch.import_bytes) {
     return Check::Skipped(topic::kMemory, free + ", but the cost of torch could not be measured");
   }
@@ -108,10 +101,10 @@ Check CheckMemory(const Plan& plan, const TorchFacts& torch, const v1::HostMemor
   const uint64_t per_worker = torch.fork_bytes.value_or(*torch.import_bytes);
   const uint64_t least = budget.Bytes(per_worker);
   const uint64_t if_spawned = budget.Bytes(*torch.import_bytes);
-  const std::vector<std::string> notes = CostNotes(torch, budget, room);
+  std::vector<std::string> notes = CostNotes(torch, budget, room);
   // Unless forking is known to be out of the question, a worker of unknown cost proves nothing.
   const uint64_t certain = torch.fork_bytes || torch.spawns ? least : budget.RankBytes();
-  const bool only_if_spawned = least <= Budget::Comfortable(room);
+  const bool only_if_spawned = least <= Budget::Usable(room);
   const std::string summary = absl::StrCat(
       "the launch needs at least ",
       only_if_spawned && if_spawned > room ? BytesText(if_spawned) + " if its workers are spawned"
@@ -121,24 +114,22 @@ Check CheckMemory(const Plan& plan, const TorchFacts& torch, const v1::HostMemor
     return {.topic = topic::kMemory, .summary = summary, .notes = notes};
   }
 
-  const bool fatal = certain > ReachableBytes(*pool);
-  v1::Incident incident =
-      NewIncident(PoolIncidentKind(*pool), fatal ? severity::kFatal : severity::kWarning, summary);
-  for (const std::string& note : notes) incident.add_evidence(note);
   if (least > room && least <= ReachableBytes(*pool)) {
-    incident.add_evidence("The page file can grow enough, but imports may fail while it does.");
+    notes.emplace_back("The page file can grow enough, but imports may fail while it does.");
   }
-  if (budget.RankBytes() <= Budget::Comfortable(room)) {
-    incident.add_advice(absl::StrCat(
+  std::string advice;
+  if (budget.RankBytes() <= Budget::Usable(room)) {
+    advice = absl::StrCat(
         "Set the DataLoader's num_workers to ",
         budget.WorkersThatFit(room, only_if_spawned ? *torch.import_bytes : per_worker),
-        " at most, instead of ", plan.workers, "."));
+        " at most, instead of ", plan.workers, ".");
   } else if (budget.RanksThatFit(room) > 0) {
-    incident.add_advice(absl::StrCat("Start at most ", CountText(budget.RanksThatFit(room), "rank"),
-                                     " instead of ", plan.ranks, ", with num_workers=0."));
+    advice = absl::StrCat("Start at most ", CountText(budget.RanksThatFit(room), "rank"),
+                          " instead of ", plan.ranks, ", with num_workers=0.");
   }
-  incident.add_advice(PoolAdvice(*pool, memory.in_container()));
-  return Check::Problem(topic::kMemory, std::move(incident));
+  const bool fatal = certain > ReachableBytes(*pool);
+  return Check::Problem(topic::kMemory, PoolIncidentKind(*pool), fatal, summary, notes,
+                        {advice, pool_advice});
 }
 
 Check CheckPageFile(const v1::HostMemory& memory) {
@@ -157,11 +148,10 @@ Check CheckPageFile(const v1::HostMemory& memory) {
   const uint64_t ram = pool->limit_bytes() - std::min(size, pool->limit_bytes());
   if (largest >= ram / 8) return {.topic = topic::kPageFile, .summary = figures};
 
-  v1::Incident incident = NewIncident(kind::kCommitLimit, severity::kWarning,
-                                      largest == 0 ? "the page file is turned off" : figures);
-  incident.add_evidence("Ranks and workers may fail with WinError 1455 while RAM is still free.");
-  incident.add_advice(PoolAdvice(*pool, memory.in_container()));
-  return Check::Problem(topic::kPageFile, std::move(incident));
+  return Check::Problem(topic::kPageFile, kind::kCommitLimit, /*fatal=*/false,
+                        largest == 0 ? "the page file is turned off" : figures,
+                        {"Ranks and workers may fail with WinError 1455 while RAM is still free."},
+                        {PoolAdvice(*pool, memory.in_container())});
 }
 
 Check CheckShm(const Plan& plan, const v1::HostMemory& memory) {
@@ -182,20 +172,18 @@ Check CheckShm(const Plan& plan, const v1::HostMemory& memory) {
 
   // With no page left, a worker cannot even make its queues.
   const bool fatal = plan.workers > 0 && free == 0;
-  v1::Incident incident = NewIncident(
-      kind::kShmExhausted, fatal ? severity::kFatal : severity::kWarning,
-      absl::StrCat(figures, ", which is ", fatal ? "" : "likely ", "too little for ",
-                   plan.workers > 0
-                       ? CountText(int64_t{plan.ranks} * plan.workers, "DataLoader worker")
-                       : "any DataLoader workers"));
-  incident.add_evidence(
-      absl::StrCat("Each worker keeps ", kBatchesPerWorker,
-                   " batches there, and dies of a bus error when it is full. With batches of ",
-                   BytesText(kBatchBytes), ", there is room for ",
-                   CountText(static_cast<int64_t>(free / per_worker), "worker"), " per rank."));
-  incident.add_advice(PoolAdvice(*pool, memory.in_container()));
-  incident.add_advice("With num_workers=0, a DataLoader needs no shared memory.");
-  return Check::Problem(topic::kShm, std::move(incident));
+  const std::string workers =
+      plan.workers > 0 ? CountText(int64_t{plan.ranks} * plan.workers, "DataLoader worker")
+                       : "any DataLoader workers";
+  return Check::Problem(
+      topic::kShm, kind::kShmExhausted, fatal,
+      absl::StrCat(figures, ", which is ", fatal ? "" : "likely ", "too little for ", workers),
+      {absl::StrCat("Each worker keeps ", kBatchesPerWorker,
+                    " batches there, and dies of a bus error when it is full. With batches of ",
+                    BytesText(kBatchBytes), ", there is room for ",
+                    CountText(static_cast<int64_t>(free / per_worker), "worker"), " per rank.")},
+      {PoolAdvice(*pool, memory.in_container()),
+       "With num_workers=0, a DataLoader needs no shared memory."});
 }
 
 }  // namespace hangdog::doctor

@@ -23,28 +23,21 @@ constexpr char kTryAgain[] =
     "Run this again while the machine is quiet. If it fails again, install hangdog anew, and check "
     "that no virus scanner blocks it.";
 
-// hangdog's own notices, or else the job's last words.
-std::vector<std::string> TellingLines(const std::string& output) {
-  std::vector<std::string> lines =
-      absl::StrSplit(output, absl::ByAnyChar("\r\n"), absl::SkipWhitespace());
-  std::vector<std::string> telling;
-  for (const std::string& line : lines) {
-    if (line.starts_with("hangdog: ") && std::ranges::count(telling, line) == 0) {
-      telling.push_back(line);
-    }
-  }
-  if (telling.empty() && !lines.empty()) telling.push_back(lines.back());
-  return telling;
-}
-
+// It quotes hangdog's own notices, or else the job's last line.
 Check Failure(const char* topic, std::string summary, const SelfTestFacts& facts,
               const char* advice) {
-  v1::Incident incident = NewIncident(kind::kLaunchFailed, severity::kFatal, std::move(summary));
-  for (const std::string& line : TellingLines(facts.result.err)) {
-    incident.add_evidence(absl::StrCat("The job printed: ", ExcerptText(line)));
+  const std::vector<std::string> lines =
+      absl::StrSplit(facts.result.err, absl::ByAnyChar("\r\n"), absl::SkipWhitespace());
+  std::vector<std::string> quotes;
+  for (const std::string& line : lines) {
+    if (line.starts_with("hangdog: ") && std::ranges::count(quotes, line) == 0) {
+      quotes.push_back(line);
+    }
   }
-  incident.add_advice(advice);
-  return Check::Problem(topic, std::move(incident));
+  if (quotes.empty() && !lines.empty()) quotes.push_back(lines.back());
+  for (std::string& quote : quotes) quote = "The job printed: " + ExcerptText(quote);
+  return Check::Problem(topic, kind::kLaunchFailed, /*fatal=*/true, std::move(summary), quotes,
+                        {advice});
 }
 
 Check CheckJob(const SelfTestFacts& facts) {
@@ -96,11 +89,10 @@ bool HasPlantedStack(const v1::ProcessStacks& process) {
 
 Check CheckStacks(const v1::Incident& incident) {
   if (std::ranges::count_if(incident.processes(), HasPlantedStack) != kRanks) {
-    v1::Incident problem = NewIncident(kind::kLaunchFailed, severity::kWarning,
-                                       "hangdog could not take the stacks of both ranks");
-    problem.add_evidence("Reports will name the line of each call, but not what led to it.");
-    problem.add_advice("Install py-spy beside hangdog: pip install py-spy");
-    return Check::Problem(kStacks, std::move(problem));
+    return Check::Problem(kStacks, kind::kLaunchFailed, /*fatal=*/false,
+                          "hangdog could not take the stacks of both ranks",
+                          {"Reports will name the line of each call, but not what led to it."},
+                          {"Install py-spy beside hangdog: pip install py-spy"});
   }
   Check check = {.topic = kStacks, .summary = "it saved the stack of each rank"};
   const auto own = std::ranges::find(incident.processes(), std::string_view(stack_source::kOwnDump),

@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include <utility>
 
 #include "absl/algorithm/container.h"
@@ -19,15 +18,9 @@ constexpr char kNoTorchrun[] =
     "torchrun needs libuv, which this torch lacks, so start the ranks with "
     "torch.multiprocessing.spawn.";
 
-Check Trouble(bool fatal, std::string summary, const std::string& error,
-              std::initializer_list<std::string> advice, const char* kind = kind::kLaunchFailed) {
-  v1::Incident incident =
-      NewIncident(kind, fatal ? severity::kFatal : severity::kWarning, std::move(summary));
-  if (!error.empty()) {
-    incident.add_evidence(Capitalized(ExcerptText(error)) + (error.ends_with('.') ? "" : "."));
-  }
-  for (const std::string& sentence : advice) incident.add_advice(sentence);
-  return Check::Problem(topic::kTorch, std::move(incident));
+Check Problem(bool fatal, std::string summary, const std::string& error,
+              const std::vector<std::string>& advice, const char* kind = kind::kLaunchFailed) {
+  return Check::Problem(topic::kTorch, kind, fatal, std::move(summary), {Sentence(error)}, advice);
 }
 
 Check NotImported(const TorchFacts& torch) {
@@ -36,20 +29,20 @@ Check NotImported(const TorchFacts& torch) {
   const bool fatal = torch.python_chosen;
   switch (torch.state) {
     case TorchState::kNoPython:
-      return Trouble(fatal, "Python could not be started", torch.error, {kChoosePython});
+      return Problem(fatal, "Python could not be started", torch.error, {kChoosePython});
     case TorchState::kBrokenPython:
-      return Trouble(fatal, python + " is not a working Python 3", torch.error, {kChoosePython});
+      return Problem(fatal, python + " is not a working Python 3", torch.error, {kChoosePython});
     case TorchState::kMissing:
-      return Trouble(fatal, "torch is not installed in " + python, "",
+      return Problem(fatal, "torch is not installed in " + python, "",
                      {"Activate the job's environment, or name its Python with --python PATH.",
                       absl::StrCat("If that is the right one, install torch ", kInstallPage)});
     case TorchState::kTimedOut:
-      return Trouble(false, python + " did not finish importing torch in time", "",
+      return Problem(false, python + " did not finish importing torch in time", "",
                      {"Run this again. If it stays slow, install torch on a local disk."});
     case TorchState::kOutOfMemory:
       return Check::Skipped(topic::kTorch, "there is too little memory to import it");
     default:
-      return Trouble(true, python + " fails to import torch", torch.error,
+      return Problem(true, python + " fails to import torch", torch.error,
                      {absl::StrCat("Install torch again, ", kInstallPage)});
   }
 }
@@ -59,7 +52,7 @@ std::optional<Check> CannotUseGpus(const Plan& plan, const TorchFacts& torch,
   if (plan.gpus_per_rank == 0) return std::nullopt;
   const std::string name = "torch " + ExcerptText(torch.version);
   if (torch.cuda_version.empty()) {
-    return Trouble(!plan.guessed, name + " was built without CUDA, so it cannot use the GPUs", "",
+    return Problem(!plan.guessed, name + " was built without CUDA, so it cannot use the GPUs", "",
                    {absl::StrCat("Install a CUDA build of torch, ", kInstallPage),
                     "If the job needs no NVIDIA GPU, check it with --gpus-per-rank 0."});
   }
@@ -71,7 +64,7 @@ std::optional<Check> CannotUseGpus(const Plan& plan, const TorchFacts& torch,
       major <= driver_major) {
     return std::nullopt;
   }
-  return Trouble(!plan.guessed,
+  return Problem(!plan.guessed,
                  absl::StrCat(name, " needs CUDA ", major, ", but the NVIDIA driver stops at CUDA ",
                               driver_major, ".", gpus.cuda_version() % 1000 / 10),
                  "",
@@ -80,22 +73,22 @@ std::optional<Check> CannotUseGpus(const Plan& plan, const TorchFacts& torch,
                  kind::kGpuError);
 }
 
-std::optional<Check> CannotMeet(const Plan& plan, const TorchFacts& torch) {
+std::optional<Check> CannotConnect(const Plan& plan, const TorchFacts& torch) {
   if (plan.ranks == 1) return std::nullopt;
   const std::string name = "torch " + ExcerptText(torch.version);
   if (torch.backends.empty()) {
-    return Trouble(!plan.guessed, name + " has no distributed backend, so its ranks cannot meet",
+    return Problem(!plan.guessed, name + " has no distributed backend, so its ranks cannot meet",
                    "", {absl::StrCat("Install an official build of torch, ", kInstallPage)});
   }
   if (torch.gloo_broken) {
-    return Trouble(!plan.guessed, name + " has a gloo that cannot start, so its ranks cannot meet",
+    return Problem(!plan.guessed, name + " has a gloo that cannot start, so its ranks cannot meet",
                    "",
                    {"Unset GLOO_DEVICE_TRANSPORT, if it is set. Otherwise install another version "
                     "of torch: 2.8 for Windows has this fault, and 2.7.1 does not."});
   }
   if (torch.lacks_libuv && torch.wants_libuv) {
     // The script may set the variable itself, or meet through a file.
-    return Trouble(false,
+    return Problem(false,
                    name + " will ask for libuv when its ranks meet, but was built without it", "",
                    {"Set USE_LIBUV to 0 before the launch. In cmd: set USE_LIBUV=0. In PowerShell: "
                     "$env:USE_LIBUV=0.",
@@ -115,7 +108,7 @@ std::string BuildText(const TorchFacts& torch) {
 Check CheckTorch(const Plan& plan, const TorchFacts& torch, const v1::GpuInventory& gpus) {
   if (torch.state != TorchState::kReady) return NotImported(torch);
   if (auto problem = CannotUseGpus(plan, torch, gpus)) return *std::move(problem);
-  if (auto problem = CannotMeet(plan, torch)) return *std::move(problem);
+  if (auto problem = CannotConnect(plan, torch)) return *std::move(problem);
   Check check = {
       .topic = topic::kTorch,
       .summary = ExcerptText(absl::StrCat(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/text/words.h"
 #include "proto/util/vocabulary.h"
 
 namespace hangdog::doctor {
@@ -11,11 +12,30 @@ Check Check::Problem(std::string topic, v1::Incident incident) {
   return {.topic = std::move(topic), .summary = incident.summary(), .problem = std::move(incident)};
 }
 
+Check Check::Problem(std::string topic, const char* kind, bool fatal, std::string summary,
+                     const std::vector<std::string>& evidence,
+                     const std::vector<std::string>& advice) {
+  v1::Incident incident =
+      NewIncident(kind, fatal ? severity::kFatal : severity::kWarning, std::move(summary));
+  for (const std::string& sentence : evidence) {
+    if (!sentence.empty()) incident.add_evidence(sentence);
+  }
+  for (const std::string& sentence : advice) {
+    if (!sentence.empty()) incident.add_advice(sentence);
+  }
+  return Problem(std::move(topic), std::move(incident));
+}
+
 Check Check::Skipped(std::string topic, std::string reason) {
   return {.topic = std::move(topic), .summary = std::move(reason), .skipped = true};
 }
 
 bool Check::failed() const { return problem && problem->severity() == severity::kFatal; }
+
+std::string Sentence(absl::string_view message) {
+  if (message.empty()) return "";
+  return Capitalized(ExcerptText(std::string(message))) + (message.back() == '.' ? "" : ".");
+}
 
 Plan MakePlan(std::optional<int> ranks, int workers, std::optional<int> gpus_per_rank,
               const v1::GpuInventory& gpus) {

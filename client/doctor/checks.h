@@ -1,4 +1,4 @@
-// Judges a launch from facts. Nothing here looks at the machine.
+// Judges a launch from facts. Nothing here touches the machine.
 #ifndef HANGDOG_CLIENT_DOCTOR_CHECKS_H_
 #define HANGDOG_CLIENT_DOCTOR_CHECKS_H_
 
@@ -17,6 +17,10 @@ namespace hangdog::doctor {
 struct Check {
   // `summary` is the incident's.
   static Check Problem(std::string topic, v1::Incident incident);
+  // Empty sentences are left out.
+  static Check Problem(std::string topic, const char* kind, bool fatal, std::string summary,
+                       const std::vector<std::string>& evidence,
+                       const std::vector<std::string>& advice);
   static Check Skipped(std::string topic, std::string reason);
 
   bool failed() const;
@@ -44,6 +48,9 @@ inline constexpr char kAdapter[] = "Adapter";
 inline constexpr char kPageFile[] = "Page file";
 inline constexpr char kTestJob[] = "Test job";
 }  // namespace topic
+
+// Another program's message, as a sentence of evidence. Empty for an empty one.
+std::string Sentence(absl::string_view message);
 
 // Fills in what the user left out. With no number of ranks, there is one for each visible GPU.
 Plan MakePlan(std::optional<int> ranks, int workers, std::optional<int> gpus_per_rank,

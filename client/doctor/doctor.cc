@@ -2,12 +2,12 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "client/doctor/torch_survey.h"
-#include "client/gpu/host_memory.h"
+#include "client/doctor/inspect_torch.h"
 #include "client/platform/network.h"
 #include "client/platform/process.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
+#include "client/resources/host_memory.h"
 
 namespace hangdog::doctor {
 namespace {
@@ -61,17 +61,18 @@ void CheckNetwork(const Plan& plan, const TorchFacts& torch, std::vector<Check>&
 
 }  // namespace
 
-Examination Examine(const DoctorOptions& options) {
+Checklist RunChecks(const DoctorOptions& options) {
   const v1::GpuInventory gpus =
-      options.gpus_per_rank == 0 ? v1::GpuInventory()
-                                 : DiscoverGpus(platform::EnvironmentWith({}), options.gpu_timeout);
+      options.gpus_per_rank == 0
+          ? v1::GpuInventory()
+          : gpu::DiscoverGpus(platform::EnvironmentWith({}), options.gpu_timeout);
   const Plan plan = MakePlan(options.ranks, options.workers, options.gpus_per_rank, gpus);
-  const v1::HostMemory memory = ReadHostMemory();
+  const v1::HostMemory memory = resources::ReadHostMemory();
 
   std::vector<Check> checks = {CheckGpus(plan, gpus)};
-  const bool hurry = checks.front().failed();
-  const TorchFacts torch = hurry ? TorchFacts() : SurveyTorch(options.python);
-  if (!hurry) {
+  const bool gpus_failed = checks.front().failed();
+  const TorchFacts torch = gpus_failed ? TorchFacts() : InspectTorch(options.python);
+  if (!gpus_failed) {
     checks.push_back(CheckTorch(plan, torch, gpus));
     checks.push_back(CheckMemory(plan, torch, memory));
   }
@@ -81,9 +82,9 @@ Examination Examine(const DoctorOptions& options) {
     checks.push_back(CheckShm(plan, memory));
     checks.push_back(CheckOpenFiles(plan, platform::ReadOpenFilesLimit()));
   }
-  if (hurry) {
+  if (gpus_failed) {
     checks.push_back(Check::Skipped(
-        "The rest", "PyTorch, memory and the network wait for the GPUs to be mended"));
+        "The rest", "PyTorch, memory and the network wait for the GPUs to be fixed"));
   } else {
     CheckNetwork(plan, torch, checks);
   }

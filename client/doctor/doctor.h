@@ -8,7 +8,7 @@
 
 #include "absl/time/time.h"
 #include "client/doctor/checks.h"
-#include "client/gpu/gpus.h"
+#include "client/gpu/inventory.h"
 
 namespace hangdog::doctor {
 
@@ -17,16 +17,16 @@ struct DoctorOptions {
   int workers = 0;
   std::optional<int> gpus_per_rank;
   std::optional<std::string> python;
-  absl::Duration gpu_timeout = kDriverTimeout;
+  absl::Duration gpu_timeout = gpu::kDriverTimeout;
 };
 
-struct Examination {
+struct Checklist {
   Plan plan;
   std::vector<Check> checks;
 };
 
 // Takes as long as an import of torch. If the GPU check fails, whatever may be slow is skipped.
-Examination Examine(const DoctorOptions& options);
+Checklist RunChecks(const DoctorOptions& options);
 
 }  // namespace hangdog::doctor
 

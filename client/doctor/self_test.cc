@@ -4,11 +4,9 @@
 #include <filesystem>
 #include <fstream>
 
-#include "absl/strings/str_cat.h"
-#include "client/doctor/torch_survey.h"
+#include "client/doctor/inspect_torch.h"
 #include "client/platform/files.h"
 #include "client/platform/network.h"
-#include "common/text/words.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/util/vocabulary.h"
 
@@ -21,7 +19,7 @@ constexpr char kScript[] =
 #include "self_test.inc"
     ;
 
-// Two imports of torch from a slow disk, and the job's own patience.
+// Two imports of torch from a slow disk, and the script's own timeout.
 constexpr absl::Duration kTimeout = absl::Minutes(5);
 
 absl::StatusOr<std::unique_ptr<platform::OwnedFolder>> MakeFolder() {
@@ -87,7 +85,7 @@ absl::StatusOr<SelfTestFacts> RunJob(const std::string& python) {
 }  // namespace
 
 std::vector<Check> RunSelfTest(const std::optional<std::string>& python) {
-  TorchFacts torch = SurveyTorch(python);
+  TorchFacts torch = InspectTorch(python);
   // Whichever Python it is, the test cannot do without it. Its store does without libuv.
   torch.python_chosen = true;
   torch.wants_libuv = false;
@@ -99,11 +97,10 @@ std::vector<Check> RunSelfTest(const std::optional<std::string>& python) {
     std::ranges::move(JudgeSelfTest(*facts), std::back_inserter(checks));
     return checks;
   }
-  v1::Incident incident =
-      NewIncident(kind::kLaunchFailed, severity::kFatal, "the test job could not be started");
-  incident.add_evidence(Capitalized(ExcerptText(std::string(facts.status().message()))) + ".");
-  incident.add_advice("Check that the folder for temporary files can be written, and has room.");
-  checks.push_back(Check::Problem(topic::kTestJob, std::move(incident)));
+  checks.push_back(
+      Check::Problem(topic::kTestJob, kind::kLaunchFailed, /*fatal=*/true,
+                     "the test job could not be started", {Sentence(facts.status().message())},
+                     {"Check that the folder for temporary files can be written, and has room."}));
   return checks;
 }
 

@@ -12,13 +12,13 @@
 #include "client/platform/network.h"
 #include "common/text/words.h"
 
-namespace hangdog::doctor {
+namespace hangdog::gpu {
 namespace {
 
 using platform::LoopbackClient;
 
-constexpr size_t kLongestReport = 64 << 10;
-constexpr size_t kLongestLine = 200;
+constexpr size_t kMaxReportBytes = 64 << 10;
+constexpr size_t kMaxLineBytes = 200;
 
 std::optional<int> LoopbackPort(absl::string_view address) {
   int port = 0;
@@ -29,10 +29,10 @@ std::optional<int> LoopbackPort(absl::string_view address) {
 }
 
 std::string FirstLine(const std::string& text) {
-  return text.substr(0, std::min(text.find_first_of("\r\n"), kLongestLine));
+  return text.substr(0, std::min(text.find_first_of("\r\n"), kMaxLineBytes));
 }
 
-absl::Status Refusal(const std::string& answer) {
+absl::Status RasError(const std::string& answer) {
   return absl::FailedPreconditionError("NCCL answered: " + FirstLine(answer));
 }
 
@@ -40,7 +40,7 @@ absl::Status Refusal(const std::string& answer) {
 absl::StatusOr<std::string> Ask(LoopbackClient& ras, const std::string& command) {
   if (absl::Status sent = ras.Send(command + "\n"); !sent.ok()) return sent;
   std::string answer;
-  while (answer.find('\n') == std::string::npos && answer.size() < kLongestLine) {
+  while (answer.find('\n') == std::string::npos && answer.size() < kMaxLineBytes) {
     const absl::StatusOr<std::string> more = ras.Receive();
     if (!more.ok()) return more.status();
     if (more->empty()) return absl::UnavailableError("it was closed");
@@ -57,28 +57,28 @@ absl::Status Fetch(int port, absl::Duration timeout, std::string& report) {
 
   const absl::StatusOr<std::string> greeting = Ask(ras, "CLIENT PROTOCOL 2");
   if (!greeting.ok()) return greeting.status();
-  if (greeting->starts_with("ERROR")) return Refusal(*greeting);
+  if (greeting->starts_with("ERROR")) return RasError(*greeting);
   if (!greeting->starts_with("SERVER PROTOCOL")) {
     return absl::FailedPreconditionError(
         absl::StrCat("a program other than NCCL listens on port ", port));
   }
   // NCCL must give up on a silent rank, and name it, before we give up on NCCL.
-  const int64_t patience = std::clamp<int64_t>(absl::ToInt64Seconds(timeout / 2), 1, 5);
-  if (const auto set = Ask(ras, absl::StrCat("TIMEOUT ", patience)); !set.ok()) return set.status();
+  const int64_t seconds = std::clamp<int64_t>(absl::ToInt64Seconds(timeout / 2), 1, 5);
+  if (const auto set = Ask(ras, absl::StrCat("TIMEOUT ", seconds)); !set.ok()) return set.status();
 
   if (absl::Status sent = ras.Send("STATUS\n"); !sent.ok()) return sent;
-  while (report.size() <= kLongestReport) {
+  while (report.size() <= kMaxReportBytes) {
     const absl::StatusOr<std::string> more = ras.Receive();
     if (more.ok()) report += *more;
     const bool ended = !more.ok() || more->empty();
     if (report.starts_with("ERROR") && (ended || report.find('\n') != std::string::npos)) {
-      return Refusal(std::exchange(report, ""));
+      return RasError(std::exchange(report, ""));
     }
     if (!more.ok()) return more.status();
     if (ended) return report.empty() ? absl::UnavailableError("it was closed") : absl::OkStatus();
   }
-  report.resize(kLongestReport);
-  return absl::FailedPreconditionError("the report is longer than " + BytesText(kLongestReport));
+  report.resize(kMaxReportBytes);
+  return absl::FailedPreconditionError("the report is longer than " + BytesText(kMaxReportBytes));
 }
 
 std::string Reason(const absl::Status& failure, int port, absl::Duration timeout) {
@@ -124,4 +124,4 @@ v1::Attachment QueryRas(const std::string& address, absl::Duration timeout) {
   return attachment;
 }
 
-}  // namespace hangdog::doctor
+}  // namespace hangdog::gpu

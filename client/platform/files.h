@@ -13,11 +13,13 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/platform/handle.h"
 #include "client/platform/process.h"
 
 namespace hangdog::platform {
 
-// A whole file, mapped for reading and writing, and shared with whoever else maps it.
+// A whole file, mapped for reading and writing, and shared with whoever else maps it. Touching a
+// page that the file has lost raises no signal.
 class MappedFile {
  public:
   static absl::StatusOr<std::unique_ptr<MappedFile>> Open(const std::filesystem::path& path);
@@ -38,15 +40,16 @@ std::optional<uint64_t> StderrFileSize();
 // and their readers waiting.
 void CloseOutputs();
 
-// Holds one hidden file of its own, ".owner".
+// A private temporary folder that can be told from those of processes that have died. It holds one
+// hidden file of its own, ".owner".
 class OwnedFolder {
  public:
   // Makes a folder that only this user can enter, named `prefix` and six random characters.
   static absl::StatusOr<std::unique_ptr<OwnedFolder>> Create(const std::filesystem::path& parent,
                                                              const std::string& prefix);
   // Removes the folder and all that it holds.
-  virtual ~OwnedFolder() = default;
-  virtual const std::filesystem::path& path() const = 0;
+  ~OwnedFolder();
+  const std::filesystem::path& path() const { return path_; }
 
   // The live process that made `folder`, if there is one.
   static std::optional<Pid> OwnerOf(const std::filesystem::path& folder);
@@ -56,6 +59,12 @@ class OwnedFolder {
 
   // Removes a folder in its owner's stead. On Windows it waits a little for files that are open.
   static void Remove(const std::filesystem::path& folder);
+
+ private:
+  explicit OwnedFolder(std::filesystem::path path);
+
+  const std::filesystem::path path_;
+  Handle lock_;
 };
 
 // A folder whose files are kept in memory, if the OS has one. It need not exist.
@@ -68,14 +77,8 @@ bool IsSafeToMapIn(const std::filesystem::path& folder);
 // The folders for temporary files, the user's choice first. They need not exist.
 std::vector<std::filesystem::path> TemporaryFolders();
 
-// Whether it is a folder, not a link to one, and this user's.
-bool IsThisUsers(const std::filesystem::path& folder);
-
-// Makes a file that no other user can read. ALREADY_EXISTS rather than replace one.
+// os::CreatePrivateFile, with an error for the user: ALREADY_EXISTS rather than replace a file.
 absl::Status CreatePrivateFile(const std::filesystem::path& path, std::string_view content);
-
-// Whether it is a file, not a link to one, that is this user's and closed to all others.
-bool IsPrivateFile(const std::filesystem::path& path);
 
 // Where this user's programs keep what outlasts them. It need not exist.
 std::optional<std::filesystem::path> UserStateFolder();

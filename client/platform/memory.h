@@ -32,7 +32,7 @@ struct CommitUse {
 };
 
 // What the OS does not have, or will not tell, is absent.
-struct MemoryFigures {
+struct MemoryStats {
   std::optional<MemoryUse> ram;
   // Those around this process that have a limit, innermost first.
   std::vector<CgroupUse> cgroups;
@@ -45,7 +45,7 @@ struct MemoryFigures {
 };
 
 // Cheap enough to call several times a second. `root` is where the OS's files are looked for.
-MemoryFigures ReadMemoryFigures(const std::filesystem::path& root = "/");
+MemoryStats ReadMemoryStats(const std::filesystem::path& root = "/");
 
 // The memory that `pid` shares with no other process, so what one more like it would cost. It
 // grows as a forked worker copies pages, and drops in a parent for as long as its forks live.

@@ -63,8 +63,9 @@ struct Adapter {
   std::vector<std::string> addresses;
 };
 
-// Those that are up and have an address. None if the OS will not tell.
-std::vector<Adapter> ListAdapters();
+// Those that are up and have an address. None if the OS will not tell. Only on Linux does one that
+// is down keep its addresses, so only there can it be included.
+std::vector<Adapter> ListAdapters(bool include_down = false);
 
 // The file that gives names their addresses.
 std::string HostsFile();

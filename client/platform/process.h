@@ -1,6 +1,5 @@
 // Inspecting other processes, and ending them. Every function is safe to call from any thread,
-// and answers "nothing" rather than failing when a process has gone or may not be read. None asks
-// a file system, so a dead mount cannot block the caller.
+// and answers "nothing" rather than failing when a process has gone or may not be read.
 #ifndef HANGDOG_CLIENT_PLATFORM_PROCESS_H_
 #define HANGDOG_CLIENT_PLATFORM_PROCESS_H_
 
@@ -115,6 +114,9 @@ std::optional<ThreadWait> DescribeThreadWait(Pid pid, ThreadId thread);
 
 // Empty if the process has gone or may not be read, and on Windows.
 std::filesystem::path WorkingFolderOf(Pid pid);
+
+// The next three functions ask no file system, so a dead mount cannot block the caller. Windows
+// tells only of writes and flushes.
 
 struct StorageWait {
   ThreadId thread = 0;

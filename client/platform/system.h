@@ -48,28 +48,31 @@ void UnsetVariable(const std::string& name);
 bool InContainer();
 
 struct OpenFilesLimit {
-  uint64_t current = 0;
+  uint64_t soft = 0;
   // How far the user can raise it.
-  uint64_t ceiling = 0;
+  uint64_t hard = 0;
 };
 
 // For each process. Nothing where there is no such limit.
 std::optional<OpenFilesLimit> ReadOpenFilesLimit();
 
+// The address of a function in a shared library, which is loaded for good. `files` are tried in
+// turn, and never in the current folder. Null if none loads, or the first that does lacks it.
+void* LoadFunction(const std::vector<std::string>& files, const char* name);
+
 // Whether stdout is a terminal that takes escape sequences. Where it must be asked to, it is.
 bool PrepareStdoutForEscapes();
 
-// Makes this process deaf to the signals that are meant for the job around it, though Ctrl-Z still
-// stops it, and lets it open as many files as it may. Programs that it runs are not deaf.
+// Makes this process ignore the signals that are meant for the job around it, though Ctrl-Z still
+// stops it, and lets it open as many files as it may. Programs that it runs ignore none.
 void BecomeBackgroundService();
 
-// Whether such a process has been sent Ctrl-C or SIGTERM since the last call.
-bool TakeStopSignal();
-
-// As BecomeBackgroundService, except that Ctrl-C and TERM are noted.
+// The same for a server that ends in good order. It notes Ctrl-C and SIGTERM even if it was started
+// with them ignored.
 void BecomeServer();
 
-bool StopWasRequested();
+// Whether either kind of process has been sent Ctrl-C or SIGTERM since the last call.
+bool TakeStopSignal();
 
 }  // namespace hangdog::platform
 

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/platform/files.h"
 #include "client/rpc/secrets.h"
+#include "common/os/private_files.h"
 
 namespace hangdog::rpc {
 namespace {
@@ -16,7 +17,7 @@ namespace fs = std::filesystem;
 // A link gives the file its name, so that nobody reads half a token, and of several processes that
 // make one at once the first wins.
 bool FindOrMake(const fs::path& file) {
-  if (platform::IsPrivateFile(file)) return true;
+  if (os::IsPrivateFile(file)) return true;
   const absl::StatusOr<std::string> token = NewToken();
   const absl::StatusOr<std::string> suffix = RandomHex(8);
   if (!token.ok() || !suffix.ok()) return false;
@@ -27,10 +28,10 @@ bool FindOrMake(const fs::path& file) {
   const fs::path draft = fs::path(file).concat("." + *suffix);
   if (platform::CreatePrivateFile(draft, *token + "\n").ok()) {
     // Some file systems ignore modes.
-    if (platform::IsPrivateFile(draft)) fs::create_hard_link(draft, file, ignored);
+    if (os::IsPrivateFile(draft)) fs::create_hard_link(draft, file, ignored);
     fs::remove(draft, ignored);
   }
-  return platform::IsPrivateFile(file);
+  return os::IsPrivateFile(file);
 }
 
 }  // namespace

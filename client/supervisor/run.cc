@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/platform/files.h"
-#include "client/platform/job_host.h"
+#include "client/platform/job_control.h"
 #include "client/platform/network.h"
 #include "client/platform/system.h"
 #include "client/rank/probe/layout.h"
@@ -52,7 +52,7 @@ std::string RasAddress() {
   return port ? absl::StrCat("127.0.0.1:", *port) : "";
 }
 
-void AddNcclPlugin(platform::JobHost& host, const fs::path& executable, Watch& watch) {
+void AddNcclPlugin(platform::JobControl& host, const fs::path& executable, Watch& watch) {
   if (platform::kWindows) {
     host.TellUser("hangdog: there is no NCCL on Windows, so --nccl-plugin is left out");
     return;
@@ -66,7 +66,7 @@ void AddNcclPlugin(platform::JobHost& host, const fs::path& executable, Watch& w
       (executable.parent_path().parent_path() / "lib/libnccl-profiler-hangdog.so").string();
 }
 
-absl::StatusOr<Watch> StartWatch(platform::JobHost& host, const RunOptions& options) {
+absl::StatusOr<Watch> StartWatch(platform::JobControl& host, const RunOptions& options) {
   const fs::path executable = platform::ExecutablePath();
   const absl::StatusOr<std::string> python_path = PythonPath(executable);
   if (!python_path.ok()) return python_path.status();
@@ -110,14 +110,15 @@ std::string UnwatchedNotice(const absl::Status& reason) {
 
 int Run(const RunOptions& options) {
   const std::vector<std::string>& command = options.command;
-  if (IsBelowAnotherRun()) return ReportStartFailure(command, platform::BecomeProgram(command));
+  if (IsBelowAnotherRun()) return ReportStartFailure(command, platform::ExecProgram(command));
 
-  const absl::StatusOr<std::unique_ptr<platform::JobHost>> created = platform::JobHost::Create();
+  const absl::StatusOr<std::unique_ptr<platform::JobControl>> created =
+      platform::JobControl::Create();
   if (!created.ok()) {
     std::cerr << UnwatchedNotice(created.status()) + "\n";
-    return ReportStartFailure(command, platform::BecomeProgram(command));
+    return ReportStartFailure(command, platform::ExecProgram(command));
   }
-  platform::JobHost& host = **created;
+  platform::JobControl& host = **created;
   if (options.observe_only) host.ReleaseJob();
   const absl::StatusOr<Watch> watch = StartWatch(host, options);
   if (!watch.ok()) host.TellUser(UnwatchedNotice(watch.status()));

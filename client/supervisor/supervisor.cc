@@ -24,7 +24,7 @@ constexpr absl::Duration kFailureAfterEnding = absl::Seconds(120);
 
 class Supervisor {
  public:
-  Supervisor(platform::JobHost& host, Pid command, std::optional<Pid> agent,
+  Supervisor(platform::JobControl& host, Pid command, std::optional<Pid> agent,
              std::filesystem::path run_folder)
       : host_(host), command_(command), run_folder_(std::move(run_folder)), agent_(agent) {}
 
@@ -111,7 +111,7 @@ class Supervisor {
                                 how, ". The job itself is not affected."));
   }
 
-  platform::JobHost& host_;
+  platform::JobControl& host_;
   const Pid command_;
   const std::filesystem::path run_folder_;
   // Empty once there is none to wait for.
@@ -129,7 +129,7 @@ class Supervisor {
 
 }  // namespace
 
-int Supervise(platform::JobHost& host, Pid command, std::optional<Pid> agent,
+int Supervise(platform::JobControl& host, Pid command, std::optional<Pid> agent,
               const std::filesystem::path& run_folder) {
   return Supervisor(host, command, agent, run_folder).Run();
 }

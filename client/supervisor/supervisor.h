@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "client/platform/job_host.h"
+#include "client/platform/job_control.h"
 
 namespace hangdog::supervisor {
 
@@ -16,7 +16,7 @@ inline constexpr int kEndedByHangdog = 124;
 
 // Passes signals on until the command and the agent have exited, and returns the status to exit
 // with. It ends no process of the job. Without an agent the job runs unwatched.
-int Supervise(platform::JobHost& host, platform::Pid command, std::optional<platform::Pid> agent,
+int Supervise(platform::JobControl& host, platform::Pid command, std::optional<platform::Pid> agent,
               const std::filesystem::path& run_folder);
 
 }  // namespace hangdog::supervisor

@@ -1,11 +1,17 @@
 #include "server/incident_files/atomic_write.h"
 
-#include "server/incident_files/os.h"
-#include "server/incident_files/patience.h"
+#include "absl/time/clock.h"
+#include "common/os/private_files.h"
 
 namespace hangdog::render {
 
 namespace fs = std::filesystem;
+
+void RetryWhileLocked(absl::FunctionRef<bool()> attempt) {
+  for (int tries = 1; !attempt() && kOpenFilesAreLocked && tries < 50; ++tries) {
+    absl::SleepFor(absl::Milliseconds(20));
+  }
+}
 
 fs::path HiddenName(const fs::path& path) {
   return path.parent_path() / ("." + path.filename().string() + ".tmp");
@@ -16,10 +22,10 @@ std::error_code WriteAtomically(const fs::path& path, const std::string& content
   std::error_code ignored;
   // A writer that was killed may have left one.
   if (!fs::is_directory(draft, ignored)) fs::remove(draft, ignored);
-  std::error_code error = MakePrivateFile(draft, content);
+  std::error_code error = os::CreatePrivateFile(draft, content, os::Access::kFolderOwnerToo);
   const bool written = !error;
   if (written) {
-    Patiently([&] {
+    RetryWhileLocked([&] {
       fs::rename(draft, path, error);
       return !error;
     });

@@ -6,12 +6,20 @@
 #include <string>
 #include <system_error>
 
+#include "absl/functional/function_ref.h"
+
 namespace hangdog::render {
+
+// Windows refuses to replace a file that is being read, and to open one that is being replaced.
+inline constexpr bool kOpenFilesAreLocked = std::filesystem::path::preferred_separator == '\\';
+
+// Calls `attempt`, and where that is so calls it again, for up to a second, until it returns true.
+void RetryWhileLocked(absl::FunctionRef<bool()> attempt);
 
 // A name beside `path` that no search for incidents finds.
 std::filesystem::path HiddenName(const std::filesystem::path& path);
 
-// The file is private, as MakePrivateFile makes it. After an error it is as it was. The error is
+// Its access is os::Access::kFolderOwnerToo. After an error it is as it was. The error is
 // device_or_resource_busy if another program keeps the file open, on a system where that matters.
 std::error_code WriteAtomically(const std::filesystem::path& path, const std::string& content);
 

@@ -2,15 +2,12 @@
 
 #include <algorithm>
 #include <ctime>
-#include <string>
 #include <system_error>
 
-#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "common/os/private_files.h"
 #include "server/incident_files/atomic_write.h"
-#include "server/incident_files/os.h"
-#include "server/incident_files/patience.h"
 #include "server/render/html.h"
 #include "server/render/json.h"
 #include "server/render/layout.h"
@@ -23,6 +20,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* kExtensions[] = {".txt", ".html", ".json"};
 constexpr char kDefaultParent[] = "hangdog-reports";
+constexpr os::Access kAccess = os::Access::kFolderOwnerToo;
 
 fs::path FilePath(const fs::path& folder, int number, const char* extension) {
   return folder / absl::StrFormat("incident-%03d%s", number, extension);
@@ -33,15 +31,16 @@ bool Taken(const fs::path& path) {
   return fs::exists(fs::symlink_status(path, ignored));
 }
 
-// It goes up from `path`. Joining its parts again would turn \\server\share into \server\share.
-std::error_code MakePrivateFolders(const fs::path& path) {  // NOLINT(misc-no-recursion)
-  std::error_code ignored;
-  if (!path.has_relative_path() || fs::is_directory(path, ignored)) return {};
-  if (const std::error_code failure = MakePrivateFolders(path.parent_path())) return failure;
-  const std::error_code failure = MakePrivateFolder(path);
-  // Another run may have made it meanwhile.
-  if (!failure || fs::is_directory(path, ignored)) return {};
-  return failure == std::errc::file_exists ? make_error_code(std::errc::not_a_directory) : failure;
+// "MMDD-HHMM". Abseil knows the local time zone only where there is an /etc/localtime.
+std::string LocalMinute() {
+  const std::time_t time = std::time(nullptr);
+  std::tm now{};
+#ifdef _WIN32
+  localtime_s(&now, &time);
+#else
+  localtime_r(&time, &now);
+#endif
+  return absl::StrFormat("%02d%02d-%02d%02d", now.tm_mon + 1, now.tm_mday, now.tm_hour, now.tm_min);
 }
 
 }  // namespace
@@ -69,21 +68,19 @@ absl::Status IncidentFolder::Replace(const fs::path& path, const std::string& co
 }
 
 absl::StatusOr<bool> IncidentFolder::Claim(const fs::path& folder) const {
-  const std::error_code error = MakePrivateFolder(folder);
+  const std::error_code error = os::CreatePrivateFolder(folder, kAccess);
   if (!error || error == std::errc::file_exists) return !error;
   return CannotWrite(folder.parent_path(), error.message());
 }
 
 absl::Status IncidentFolder::MakeFolder() {
   const fs::path base = folder_.empty() ? kDefaultParent : folder_;
-  if (const std::error_code error = MakePrivateFolders(base)) {
+  if (const std::error_code error = os::CreatePrivateFolders(base, kAccess)) {
     return CannotWrite(base, error.message());
   }
   const fs::path name_file = base / "job-name.txt";
   if (!job_.empty() && !Taken(name_file)) return Replace(name_file, job_ + "\n");
-  const std::tm now = LocalTime(std::time(nullptr));
-  const std::string minute =
-      absl::StrFormat("%02d%02d-%02d%02d", now.tm_mon + 1, now.tm_mday, now.tm_hour, now.tm_min);
+  const std::string minute = LocalMinute();
   for (int attempt = 1; folder_.empty(); ++attempt) {
     const fs::path folder = base / (attempt == 1 ? minute : absl::StrCat(minute, "-", attempt));
     const absl::StatusOr<bool> claimed = Claim(folder);

@@ -37,7 +37,7 @@ class IncidentFolder {
 
   // Writes incident-NNN.txt, .html and .json, each atomically, and returns the path of the first.
   // Saving a `number` again replaces its files. NNN is `number`, which counts from 1, or the next
-  // that is free if another run has taken it. The error is one line that names the mend.
+  // that is free if another run has taken it. The error is one line that names the fix.
   absl::StatusOr<std::filesystem::path> Save(int number, const IncidentFiles& files);
   // The error for a Save that does not return.
   absl::Status NoAnswer() const;

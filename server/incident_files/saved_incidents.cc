@@ -3,14 +3,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <fstream>
-#include <iterator>
 #include <string>
 #include <system_error>
 #include <utility>
 
-#include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "server/incident_files/patience.h"
+#include "server/incident_files/atomic_write.h"
 #include "server/render/json.h"
 #include "server/render/layout.h"
 
@@ -86,7 +84,7 @@ absl::StatusOr<std::vector<fs::path>> FindIncidentFiles(const fs::path& path) {
 
 absl::StatusOr<v1::IncidentList> ReadIncidentFile(const fs::path& file) {
   std::ifstream stream;
-  Patiently([&] {
+  RetryWhileLocked([&] {
     stream.open(file, std::ios::binary);
     return stream.is_open() || errno != EACCES;
   });

@@ -4,7 +4,7 @@
 #include <system_error>
 
 #include "absl/strings/str_cat.h"
-#include "server/storage/os.h"
+#include "common/os/private_files.h"
 #include "server/storage/reserve.h"
 
 namespace hangdog::storage {
@@ -124,14 +124,6 @@ absl::Status WithMend(const std::string& file, const absl::Status& error) {
           absl::StrCat("cannot open ", file, ": ", why, "choose another folder with --state-dir")};
 }
 
-std::error_code CreatePrivateFolders(const fs::path& folder) {
-  std::error_code error;
-  if (fs::is_directory(folder, error) || !folder.has_relative_path()) return error;
-  error = CreatePrivateFolders(folder.parent_path());
-  if (!error && fs::create_directory(folder, error)) os::MakePrivate(folder);
-  return error;
-}
-
 absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& file, bool is_new) {
   absl::StatusOr<std::unique_ptr<Database>> database =
       Database::Open(file, [&](Transaction& transaction) { CheckFormat(transaction, is_new); });
@@ -149,14 +141,14 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
   const fs::path path = fs::absolute(folder / "state.db", error);
   const std::u8string name = path.u8string();
   const std::string file(name.begin(), name.end());
-  if (!error) error = CreatePrivateFolders(path.parent_path());
+  if (!error) error = os::CreatePrivateFolders(path.parent_path());
   if (error) return WithMend(file, absl::InternalError(error.message()));
 
   // This tells a first start that was cut short from a state that has lost its content.
   const fs::path unfinished = folder / "state.db-new";
   if (!fs::exists(path, error)) {
-    os::CreatePrivateFile(unfinished);
-    if (fs::exists(unfinished, error)) os::CreatePrivateFile(path);
+    os::CreatePrivateFile(unfinished, "");
+    if (fs::exists(unfinished, error)) os::CreatePrivateFile(path, "");
   }
   const bool is_new = fs::exists(unfinished, error);
   if (!is_new && fs::file_size(path, error) < kSmallestPage) return WithMend(file, Emptied());
@@ -164,7 +156,9 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
   // An older hangdog left its reports as open as its state. In a folder that another user has
   // mounted into a container, they are that user's to read.
   const fs::perms mode = fs::status(path, error).permissions();
-  if ((mode & fs::perms::others_read) != fs::perms::none && os::IsOwn(folder)) {
+  constexpr bool kHasModes = fs::path::preferred_separator == '/';
+  if (kHasModes && (mode & fs::perms::others_read) != fs::perms::none &&
+      os::IsOwnFolder(folder / ".")) {
     os::MakePrivate(folder / "reports");
   }
   // They hold the jobs' keys and stacks. On Linux a new log takes the mode of its file.

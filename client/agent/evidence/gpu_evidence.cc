@@ -7,8 +7,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "client/gpu/gpu_state.h"
 #include "client/gpu/ras.h"
+#include "client/gpu/state.h"
 #include "client/platform/files.h"
 #include "client/platform/system.h"
 #include "proto/util/process.h"
@@ -44,7 +44,7 @@ v1::Attachment AwaitFlightRecord(const StackTarget& target, absl::Time deadline)
 }
 
 v1::Attachment AskRas(const std::string& address) {
-  if (!address.empty()) return doctor::QueryRas(address, kTimeout);
+  if (!address.empty()) return gpu::QueryRas(address, kTimeout);
   v1::Attachment report;
   report.set_title("NCCL's RAS report");
   report.set_missing("the job has no port of its own for it, and another job might answer");
@@ -62,7 +62,7 @@ v1::StackReply CollectEvidence(int64_t request_id, const std::vector<StackTarget
   for (const StackTarget& target : targets)
     std::filesystem::remove(FlightRecordOf(target), ignored);
   auto ras = std::async(std::launch::async, AskRas, ras_address);
-  auto gpus = std::async(std::launch::async, [] { return doctor::DescribeGpuState(kTimeout); });
+  auto gpus = std::async(std::launch::async, [] { return gpu::DescribeGpuState(kTimeout); });
 
   v1::StackReply reply = CollectStacks(request_id, targets);
   *reply.add_attachments() = ras.get();

@@ -4,10 +4,10 @@
 #include <chrono>
 #include <utility>
 
-#include "client/gpu/host_memory.h"
 #include "client/platform/memory.h"
 #include "client/platform/system.h"
 #include "client/platform/timeout.h"
+#include "client/resources/host_memory.h"
 #include "proto/util/process.h"
 
 namespace hangdog::agent {
@@ -41,7 +41,7 @@ bool Owns(const v1::Process& process, const v1::GpuFault& fault) {
 }  // namespace
 
 void ResourceMeter::AddTo(v1::WatchRequest& report, absl::Time now) {
-  *report.mutable_memory() = doctor::ReadHostMemory();
+  *report.mutable_memory() = resources::ReadHostMemory();
   MeasureProcesses(report, now);
   MarkKillsForMemory(report, now);
   AddGpus(report, now);
@@ -117,8 +117,7 @@ void ResourceMeter::CountGpus(v1::DeviceContext& context) {
                                              context.environment().end());
   std::shared_future<v1::GpuInventory>& inventory = inventories_[environment];
   if (!inventory.valid()) {
-    inventory =
-        platform::StartDetached([environment] { return doctor::DiscoverGpus(environment); });
+    inventory = platform::StartDetached([environment] { return gpu::DiscoverGpus(environment); });
   }
   if (inventory.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     *context.mutable_gpus() = inventory.get();

@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "client/gpu/gpu_faults.h"
-#include "client/gpu/gpus.h"
+#include "client/gpu/faults.h"
+#include "client/gpu/inventory.h"
 #include "hangdog/v1/coordinator.pb.h"
 
 namespace hangdog::agent {
@@ -52,8 +52,8 @@ class ResourceMeter {
   std::set<int64_t> killed_;
   // By environment.
   std::map<std::vector<std::string>, std::shared_future<v1::GpuInventory>> inventories_;
-  doctor::GpuMemorySampler gpu_memory_;
-  doctor::GpuFaultWatch gpu_faults_;
+  gpu::GpuMemorySampler gpu_memory_;
+  gpu::GpuFaultWatch gpu_faults_;
 };
 
 }  // namespace hangdog::agent

@@ -1,52 +1,179 @@
 #include "client/platform/memory.h"
 
 #include <algorithm>
-#include <system_error>
 
-#include "client/platform/counters.h"
-#include "client/platform/linux/cgroups.h"
+#include "absl/algorithm/container.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "client/platform/files.h"
+#include "client/platform/internal.h"
 #include "client/platform/linux/procfs.h"
 
 namespace hangdog::platform {
 namespace {
 
-constexpr uint64_t kStrictOvercommit = 2;
+using procfs::Fields;
 
-std::optional<MemoryUse> ReadShm(const std::filesystem::path& folder) {
+constexpr uint64_t kStrictOvercommit = 2;
+// v1 writes "no limit" as a number close to 2^63.
+constexpr uint64_t kUnlimited = uint64_t{1} << 62;
+
+struct Cgroup {
+  bool v1 = false;
+  fs::path path;
+};
+
+struct CgroupLevel {
+  fs::path name;
+  fs::path folder;
+};
+
+// Nothing for a file that holds no number, such as one that says "max".
+std::optional<uint64_t> ReadNumber(const fs::path& file) {
+  uint64_t value = 0;
+  return absl::SimpleAtoi(ReadFile(file).value_or(""), &value) ? std::optional(value)
+                                                               : std::nullopt;
+}
+
+std::vector<std::string> ReadLines(const fs::path& file) {
+  return absl::StrSplit(ReadFile(file).value_or(""), '\n', absl::SkipEmpty());
+}
+
+bool ListsMemory(const std::string& list) {
+  return absl::c_linear_search(absl::StrSplit(list, ','), "memory");
+}
+
+// Where both versions are mounted, memory belongs to v1 if v1 lists it.
+std::optional<Cgroup> FindOwnCgroup(const fs::path& root) {
+  std::optional<Cgroup> cgroup;
+  for (const std::string& line : ReadLines(root / "proc/self/cgroup")) {
+    const std::vector<std::string> fields = absl::StrSplit(line, absl::MaxSplits(':', 2));
+    if (fields.size() < 3) continue;
+    if (ListsMemory(fields[1])) return Cgroup{.v1 = true, .path = fields[2]};
+    if (fields[1].empty()) cgroup = {.v1 = false, .path = fields[2]};
+  }
+  return cgroup;
+}
+
+// mountinfo writes a space or a backslash in octal.
+fs::path Unescaped(const std::string& field) {
+  std::string text;
+  return absl::CUnescape(field, &text) ? text : field;
+}
+
+// From this process's cgroup up to the top of the mount, which in a container is not the root.
+std::vector<CgroupLevel> FindLevels(const fs::path& root, const Cgroup& cgroup) {
+  std::vector<CgroupLevel> levels;
+  for (const std::string& line : ReadLines(root / "proc/self/mountinfo")) {
+    // ID PARENT DEVICE ROOT MOUNT_POINT ... - TYPE SOURCE OPTIONS
+    const std::vector<std::string> fields = absl::StrSplit(line, ' ');
+    if (fields.size() < 10) continue;
+    const std::string& type = fields[fields.size() - 3];
+    if (cgroup.v1 ? type != "cgroup" || !ListsMemory(fields.back()) : type != "cgroup2") {
+      continue;
+    }
+    CgroupLevel level = {.name = Unescaped(fields[3]),
+                         .folder = root / Unescaped(fields[4]).relative_path()};
+    const fs::path below = cgroup.path.lexically_relative(level.name);
+    if (below.empty() || *below.begin() == "..") continue;
+    // A later mount covers an earlier one.
+    levels = {level};
+    for (const fs::path& part : below) {
+      if (part == ".") continue;
+      level = {.name = level.name / part, .folder = level.folder / part};
+      levels.push_back(level);
+    }
+  }
+  std::ranges::reverse(levels);
+  return levels;
+}
+
+MemoryUse WithSwap(uint64_t used, uint64_t limit, uint64_t swapped, uint64_t swap_limit,
+                   uint64_t free_swap) {
+  const uint64_t swap = std::min(swap_limit, swapped + free_swap);
+  return {.used_bytes = used + swapped, .limit_bytes = limit + swap, .swap_bytes = swap};
+}
+
+std::optional<MemoryUse> ReadV2(const fs::path& folder, uint64_t free_swap) {
+  const std::optional<uint64_t> limit = ReadNumber(folder / "memory.max");
+  if (!limit) return std::nullopt;
+  const Fields stat(folder / "memory.stat");
+  // Not "file", which includes shared memory.
+  const uint64_t reclaimable =
+      stat["active_file"] + stat["inactive_file"] + stat["slab_reclaimable"];
+  return WithSwap(SubtractOrZero(ReadNumber(folder / "memory.current").value_or(0), reclaimable),
+                  *limit, ReadNumber(folder / "memory.swap.current").value_or(0),
+                  ReadNumber(folder / "memory.swap.max").value_or(kUnlimited), free_swap);
+}
+
+// The top level also answers for the limits above it, which are out of sight.
+std::optional<MemoryUse> ReadV1(const fs::path& folder, bool top, uint64_t free_swap) {
+  uint64_t limit = ReadNumber(folder / "memory.limit_in_bytes").value_or(kUnlimited);
+  if (limit >= kUnlimited && !top) return std::nullopt;
+  const Fields stat(folder / "memory.stat");
+  if (top) limit = std::min(limit, stat.Find("hierarchical_memory_limit").value_or(kUnlimited));
+  if (limit >= kUnlimited) return std::nullopt;
+  // Not usage_in_bytes, whose share of reclaimable kernel caches v1 does not tell.
+  const uint64_t used =
+      stat["total_active_anon"] + stat["total_inactive_anon"] + stat["total_unevictable"];
+  const uint64_t with_swap = stat.Find("hierarchical_memsw_limit").value_or(kUnlimited);
+  return WithSwap(used, limit, stat["total_swap"], SubtractOrZero(with_swap, limit), free_swap);
+}
+
+// Fills in the cgroups and their kills. `free_swap` is the machine's.
+void ReadCgroups(const fs::path& root, uint64_t free_swap, MemoryStats& stats) {
+  const std::optional<Cgroup> cgroup = FindOwnCgroup(root);
+  if (!cgroup) return;
+  const std::vector<CgroupLevel> levels = FindLevels(root, *cgroup);
+  for (const CgroupLevel& level : levels) {
+    const std::optional<MemoryUse> use =
+        cgroup->v1 ? ReadV1(level.folder, &level == &levels.back(), free_swap)
+                   : ReadV2(level.folder, free_swap);
+    if (use) stats.cgroups.push_back({.path = level.name.string(), .use = *use});
+    // In v2 the memory controller may stop above this process's own cgroup.
+    if (!stats.cgroup_oom_kills) {
+      const char* events = cgroup->v1 ? "memory.oom_control" : "memory.events";
+      stats.cgroup_oom_kills = Fields(level.folder / events).Find("oom_kill");
+    }
+  }
+}
+
+std::optional<MemoryUse> ReadShm(const fs::path& folder) {
   std::error_code error;
-  const std::filesystem::space_info space = std::filesystem::space(folder, error);
+  const fs::space_info space = fs::space(folder, error);
   // A tmpfs with no size limit says 0.
   if (error || space.capacity == 0) return std::nullopt;
-  return MemoryUse{.used_bytes = Less(space.capacity, space.available),
+  return MemoryUse{.used_bytes = SubtractOrZero(space.capacity, space.available),
                    .limit_bytes = space.capacity};
 }
 
 }  // namespace
 
-MemoryFigures ReadMemoryFigures(const std::filesystem::path& root) {
-  MemoryFigures figures;
-  const Counters info(root / "proc/meminfo");
+MemoryStats ReadMemoryStats(const fs::path& root) {
+  MemoryStats stats;
+  const Fields info(root / "proc/meminfo");
   const uint64_t swap = info["SwapTotal"];
   if (const std::optional<uint64_t> available = info.Find("MemAvailable")) {
     const uint64_t limit = info["MemTotal"] + swap;
-    figures.ram = {.used_bytes = Less(limit, *available + info["SwapFree"]),
-                   .limit_bytes = limit,
-                   .swap_bytes = swap};
+    stats.ram = {.used_bytes = SubtractOrZero(limit, *available + info["SwapFree"]),
+                 .limit_bytes = limit,
+                 .swap_bytes = swap};
   }
   if (ReadNumber(root / "proc/sys/vm/overcommit_memory") == kStrictOvercommit) {
     const uint64_t limit = info["CommitLimit"];
-    figures.commit = {
+    stats.commit = {
         .use = {.used_bytes = info["Committed_AS"], .limit_bytes = limit, .swap_bytes = swap},
         .reachable_limit_bytes = limit};
   }
-  figures.shm = ReadShm(root / "dev/shm");
-  figures.host_oom_kills = Counters(root / "proc/vmstat").Find("oom_kill");
-  ReadCgroups(root, info["SwapFree"], figures);
-  return figures;
+  stats.shm = ReadShm(root / "dev/shm");
+  stats.host_oom_kills = Fields(root / "proc/vmstat").Find("oom_kill");
+  ReadCgroups(root, info["SwapFree"], stats);
+  return stats;
 }
 
 std::optional<uint64_t> ReadPrivateBytes(Pid pid) {
-  const Counters maps(procfs::Path(pid, "smaps_rollup"));
+  const Fields maps(procfs::Path(pid, "smaps_rollup"));
   const std::optional<uint64_t> dirty = maps.Find("Private_Dirty");
   // Kernels before 4.14 have no such file.
   if (!dirty) return ReadAllocatedBytes(pid);
@@ -55,7 +182,7 @@ std::optional<uint64_t> ReadPrivateBytes(Pid pid) {
 }
 
 std::optional<uint64_t> ReadAllocatedBytes(Pid pid) {
-  const Counters status(procfs::Path(pid, "status"));
+  const Fields status(procfs::Path(pid, "status"));
   const std::optional<uint64_t> resident = status.Find("VmRSS");
   if (!resident) return std::nullopt;
   return status.Find("RssAnon").value_or(*resident) + status["VmSwap"];

@@ -10,20 +10,17 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "client/platform/files.h"
 #include "client/platform/linux/procfs.h"
-#include "client/platform/process.h"
-
 namespace hangdog::platform {
 namespace {
 
 // No namespace has this inode.
 constexpr uint64_t kUnknownNamespace = 1;
-constexpr size_t kLongestMaps = 64 << 20;
+constexpr size_t kMaxMapsBytes = 64 << 20;
 
 // The numbers of a process or thread, from the namespace that /proc shows inwards.
-std::vector<Pid> ReadNumbers(const std::string& status_path) {
-  const std::string line = procfs::Field(ReadFile(status_path).value_or(""), "NSpid");
+std::vector<Pid> ReadNsPids(const std::string& status_path) {
+  const std::string line = procfs::Fields(status_path).Text("NSpid");
   std::vector<Pid> numbers;
   for (const absl::string_view word : absl::StrSplit(line, '\t')) {
     if (Pid number = 0; absl::SimpleAtoi(word, &number)) numbers.push_back(number);
@@ -33,8 +30,8 @@ std::vector<Pid> ReadNumbers(const std::string& status_path) {
 
 // None under gVisor, which gives each process a made-up namespace. Several after `unshare --pid`
 // with no /proc of its own, where every pid leads to the wrong process.
-size_t CountOwnNumbers() {
-  static const size_t kCount = ReadNumbers("/proc/self/status").size();
+size_t CountOwnPids() {
+  static const size_t kCount = ReadNsPids("/proc/self/status").size();
   return kCount;
 }
 
@@ -45,7 +42,7 @@ uint64_t NamespaceOf(const std::string& link) {
 }
 
 Located LocateInOurs(Pid pid) {
-  if (procfs::ReadStat(procfs::Path(pid, "stat"))) return {Presence::kFound, pid};
+  if (procfs::ReadStat(pid)) return {Presence::kFound, pid};
   const bool exists = pid > 0 && (kill(pid, 0) == 0 || errno != ESRCH);
   return {exists ? Presence::kHidden : Presence::kGone, pid};
 }
@@ -54,12 +51,12 @@ Located LocateInAnother(LocalPid local) {
   const std::vector<Pid> all = procfs::ListNumbers("/proc");
   for (const Pid pid : all) {
     if (NamespaceOf(procfs::Path(pid, "ns/pid")) != local.pid_namespace) continue;
-    const std::vector<Pid> numbers = ReadNumbers(procfs::Path(pid, "status"));
+    const std::vector<Pid> numbers = ReadNsPids(procfs::Path(pid, "status"));
     if (!numbers.empty() && numbers.back() == local.pid) return {Presence::kFound, pid};
   }
   // It may be another user's by now, or be in a namespace further in.
   const bool has_candidate = std::ranges::any_of(all, [&](Pid pid) {
-    const std::vector<Pid> numbers = ReadNumbers(procfs::Path(pid, "status"));
+    const std::vector<Pid> numbers = ReadNsPids(procfs::Path(pid, "status"));
     if (numbers.size() < 2) return false;
     const bool unreadable = NamespaceOf(procfs::Path(pid, "ns/pid")) == 0;
     return std::count(numbers.begin() + 1, numbers.end() - (unreadable ? 0 : 1), local.pid) > 0;
@@ -70,20 +67,20 @@ Located LocateInAnother(LocalPid local) {
 }  // namespace
 
 LocalPid LocalPidOf(Pid pid, uint64_t inode, const std::filesystem::path& mapped_file) {
-  if (CountOwnNumbers() == 0 || inode == NamespaceOf("/proc/self/ns/pid")) return {pid};
+  if (CountOwnPids() == 0 || inode == NamespaceOf("/proc/self/ns/pid")) return {pid};
   if (inode != 0) return {pid, inode};
   return {pid, HasMapped(pid, mapped_file) && pid != getpid() ? 0 : kUnknownNamespace};
 }
 
 Located Locate(LocalPid local) {
-  if (CountOwnNumbers() > 1) return {Presence::kHidden, local.pid};
+  if (CountOwnPids() > 1) return {Presence::kHidden, local.pid};
   return local.pid_namespace == 0 ? LocateInOurs(local.pid) : LocateInAnother(local);
 }
 
 std::optional<ThreadId> LocateThread(Pid pid, ThreadId local) {
-  if (ReadNumbers(procfs::Path(pid, "status")).size() < 2) return local;
+  if (ReadNsPids(procfs::Path(pid, "status")).size() < 2) return local;
   for (const ThreadId thread : procfs::ListNumbers(procfs::Path(pid, "task"))) {
-    const std::vector<Pid> numbers = ReadNumbers(procfs::Path(pid, thread, "status"));
+    const std::vector<Pid> numbers = ReadNsPids(procfs::Path(pid, thread, "status"));
     if (!numbers.empty() && numbers.back() == local) return thread;
   }
   return std::nullopt;
@@ -91,7 +88,7 @@ std::optional<ThreadId> LocateThread(Pid pid, ThreadId local) {
 
 // By its name alone, since the process may have the folder mounted elsewhere.
 bool HasMapped(Pid pid, const std::filesystem::path& file) {
-  return absl::StrContains(ReadFile(procfs::Path(pid, "maps"), kLongestMaps).value_or(""),
+  return absl::StrContains(ReadFile(procfs::Path(pid, "maps"), kMaxMapsBytes).value_or(""),
                            "/" + file.filename().string());
 }
 

@@ -9,33 +9,29 @@
 #include <array>
 #include <cerrno>
 #include <climits>
-#include <csignal>
-#include <system_error>
+#include <thread>
 
 #include "absl/strings/str_cat.h"
 
 namespace hangdog::platform {
 
-Descriptor::Descriptor(int fd) : fd_(fd) {
-  if (fd >= 0 && fd <= STDERR_FILENO) {
-    fd_ = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-  }
+int AboveStandardStreams(int fd) {
+  if (fd < 0 || fd > STDERR_FILENO) return fd;
+  const int copy = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  close(fd);
+  return copy;
 }
 
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  std::swap(fd_, other.fd_);
-  return *this;
-}
+Handle::Handle(int raw) : raw_(AboveStandardStreams(raw)) {}
 
-void Descriptor::Close() {
-  if (is_open()) close(std::exchange(fd_, -1));
+void Handle::Close() {
+  if (is_open()) close(std::exchange(raw_, kNoHandle));
 }
 
 absl::StatusOr<Pipe> Pipe::Create() {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return OsError(errno, "cannot make a pipe");
-  return Pipe{.reader = Descriptor(ends[0]), .writer = Descriptor(ends[1])};
+  return Pipe{.reader = Handle(ends[0]), .writer = Handle(ends[1])};
 }
 
 absl::Status OsError(int error, std::string_view what) {
@@ -56,10 +52,14 @@ bool Poll(std::span<pollfd> fds, absl::Duration timeout) {
   return ppoll(fds.data(), fds.size(), &limit, nullptr) > 0;
 }
 
-ssize_t WriteWithoutHarm(int fd, std::string_view bytes) {
+bool Poll(int fd, int16_t events, absl::Duration timeout) {
+  pollfd wanted{.fd = fd, .events = events};
+  return Poll({&wanted, 1}, timeout);
+}
+
+ssize_t WriteNonBlocking(int fd, std::string_view bytes) {
   // O_NONBLOCK would also change the stream for everyone who shares it.
-  pollfd room{.fd = fd, .events = POLLOUT};
-  if (!Poll({&room, 1}, absl::ZeroDuration())) return 0;
+  if (!Poll(fd, POLLOUT, absl::ZeroDuration())) return 0;
 
   sigset_t raised;
   sigemptyset(&raised);
@@ -83,7 +83,7 @@ std::vector<char*> CStrings(const std::vector<std::string>& words) {
 }
 
 absl::StatusOr<Pid> Spawn(const std::vector<std::string>& argv,
-                          const std::vector<std::string>& environment, int in, int out, int err,
+                          const EnvironmentChanges& environment, int in, int out, int err,
                           const sigset_t& blocked) {
   if (argv.empty()) return absl::InvalidArgumentError("no program was named");
   posix_spawn_file_actions_t actions;
@@ -108,8 +108,9 @@ absl::StatusOr<Pid> Spawn(const std::vector<std::string>& argv,
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   pid_t pid = 0;
-  const int error = posix_spawnp(&pid, argv[0].c_str(), &actions, &attributes,
-                                 CStrings(argv).data(), CStrings(environment).data());
+  const int error =
+      posix_spawnp(&pid, argv[0].c_str(), &actions, &attributes, CStrings(argv).data(),
+                   CStrings(EnvironmentWith(environment)).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return OsError(error, absl::StrCat("cannot start ", argv[0]));
@@ -120,6 +121,10 @@ void KillTree(Pid root) {
   const std::vector<Pid> below = ListDescendants(root);
   kill(root, SIGKILL);
   for (const Pid pid : below) kill(pid, SIGKILL);
+}
+
+void ReapInBackground(Pid child) {
+  std::thread([child] { waitpid(child, nullptr, 0); }).detach();
 }
 
 }  // namespace hangdog::platform

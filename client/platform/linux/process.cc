@@ -7,7 +7,6 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <ctime>
 #include <map>
 #include <set>
@@ -15,7 +14,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/platform/files.h"
 #include "client/platform/linux/posix.h"
 #include "client/platform/linux/procfs.h"
 
@@ -39,16 +37,14 @@ std::vector<std::string> ReadWords(const std::string& path) {
 
 // All but the CPU time.
 Usage ReadIo(const std::string& path) {
-  const std::string text = ReadFile(path).value_or("");
-  uint64_t read = 0;
-  Writes writes;
-  if (!absl::SimpleAtoi(procfs::Field(text, "rchar"), &read) ||
-      !absl::SimpleAtoi(procfs::Field(text, "wchar"), &writes.bytes) ||
-      !absl::SimpleAtoi(procfs::Field(text, "syscw"), &writes.calls) ||
-      !absl::SimpleAtoi(procfs::Field(text, "write_bytes"), &writes.stored_bytes)) {
-    return {};
-  }
-  return {.io_bytes = read + writes.bytes, .writes = writes};
+  const procfs::Fields io(path);
+  const std::optional<uint64_t> read = io.Find("rchar");
+  const std::optional<uint64_t> written = io.Find("wchar");
+  const std::optional<uint64_t> calls = io.Find("syscw");
+  const std::optional<uint64_t> stored = io.Find("write_bytes");
+  if (!read || !written || !calls || !stored) return {};
+  return {.io_bytes = *read + *written,
+          .writes = Writes{.calls = *calls, .bytes = *written, .stored_bytes = *stored}};
 }
 
 std::optional<absl::Duration> ReadCpuClock(Pid pid) {
@@ -98,7 +94,7 @@ bool StatHasExitStatus() {
 
 class LinuxProcess final : public ProcessHandle {
  public:
-  LinuxProcess(Pid pid, Descriptor pidfd, int64_t start_ticks)
+  LinuxProcess(Pid pid, Handle pidfd, int64_t start_ticks)
       : pid_(pid), pidfd_(std::move(pidfd)), start_ticks_(start_ticks) {}
 
   std::optional<ProcessInfo> Read() const override {
@@ -137,7 +133,7 @@ class LinuxProcess final : public ProcessHandle {
 
  private:
   std::optional<procfs::Stat> ReadOwnStat() const {
-    std::optional<procfs::Stat> stat = procfs::ReadStat(procfs::Path(pid_, "stat"));
+    std::optional<procfs::Stat> stat = procfs::ReadStat(pid_);
     if (stat && stat->start_ticks != start_ticks_) return std::nullopt;
     return stat;
   }
@@ -151,7 +147,7 @@ class LinuxProcess final : public ProcessHandle {
 
   Pid pid_;
   // Not open before Linux 5.3, or where a sandbox forbids it.
-  Descriptor pidfd_;
+  Handle pidfd_;
   int64_t start_ticks_;
 };
 
@@ -161,7 +157,7 @@ class ChildFinder {
   ChildFinder() {
     if (KernelListsChildren()) return;
     for (const Pid pid : procfs::ListNumbers("/proc")) {
-      if (const auto stat = procfs::ReadStat(procfs::Path(pid, "stat"))) {
+      if (const auto stat = procfs::ReadStat(pid)) {
         scanned_[stat->parent].push_back(pid);
       }
     }
@@ -200,8 +196,8 @@ std::string SignalName(int signal) {
 }
 
 std::unique_ptr<ProcessHandle> ProcessHandle::Open(Pid pid) {
-  Descriptor pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
-  const std::optional<procfs::Stat> stat = procfs::ReadStat(procfs::Path(pid, "stat"));
+  Handle pidfd(static_cast<int>(syscall(SYS_pidfd_open, pid, 0)));
+  const std::optional<procfs::Stat> stat = procfs::ReadStat(pid);
   if (!stat) return nullptr;
   return std::make_unique<LinuxProcess>(pid, std::move(pidfd), stat->start_ticks);
 }
@@ -226,11 +222,16 @@ std::vector<Pid> ListDescendants(Pid root) {
 
 bool IsWithin(Pid pid, Pid root) {
   while (pid != root) {
-    const auto stat = pid > 1 ? procfs::ReadStat(procfs::Path(pid, "stat")) : std::nullopt;
+    const auto stat = pid > 1 ? procfs::ReadStat(pid) : std::nullopt;
     if (!stat) return false;
     pid = stat->parent;
   }
   return true;
+}
+
+fs::path WorkingFolderOf(Pid pid) {
+  std::error_code ignored;
+  return fs::read_symlink(procfs::Path(pid, "cwd"), ignored);
 }
 
 Pid StartedAs(Pid pid) { return pid; }

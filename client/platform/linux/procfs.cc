@@ -14,8 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "client/platform/files.h"
-#include "client/platform/linux/posix.h"
+#include "client/platform/handle.h"
 
 namespace hangdog::platform::procfs {
 
@@ -39,13 +38,21 @@ std::vector<int32_t> ListNumbers(const std::string& folder) {
   return numbers;
 }
 
-std::string Field(const std::string& text, const std::string& name) {
-  for (absl::string_view line : absl::StrSplit(text, '\n')) {
-    if (absl::ConsumePrefix(&line, name) && absl::ConsumePrefix(&line, ":")) {
-      return std::string(absl::StripAsciiWhitespace(line));
-    }
+std::string Fields::Text(const std::string& name) const {
+  for (size_t at = text_.find(name); at != std::string::npos; at = text_.find(name, at + 1)) {
+    const size_t start = at + name.size();
+    if ((at > 0 && text_[at - 1] != '\n') || (text_[start] != ':' && text_[start] != ' ')) continue;
+    const absl::string_view rest = absl::string_view(text_).substr(start + 1);
+    return std::string(absl::StripAsciiWhitespace(rest.substr(0, rest.find('\n'))));
   }
   return "";
+}
+
+std::optional<uint64_t> Fields::Find(const std::string& name) const {
+  const std::string text = Text(name);
+  uint64_t value = 0;
+  if (!absl::SimpleAtoi(absl::StripSuffix(text, "kB"), &value)) return std::nullopt;
+  return text.ends_with("kB") ? value * 1024 : value;
 }
 
 std::optional<Stat> ReadStat(const std::string& path) {
@@ -114,7 +121,7 @@ std::optional<BlockedCall> ReadBlockedCall(Pid pid, ThreadId thread) {
 }
 
 std::string ReadMemory(Pid pid, uint64_t address, size_t size) {
-  const Descriptor memory(open(Path(pid, "mem").c_str(), O_RDONLY | O_CLOEXEC));
+  const Handle memory(open(Path(pid, "mem").c_str(), O_RDONLY | O_CLOEXEC));
   std::string bytes(size, '\0');
   const ssize_t got = pread(memory.get(), bytes.data(), size, static_cast<off_t>(address));
   bytes.resize(static_cast<size_t>(std::max<ssize_t>(got, 0)));

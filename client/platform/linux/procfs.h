@@ -1,4 +1,4 @@
-// Reading Linux's /proc. Nothing outside this folder includes it.
+// Reading Linux's /proc.
 #ifndef HANGDOG_CLIENT_PLATFORM_LINUX_PROCFS_H_
 #define HANGDOG_CLIENT_PLATFORM_LINUX_PROCFS_H_
 
@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "client/platform/files.h"
 #include "client/platform/process.h"
 
 namespace hangdog::platform::procfs {
@@ -19,8 +20,22 @@ std::string Path(Pid pid, ThreadId thread, const std::string& name);
 // The entries of `folder` whose names are numbers.
 std::vector<int32_t> ListNumbers(const std::string& folder);
 
-// What follows "NAME:" on its line of a file such as status; empty if there is no such line.
-std::string Field(const std::string& text, const std::string& name);
+// A file of lines such as "oom_kill 2" or "MemTotal:  64 kB".
+class Fields {
+ public:
+  explicit Fields(const std::string& path) : text_(ReadFile(path).value_or("")) {}
+
+  // What follows the name on its line; empty if there is no such line.
+  std::string Text(const std::string& name) const;
+  // Sizes are given in bytes.
+  std::optional<uint64_t> Find(const std::string& name) const;
+  // 0 for what is absent.
+  uint64_t operator[](const std::string& name) const { return Find(name).value_or(0); }
+
+ private:
+  // Searched on demand, since only a few of the lines are ever wanted.
+  std::string text_;
+};
 
 struct Stat {
   std::string name;
@@ -37,6 +52,7 @@ struct Stat {
 };
 
 std::optional<Stat> ReadStat(const std::string& path);
+inline std::optional<Stat> ReadStat(Pid pid) { return ReadStat(Path(pid, "stat")); }
 
 // Where a descriptor leads: a path, "pipe:[7]" or "socket:[8]". Empty if that cannot be read.
 std::string DescriptorTarget(Pid pid, int fd);

@@ -10,7 +10,6 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
-#include "client/platform/files.h"
 #include "client/platform/linux/procfs.h"
 #include "client/platform/process.h"
 
@@ -40,12 +39,11 @@ std::vector<WrittenFile> ListWritten(Pid pid, mode_t type) {
   std::vector<WrittenFile> files;
   for (const int fd : procfs::ListNumbers(procfs::Path(pid, "fd"))) {
     if (TypeOfNamedFile(pid, fd) != type) continue;
-    const std::string info = ReadFile(procfs::Path(pid, absl::StrCat("fdinfo/", fd))).value_or("");
-    const auto flags = std::strtoull(procfs::Field(info, "flags").c_str(), nullptr, 8);
+    const procfs::Fields info(procfs::Path(pid, absl::StrCat("fdinfo/", fd)));
+    const auto flags = std::strtoull(info.Text("flags").c_str(), nullptr, 8);
     if ((flags & O_ACCMODE) == O_RDONLY) continue;
-    files.push_back({.descriptor = fd,
-                     .path = procfs::DescriptorTarget(pid, fd),
-                     .position = std::strtoull(procfs::Field(info, "pos").c_str(), nullptr, 10)});
+    files.push_back(
+        {.descriptor = fd, .path = procfs::DescriptorTarget(pid, fd), .position = info["pos"]});
   }
   return files;
 }
@@ -99,22 +97,22 @@ bool IsUninterruptible(Pid pid, ThreadId thread) {
 
 // Where attaching is refused, the kernel function that a thread sleeps in can still be read. It
 // does not tell the file, so any that the process has open for writing may be the one.
-std::optional<StorageWait> WaitFromChannel(Pid pid, ThreadId thread, const Paths& outputs) {
-  const std::string channel = ReadFile(procfs::Path(pid, thread, "wchan")).value_or("");
-  if (channel.ends_with("pipe_write") || channel == "pipe_wait_writable") {
+std::optional<StorageWait> WaitFromWchan(Pid pid, ThreadId thread, const Paths& outputs) {
+  const std::string wchan = ReadFile(procfs::Path(pid, thread, "wchan")).value_or("");
+  if (wchan.ends_with("pipe_write") || wchan == "pipe_wait_writable") {
     if (!HasOpenForWriting(pid, S_IFIFO, outputs)) return std::nullopt;
     return StorageWait{.thread = thread, .writes = true};
   }
   const bool remote = std::ranges::any_of(
-      kRemoteWaits, [&](std::string_view name) { return channel.starts_with(name); });
+      kRemoteWaits, [&](std::string_view name) { return wchan.starts_with(name); });
   if (!remote && !IsUninterruptible(pid, thread)) return std::nullopt;
   return StorageWait{.thread = thread, .writes = HasOpenForWriting(pid, S_IFREG, outputs)};
 }
 
 std::optional<StorageWait> WaitOf(Pid pid, ThreadId thread, const Paths& outputs) {
   const std::optional<procfs::BlockedCall> call = procfs::ReadBlockedCall(pid, thread);
-  if (!call) return WaitFromChannel(pid, thread, outputs);
-  // Most threads are here, and need no second look.
+  if (!call) return WaitFromWchan(pid, thread, outputs);
+  // Most threads are here, and need no more reading.
   if (call->number == SYS_futex) return std::nullopt;
   const bool writes = IsWrite(pid, *call, outputs);
   const auto stat = procfs::ReadStat(procfs::Path(pid, thread, "stat"));

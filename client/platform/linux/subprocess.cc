@@ -7,19 +7,16 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdlib>
-#include <thread>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/platform/linux/posix.h"
-#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {
 
 // Reads what is ready, and closes `stream` at its end.
-void Collect(Descriptor& stream, size_t limit, std::string& text) {
+void Collect(Handle& stream, size_t limit, std::string& text) {
   std::array<char, 65536> buffer;
   const ssize_t size = read(stream.get(), buffer.data(), buffer.size());
   if (size > 0) {
@@ -31,36 +28,20 @@ void Collect(Descriptor& stream, size_t limit, std::string& text) {
 
 // Has the kernel kill `pid` once either end of the pipe is closed, as when this process dies.
 // PR_SET_PDEATHSIG would need a step between fork and exec, and posix_spawn has none.
-void TieTo(const Pipe& lifeline, Pid pid) {
-  for (const int end : {lifeline.reader.get(), lifeline.writer.get()}) {
+void KillOnClose(const Pipe& death_pipe, Pid pid) {
+  for (const int end : {death_pipe.reader.get(), death_pipe.writer.get()}) {
     fcntl(end, F_SETOWN, pid);
     fcntl(end, F_SETSIG, SIGKILL);
     fcntl(end, F_SETFL, O_ASYNC);
   }
 }
 
-bool IsExecutableFile(const std::filesystem::path& path) {
+bool IsExecutableFile(const fs::path& path) {
   std::error_code error;
-  return std::filesystem::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
+  return fs::is_regular_file(path, error) && access(path.c_str(), X_OK) == 0;
 }
 
 }  // namespace
-
-std::vector<std::string> EnvironmentWith(const EnvironmentChanges& changes) {
-  std::vector<std::string> entries;
-  for (char* const* entry = environ; *entry != nullptr; ++entry) {
-    std::string text = *entry;
-    if (!changes.contains(text.substr(0, text.find('=')))) entries.push_back(std::move(text));
-  }
-  for (const auto& [name, value] : changes) entries.push_back(absl::StrCat(name, "=", value));
-  return entries;
-}
-
-std::optional<std::string> GetVariable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  if (value == nullptr || *value == '\0') return std::nullopt;
-  return value;
-}
 
 absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
                                          const ProgramOptions& options) {
@@ -68,13 +49,13 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
   if (!out.ok()) return out.status();
   absl::StatusOr<Pipe> err = Pipe::Create();
   if (!err.ok()) return err.status();
-  const absl::StatusOr<Pipe> lifeline = Pipe::Create();
-  if (!lifeline.ok()) return lifeline.status();
+  const absl::StatusOr<Pipe> death_pipe = Pipe::Create();
+  if (!death_pipe.ok()) return death_pipe.status();
   const absl::StatusOr<Pid> pid =
-      Spawn(argv, EnvironmentWith(options.environment), -1, out->writer.get(), err->writer.get());
+      Spawn(argv, options.environment, -1, out->writer.get(), err->writer.get());
   if (!pid.ok()) return pid.status();
   // Without this process, nobody would enforce the timeout.
-  if (options.dies_with_caller) TieTo(*lifeline, *pid);
+  if (options.dies_with_caller) KillOnClose(*death_pipe, *pid);
   out->writer.Close();
   err->writer.Close();
 
@@ -96,8 +77,7 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
   while ((reaped = waitpid(*pid, &status, WNOHANG)) == 0) {
     if (MonotonicNow() >= deadline) {
       KillTree(*pid);
-      // A process that is stuck in a driver outlives SIGKILL.
-      std::thread([child = *pid] { waitpid(child, nullptr, 0); }).detach();
+      ReapInBackground(*pid);
       result.timed_out = true;
       result.exit.signal = SIGKILL;
       return result;
@@ -112,14 +92,14 @@ absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
   return result;
 }
 
-std::optional<std::filesystem::path> FindProgram(const std::string& name) {
+std::optional<fs::path> FindProgram(const std::string& name) {
   if (name.find('/') != std::string::npos) {
-    return IsExecutableFile(name) ? std::optional<std::filesystem::path>(name) : std::nullopt;
+    return IsExecutableFile(name) ? std::optional<fs::path>(name) : std::nullopt;
   }
   const std::vector<std::string> folders =
       absl::StrSplit(GetVariable("PATH").value_or("/usr/bin:/bin"), ':');
   for (const std::string& folder : folders) {
-    std::filesystem::path path = std::filesystem::path(folder.empty() ? "." : folder) / name;
+    fs::path path = fs::path(folder.empty() ? "." : folder) / name;
     if (IsExecutableFile(path)) return path;
   }
   return std::nullopt;

@@ -10,7 +10,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -68,7 +67,7 @@ TcpSocket ParseSocket(std::string_view payload) {
 
 // Returns whether the whole answer came.
 bool ListFamily(uint8_t family, uint32_t states, std::vector<TcpSocket>& sockets) {
-  const Descriptor link(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
+  const Handle link(socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG));
   struct Request {
     nlmsghdr header;
     inet_diag_req_v2 body;

@@ -1,4 +1,4 @@
-// The kernel's table of TCP sockets. Nothing outside this folder includes it.
+// The kernel's table of TCP sockets.
 #ifndef HANGDOG_CLIENT_PLATFORM_LINUX_TCP_TABLE_H_
 #define HANGDOG_CLIENT_PLATFORM_LINUX_TCP_TABLE_H_
 

@@ -17,7 +17,7 @@
 namespace hangdog::platform {
 namespace {
 
-constexpr size_t kMostStackBytes = 512 << 10;
+constexpr size_t kMaxStackBytes = 512 << 10;
 // A function may keep data this far below the stack pointer.
 constexpr uint64_t kRedZone = 128;
 constexpr absl::Duration kPauseTimeout = absl::Milliseconds(500);
@@ -48,7 +48,7 @@ void StoreRegisters(const user_regs_struct& r, ThreadSnapshot& snapshot) {
 
 void CopyStack(Pid pid, ThreadSnapshot& snapshot) {
   snapshot.stack_address = snapshot.registers[kStackPointer] - kRedZone;
-  snapshot.stack = procfs::ReadMemory(pid, snapshot.stack_address, kMostStackBytes);
+  snapshot.stack = procfs::ReadMemory(pid, snapshot.stack_address, kMaxStackBytes);
 }
 
 // After a pause these calls go on as if nothing had happened. Others, such as epoll_wait, fail

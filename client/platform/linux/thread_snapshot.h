@@ -1,4 +1,4 @@
-// The registers and stacks of another process's threads. Nothing outside this folder includes it.
+// The registers and stacks of another process's threads.
 #ifndef HANGDOG_CLIENT_PLATFORM_LINUX_THREAD_SNAPSHOT_H_
 #define HANGDOG_CLIENT_PLATFORM_LINUX_THREAD_SNAPSHOT_H_
 

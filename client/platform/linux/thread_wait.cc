@@ -11,7 +11,6 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/platform/files.h"
 #include "client/platform/linux/posix.h"
 #include "client/platform/linux/procfs.h"
 #include "client/platform/linux/tcp_table.h"
@@ -20,13 +19,13 @@
 namespace hangdog::platform {
 namespace {
 
-using Answer = std::optional<ThreadWait>;
+using MaybeWait = std::optional<ThreadWait>;
 
 // A thread that polls more than this many descriptors is an event loop.
-constexpr size_t kMostPolled = 16;
+constexpr size_t kMaxPolled = 16;
 
 ThreadWait ChildWait(const std::string& lead, Pid child) {
-  const auto stat = procfs::ReadStat(procfs::Path(child, "stat"));
+  const auto stat = procfs::ReadStat(child);
   return {.what = absl::StrCat(lead, "its child ", stat ? stat->name : "process"), .pid = child};
 }
 
@@ -113,7 +112,7 @@ ThreadWait SocketWait(uint64_t inode, bool reading) {
   return {reading ? "data from a socket" : "room in a full socket"};
 }
 
-Answer DescriptorWait(Pid pid, int fd, bool reading) {
+MaybeWait DescriptorWait(Pid pid, int fd, bool reading) {
   const std::string target = procfs::DescriptorTarget(pid, fd);
   if (reading && fd == STDIN_FILENO) return ThreadWait{"input on stdin"};
   if (!reading && (fd == STDOUT_FILENO || fd == STDERR_FILENO) &&
@@ -128,11 +127,11 @@ Answer DescriptorWait(Pid pid, int fd, bool reading) {
 }
 
 // The one description that fits all the descriptors of a poll or select, if there is one.
-Answer PolledWait(Pid pid, const std::vector<pollfd>& polled) {
-  if (polled.size() > kMostPolled) return std::nullopt;
-  Answer common;
+MaybeWait PolledWait(Pid pid, const std::vector<pollfd>& polled) {
+  if (polled.size() > kMaxPolled) return std::nullopt;
+  MaybeWait common;
   for (const pollfd& entry : polled) {
-    const Answer wait = DescriptorWait(pid, entry.fd, (entry.events & POLLOUT) == 0);
+    const MaybeWait wait = DescriptorWait(pid, entry.fd, (entry.events & POLLOUT) == 0);
     if (!wait || (common && common->what != wait->what)) return std::nullopt;
     common = wait;
   }
@@ -141,7 +140,7 @@ Answer PolledWait(Pid pid, const std::vector<pollfd>& polled) {
 
 std::vector<pollfd> ReadPollSet(Pid pid, uint64_t address, uint32_t count) {
   const std::string bytes =
-      procfs::ReadMemory(pid, address, std::min<size_t>(count, kMostPolled + 1) * sizeof(pollfd));
+      procfs::ReadMemory(pid, address, std::min<size_t>(count, kMaxPolled + 1) * sizeof(pollfd));
   std::vector<pollfd> polled(bytes.size() / sizeof(pollfd));
   if (!polled.empty()) std::memcpy(polled.data(), bytes.data(), polled.size() * sizeof(pollfd));
   return polled;
@@ -157,20 +156,19 @@ std::vector<pollfd> ReadSelectSet(Pid pid, uint64_t address, int count) {
 }
 
 // The file is not looked at: on a dead network mount that would hang this thread too.
-Answer PathWait(Pid pid, int folder, uint64_t address, const std::string& channel) {
+MaybeWait PathWait(Pid pid, int folder, uint64_t address, const std::string& wchan) {
   std::string path = procfs::ReadMemory(pid, address, PATH_MAX);
   path.resize(std::strlen(path.c_str()));
   if (path.empty()) return std::nullopt;
   std::error_code error;
-  const std::filesystem::path base =
-      folder == AT_FDCWD ? std::filesystem::read_symlink(procfs::Path(pid, "cwd"), error)
-                         : std::filesystem::path(procfs::DescriptorTarget(pid, folder));
-  const bool named_pipe = channel == "wait_for_partner" || channel == "fifo_open";
+  const fs::path base = folder == AT_FDCWD ? fs::read_symlink(procfs::Path(pid, "cwd"), error)
+                                           : fs::path(procfs::DescriptorTarget(pid, folder));
+  const bool named_pipe = wchan == "wait_for_partner" || wchan == "fifo_open";
   return ThreadWait{absl::StrCat(named_pipe ? "the other end of the named pipe " : "access to ",
                                  (base / path).lexically_normal().string())};
 }
 
-Answer CallWait(Pid pid, const procfs::BlockedCall& call, const std::string& channel) {
+MaybeWait CallWait(Pid pid, const procfs::BlockedCall& call, const std::string& wchan) {
   const auto first = static_cast<int>(call.arguments[0]);
   const auto second = static_cast<int>(call.arguments[1]);
   switch (call.number) {
@@ -219,7 +217,7 @@ Answer CallWait(Pid pid, const procfs::BlockedCall& call, const std::string& cha
     case SYS_mkdir:
     case SYS_rename:
     case SYS_unlink:
-      return PathWait(pid, AT_FDCWD, call.arguments[0], channel);
+      return PathWait(pid, AT_FDCWD, call.arguments[0], wchan);
 #endif
     case SYS_openat:
     case SYS_newfstatat:
@@ -228,20 +226,20 @@ Answer CallWait(Pid pid, const procfs::BlockedCall& call, const std::string& cha
     case SYS_mkdirat:
     case SYS_renameat:
     case SYS_unlinkat:
-      return PathWait(pid, first, call.arguments[1], channel);
+      return PathWait(pid, first, call.arguments[1], wchan);
     default:
       return std::nullopt;
   }
 }
 
 // The kernel function that a thread sleeps in can be read even where attaching is refused.
-Answer ChannelWait(Pid pid, const std::string& channel) {
-  if (channel == "do_wait") return AnyChildWait(pid);
-  if (channel == "wait_for_partner") return ThreadWait{"the other end of a named pipe"};
-  if (absl::EndsWith(channel, "pipe_read")) return ThreadWait{"data from a pipe"};
-  if (absl::EndsWith(channel, "pipe_write")) return ThreadWait{"room in a full pipe"};
-  if (absl::StrContains(channel, "lock_inode_wait") || absl::StrContains(channel, "setlk") ||
-      absl::StartsWith(channel, "do_lock_file_wait")) {
+MaybeWait WchanWait(Pid pid, const std::string& wchan) {
+  if (wchan == "do_wait") return AnyChildWait(pid);
+  if (wchan == "wait_for_partner") return ThreadWait{"the other end of a named pipe"};
+  if (absl::EndsWith(wchan, "pipe_read")) return ThreadWait{"data from a pipe"};
+  if (absl::EndsWith(wchan, "pipe_write")) return ThreadWait{"room in a full pipe"};
+  if (absl::StrContains(wchan, "lock_inode_wait") || absl::StrContains(wchan, "setlk") ||
+      absl::StartsWith(wchan, "do_lock_file_wait")) {
     return AnyLockWait(pid);
   }
   return std::nullopt;
@@ -251,9 +249,9 @@ Answer ChannelWait(Pid pid, const std::string& channel) {
 
 std::optional<ThreadWait> DescribeThreadWait(Pid pid, ThreadId thread) {
   thread = LocateThread(pid, thread).value_or(thread);
-  const std::string channel = ReadFile(procfs::Path(pid, thread, "wchan")).value_or("");
+  const std::string wchan = ReadFile(procfs::Path(pid, thread, "wchan")).value_or("");
   const std::optional<procfs::BlockedCall> call = procfs::ReadBlockedCall(pid, thread);
-  return call ? CallWait(pid, *call, channel) : ChannelWait(pid, channel);
+  return call ? CallWait(pid, *call, wchan) : WchanWait(pid, wchan);
 }
 
 }  // namespace hangdog::platform

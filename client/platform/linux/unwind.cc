@@ -1,7 +1,6 @@
 #include "client/platform/unwind.h"
 
 #include <cxxabi.h>
-#include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
@@ -12,25 +11,24 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "client/platform/files.h"
 #include "client/platform/linux/procfs.h"
 #include "client/platform/linux/thread_snapshot.h"
+#include "client/platform/system.h"
 
 namespace hangdog::platform {
 namespace {
 
-constexpr size_t kMostFrames = 256;
+constexpr size_t kMaxFrames = 256;
 
 // Loaded at run time, so that hangdog runs where it is not installed.
 struct Libdw {
   template <typename Function>
   Function* Find(const char* name) {
-    void* function = library == nullptr ? nullptr : dlsym(library, name);
+    void* function = LoadFunction({"libdw.so.1"}, name);
     complete = complete && function != nullptr;
     return reinterpret_cast<Function*>(function);
   }
 
-  void* library = dlopen("libdw.so.1", RTLD_NOW | RTLD_LOCAL);
   bool complete = true;
 #define HANGDOG_DWFL(name) \
   decltype(dwfl_##name)* name = Find<decltype(dwfl_##name)>("dwfl_" #name)  // NOLINT
@@ -197,7 +195,7 @@ class Unwinder {
     if (!Dw().frame_pc(frame, &address, &interrupted)) return DWARF_CB_ABORT;
     // A return address lies after the call, perhaps in the next function.
     addresses.push_back(interrupted ? address : address - 1);
-    return addresses.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return addresses.size() < kMaxFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
 
   std::vector<NativeFrame> Describe(Dwarf_Addr address) const {
@@ -259,7 +257,7 @@ absl::StatusOr<std::vector<NativeThread>> UnwindThreads(Pid pid) {
   const std::vector<ThreadSnapshot> snapshots = SnapshotThreads(pid);
   Unwinder unwinder;
   if (snapshots.empty() || !unwinder.Attach(pid)) {
-    const auto stat = procfs::ReadStat(procfs::Path(pid, "stat"));
+    const auto stat = procfs::ReadStat(pid);
     if (!stat || stat->state == 'Z') return absl::NotFoundError("the process has exited");
     return absl::PermissionDeniedError("attaching was refused");
   }

@@ -1,5 +1,4 @@
-// Windows gives a program one line of text, and leaves it to find its arguments in that. Nothing
-// outside this folder includes this.
+// Windows gives a program one line of text, and leaves it to find its arguments in that.
 #ifndef HANGDOG_CLIENT_PLATFORM_WINDOWS_COMMAND_LINE_H_
 #define HANGDOG_CLIENT_PLATFORM_WINDOWS_COMMAND_LINE_H_
 

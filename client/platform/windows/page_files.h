@@ -1,4 +1,4 @@
-// How far Windows can grow its page files. Nothing outside this folder includes it.
+// How far Windows can grow its page files.
 #ifndef HANGDOG_CLIENT_PLATFORM_WINDOWS_PAGE_FILES_H_
 #define HANGDOG_CLIENT_PLATFORM_WINDOWS_PAGE_FILES_H_
 
@@ -27,8 +27,6 @@ struct PageFiles {
 
 // By how much the commit limit can still rise.
 uint64_t RoomToGrow(const PageFiles& files, uint64_t ram_bytes);
-
-PageFiles ReadPageFiles();
 
 }  // namespace hangdog::platform
 

@@ -3,11 +3,9 @@
 #include <x86intrin.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "client/platform/system.h"
 #include "client/platform/windows/process_list.h"
 #include "client/platform/windows/spawn.h"
 #include "client/rank/probe/windows_contract.h"
@@ -15,10 +13,8 @@
 namespace hangdog::platform {
 namespace {
 
-namespace fs = std::filesystem;
-
 // A thread's figures come from the list that its process's came from, however slow the caller.
-constexpr absl::Duration kSameLook = absl::Seconds(1);
+constexpr absl::Duration kSamePoll = absl::Seconds(1);
 
 Handle OpenWith(Pid pid, DWORD access) {
   return Handle(OpenProcess(access | SYNCHRONIZE | PROCESS_QUERY_LIMITED_INFORMATION, FALSE, pid));
@@ -159,7 +155,7 @@ Pid StartedAs(Pid pid) {
 }
 
 ThreadId MainThread(Pid pid) {
-  const std::optional<ListedProcess> listed = FindListedProcess(pid, kSameLook);
+  const std::optional<ListedProcess> listed = FindListedProcess(pid, kSamePoll);
   return listed ? listed->threads[0].id : 0;
 }
 
@@ -168,7 +164,7 @@ std::optional<Usage> ReadThreadUsage(Pid pid, ThreadId thread) {
   if (opened.is_open() && static_cast<Pid>(GetProcessIdOfThread(opened.get())) == pid) {
     if (const auto cpu = ExactCpu(QueryThreadCycleTime, opened.get())) return Usage{.cpu = *cpu};
   }
-  const std::shared_ptr<const ProcessList> list = ListProcesses(kSameLook);
+  const std::shared_ptr<const ProcessList> list = ListProcesses(kSamePoll);
   if (!list->contains(pid)) return std::nullopt;
   const std::vector<ListedThread>& threads = list->at(pid).threads;
   const auto found = std::ranges::find(threads, thread, &ListedThread::id);
@@ -179,5 +175,22 @@ std::optional<Usage> ReadThreadUsage(Pid pid, ThreadId thread) {
 std::optional<ThreadWait> DescribeThreadWait(Pid /*pid*/, ThreadId /*thread*/) {
   return std::nullopt;
 }
+
+// Windows keeps it only in a private structure in the process's own memory.
+std::filesystem::path WorkingFolderOf(Pid /*pid*/) { return {}; }
+
+LocalPid LocalPidOf(Pid pid, uint64_t /*inode*/, const std::filesystem::path& /*mapped_file*/) {
+  return {pid};
+}
+
+Located Locate(LocalPid local) {
+  const Handle process = OpenWith(local.pid, 0);
+  if (process.is_open()) return {Presence::kFound, local.pid};
+  return {GetLastError() == ERROR_ACCESS_DENIED ? Presence::kHidden : Presence::kGone, local.pid};
+}
+
+std::optional<ThreadId> LocateThread(Pid /*pid*/, ThreadId local) { return local; }
+
+bool HasMapped(Pid /*pid*/, const std::filesystem::path& /*file*/) { return false; }
 
 }  // namespace hangdog::platform

@@ -1,13 +1,9 @@
-#include "client/platform/windows/win32.h"
-// After windows.h.
-#include <winternl.h>
+#include "client/platform/windows/process_list.h"
 
 #include <algorithm>
-#include <span>
 
 #include "absl/synchronization/mutex.h"
-#include "client/platform/system.h"
-#include "client/platform/windows/process_list.h"
+#include "client/platform/windows/win32.h"
 
 namespace hangdog::platform {
 namespace {
@@ -25,7 +21,7 @@ absl::Duration CpuOf(const Entry& entry) {
   return absl::Nanoseconds(100 * (entry.KernelTime.QuadPart + entry.UserTime.QuadPart));
 }
 
-ListedProcess Describe(const SYSTEM_PROCESS_INFORMATION& entry) {
+ListedProcess DescribeProcess(const SYSTEM_PROCESS_INFORMATION& entry) {
   ListedProcess process = {
       .parent = IdOf(entry.InheritedFromUniqueProcessId),
       .name = Narrow({entry.ImageName.Buffer, entry.ImageName.Length / sizeof(wchar_t)}),
@@ -50,37 +46,37 @@ ListedProcess Describe(const SYSTEM_PROCESS_INFORMATION& entry) {
 }
 
 // `buffer` is kept by the caller, so that it is seldom too small.
-ProcessList Query(std::vector<std::byte>& buffer) {
+ProcessList QueryProcesses(std::vector<std::byte>& buffer) {
   NTSTATUS status = 0;
   while ((status = NtQuerySystemInformation(SystemProcessInformation, buffer.data(), buffer.size(),
                                             nullptr)) == kBufferTooSmall) {
     buffer.resize(2 * buffer.size());
   }
   ProcessList list;
-  std::map<Pid, int64_t> births;
+  std::map<Pid, int64_t> start_times;
   for (size_t offset = 0; status >= 0;) {
     const auto& entry = *reinterpret_cast<const SYSTEM_PROCESS_INFORMATION*>(&buffer[offset]);
     // One that has exited can stay in the list, with no threads.
     if (entry.NumberOfThreads > 0) {
-      list[IdOf(entry.UniqueProcessId)] = Describe(entry);
-      births[IdOf(entry.UniqueProcessId)] = entry.CreateTime.QuadPart;
+      list[IdOf(entry.UniqueProcessId)] = DescribeProcess(entry);
+      start_times[IdOf(entry.UniqueProcessId)] = entry.CreateTime.QuadPart;
     }
     if (entry.NextEntryOffset == 0) break;
     offset += entry.NextEntryOffset;
   }
   for (auto& [pid, process] : list) {
-    const auto parent = births.find(process.parent);
-    if (parent == births.end() || parent->second > births[pid]) process.parent = 0;
+    const auto parent = start_times.find(process.parent);
+    if (parent == start_times.end() || parent->second > start_times[pid]) process.parent = 0;
   }
   return list;
 }
 
-class Lister {
+class ListCache {
  public:
-  std::shared_ptr<const ProcessList> Get(absl::Duration oldest) ABSL_LOCKS_EXCLUDED(mutex_) {
+  std::shared_ptr<const ProcessList> Get(absl::Duration max_age) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(&mutex_);
-    if (MonotonicNow() - made_ >= oldest) {
-      ProcessList list = Query(buffer_);
+    if (MonotonicNow() - made_ >= max_age) {
+      ProcessList list = QueryProcesses(buffer_);
       if (list.empty() && list_ != nullptr) {
         // The query has failed. With no figure for their I/O, these are not taken for idle.
         list = *list_;
@@ -101,14 +97,14 @@ class Lister {
 
 }  // namespace
 
-std::shared_ptr<const ProcessList> ListProcesses(absl::Duration oldest) {
+std::shared_ptr<const ProcessList> ListProcesses(absl::Duration max_age) {
   // Never freed, since other threads may still be asking when the program ends.
-  static auto* const kLister = new Lister;
-  return kLister->Get(oldest);
+  static auto* const kListCache = new ListCache;
+  return kListCache->Get(max_age);
 }
 
-std::optional<ListedProcess> FindListedProcess(Pid pid, absl::Duration oldest) {
-  for (const absl::Duration age : {oldest, absl::ZeroDuration()}) {
+std::optional<ListedProcess> FindListedProcess(Pid pid, absl::Duration max_age) {
+  for (const absl::Duration age : {max_age, absl::ZeroDuration()}) {
     const std::shared_ptr<const ProcessList> list = ListProcesses(age);
     if (const auto found = list->find(pid); found != list->end()) return found->second;
   }

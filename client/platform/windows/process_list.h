@@ -1,4 +1,4 @@
-// What Windows says of all its processes at one moment. Nothing outside this folder includes it.
+// What Windows says of all its processes at one moment.
 #ifndef HANGDOG_CLIENT_PLATFORM_WINDOWS_PROCESS_LIST_H_
 #define HANGDOG_CLIENT_PLATFORM_WINDOWS_PROCESS_LIST_H_
 
@@ -40,11 +40,11 @@ using ProcessList = std::map<Pid, ListedProcess>;
 
 // A list takes milliseconds to make, so one that is young enough is given again. That also lets a
 // process's figures be compared with its threads'.
-inline constexpr absl::Duration kFresh = absl::Milliseconds(60);
-std::shared_ptr<const ProcessList> ListProcesses(absl::Duration oldest = kFresh);
+inline constexpr absl::Duration kMaxListAge = absl::Milliseconds(60);
+std::shared_ptr<const ProcessList> ListProcesses(absl::Duration max_age = kMaxListAge);
 
 // Finds a process that has only just started too.
-std::optional<ListedProcess> FindListedProcess(Pid pid, absl::Duration oldest = kFresh);
+std::optional<ListedProcess> FindListedProcess(Pid pid, absl::Duration max_age = kMaxListAge);
 
 }  // namespace hangdog::platform
 

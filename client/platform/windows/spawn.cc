@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 #include <span>
 
 #include "absl/strings/match.h"
@@ -10,8 +9,6 @@
 
 namespace hangdog::platform {
 namespace {
-
-namespace fs = std::filesystem;
 
 // PROC_THREAD_ATTRIBUTE_JOB_LIST, which MinGW's headers lack.
 constexpr DWORD_PTR kJobListAttribute = 0x0002000D;
@@ -29,9 +26,9 @@ class Attributes {
  public:
   Attributes() {
     SIZE_T size = 0;
-    InitializeProcThreadAttributeList(nullptr, kMost, 0, &size);
+    InitializeProcThreadAttributeList(nullptr, kCapacity, 0, &size);
     storage_.resize(size);
-    InitializeProcThreadAttributeList(get(), kMost, 0, &size);
+    InitializeProcThreadAttributeList(get(), kCapacity, 0, &size);
   }
   Attributes(const Attributes&) = delete;
   Attributes& operator=(const Attributes&) = delete;
@@ -49,7 +46,7 @@ class Attributes {
   }
 
  private:
-  static constexpr DWORD kMost = 2;
+  static constexpr DWORD kCapacity = 2;
   std::vector<std::byte> storage_;
 };
 

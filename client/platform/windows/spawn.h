@@ -1,11 +1,10 @@
-// Starting processes on Windows. Nothing outside this folder includes it.
+// Starting processes on Windows.
 #ifndef HANGDOG_CLIENT_PLATFORM_WINDOWS_SPAWN_H_
 #define HANGDOG_CLIENT_PLATFORM_WINDOWS_SPAWN_H_
 
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "client/platform/process.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/windows/win32.h"
@@ -35,7 +34,7 @@ std::wstring JobName(Pid supervisor);
 std::vector<Pid> ListJobMembers(HANDLE job);
 
 // Starts a program of our own choosing with these standard streams (null for the null device) and
-// no other handle. It is born in `job`, unless that is null, and is deaf to Ctrl-C.
+// no other handle. It is born in `job`, unless that is null, and ignores Ctrl-C.
 absl::StatusOr<Child> SpawnHelper(const std::vector<std::string>& argv,
                                   const EnvironmentChanges& environment, HANDLE job, HANDLE in,
                                   HANDLE out, HANDLE err);

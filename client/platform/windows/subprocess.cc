@@ -1,18 +1,14 @@
 #include "client/platform/subprocess.h"
 
-#include <algorithm>
 #include <csignal>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/platform/system.h"
 #include "client/platform/windows/spawn.h"
 
 namespace hangdog::platform {
 namespace {
-
-namespace fs = std::filesystem;
 
 // In the order that cmd tries them.
 constexpr const char* kRunnable[] = {".com", ".exe", ".bat", ".cmd"};
@@ -41,29 +37,6 @@ std::optional<fs::path> WithExtension(const std::string& name) {
 }
 
 }  // namespace
-
-std::vector<std::string> EnvironmentWith(const EnvironmentChanges& changes) {
-  std::vector<std::string> entries;
-  wchar_t* block = GetEnvironmentStringsW();
-  for (const wchar_t* entry = block; *entry != L'\0'; entry += wcslen(entry) + 1) {
-    std::string text = Narrow(entry);
-    const auto replaces = [&](const auto& change) {
-      return absl::StartsWithIgnoreCase(text, change.first + "=");
-    };
-    if (std::ranges::none_of(changes, replaces)) entries.push_back(std::move(text));
-  }
-  FreeEnvironmentStringsW(block);
-  for (const auto& [name, value] : changes) entries.push_back(absl::StrCat(name, "=", value));
-  return entries;
-}
-
-std::optional<std::string> GetVariable(const std::string& name) {
-  const std::wstring wide = Wide(name);
-  std::wstring value(GetEnvironmentVariableW(wide.c_str(), nullptr, 0), L'\0');
-  if (value.size() <= 1) return std::nullopt;
-  value.resize(GetEnvironmentVariableW(wide.c_str(), value.data(), value.size()));
-  return Narrow(value);
-}
 
 absl::StatusOr<ProgramResult> RunProgram(const std::vector<std::string>& argv,
                                          const ProgramOptions& options) {

@@ -3,16 +3,22 @@
 #include <fcntl.h>
 #include <io.h>
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <future>
 #include <iostream>
 #include <streambuf>
 
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "client/platform/timeout.h"
 #include "client/platform/windows/command_line.h"
 #include "client/platform/windows/win32.h"
+#include "client/rank/probe/windows_contract.h"
 
 namespace hangdog::platform {
 namespace {
@@ -69,6 +75,19 @@ class ConsoleBuffer final : public std::streambuf {
   std::string pending_ ABSL_GUARDED_BY(mutex_);
 };
 
+std::atomic<bool> has_stop_signal = false;
+std::atomic<bool> is_server = false;
+
+BOOL WINAPI NoteStopSignal(DWORD event) {
+  // A service is told when any user logs off.
+  if (event == CTRL_LOGOFF_EVENT) return TRUE;
+  has_stop_signal = true;
+  // A process is ended as soon as it returns from these. The job still has a few seconds, and a
+  // server has yet to save its state.
+  if (event == CTRL_CLOSE_EVENT || (is_server && event == CTRL_SHUTDOWN_EVENT)) Sleep(INFINITE);
+  return TRUE;
+}
+
 }  // namespace
 
 bool UnderWine() {
@@ -89,5 +108,85 @@ std::vector<std::string> BeginProgram(int /*argc*/, char** /*argv*/) {
   const std::vector<std::string> words = SplitCommandLine(Narrow(GetCommandLineW()));
   return {words.begin() + 1, words.end()};
 }
+
+absl::Time MonotonicNow() {
+  LARGE_INTEGER count{};
+  LARGE_INTEGER rate{};
+  QueryPerformanceCounter(&count);
+  QueryPerformanceFrequency(&rate);
+  return absl::FromUnixNanos(probe::Nanoseconds(count.QuadPart, rate.QuadPart));
+}
+
+std::vector<std::string> EnvironmentWith(const EnvironmentChanges& changes) {
+  std::vector<std::string> entries;
+  wchar_t* block = GetEnvironmentStringsW();
+  for (const wchar_t* entry = block; *entry != L'\0'; entry += wcslen(entry) + 1) {
+    std::string text = Narrow(entry);
+    const auto replaces = [&](const auto& change) {
+      return absl::StartsWithIgnoreCase(text, change.first + "=");
+    };
+    if (std::ranges::none_of(changes, replaces)) entries.push_back(std::move(text));
+  }
+  FreeEnvironmentStringsW(block);
+  for (const auto& [name, value] : changes) entries.push_back(absl::StrCat(name, "=", value));
+  return entries;
+}
+
+std::optional<std::string> GetVariable(const std::string& name) {
+  const std::wstring wide = Wide(name);
+  std::wstring value(GetEnvironmentVariableW(wide.c_str(), nullptr, 0), L'\0');
+  if (value.size() <= 1) return std::nullopt;
+  value.resize(GetEnvironmentVariableW(wide.c_str(), value.data(), value.size()));
+  return Narrow(value);
+}
+
+void SetVariable(const std::string& name, const std::string& value) {
+  // This sets the process's too.
+  _wputenv(Wide(name + "=" + value).c_str());
+}
+
+void UnsetVariable(const std::string& name) {
+  // The C runtime keeps a copy of its own.
+  _putenv((name + "=").c_str());
+  SetEnvironmentVariableW(Wide(name).c_str(), nullptr);
+}
+
+bool InContainer() {
+  return RegGetValueW(HKEY_LOCAL_MACHINE, LR"(SYSTEM\CurrentControlSet\Control)", L"ContainerType",
+                      RRF_RT_ANY, nullptr, nullptr, nullptr) == ERROR_SUCCESS;
+}
+
+std::optional<OpenFilesLimit> ReadOpenFilesLimit() { return std::nullopt; }
+
+void* LoadFunction(const std::vector<std::string>& files, const char* name) {
+  // Takes the current folder out of the search, which leaves the system's folders and PATH.
+  SetDllDirectoryW(L"");
+  for (const std::string& file : files) {
+    if (HMODULE library = LoadLibraryW(Wide(file).c_str())) {
+      return reinterpret_cast<void*>(GetProcAddress(library, name));
+    }
+  }
+  return nullptr;
+}
+
+bool PrepareStdoutForEscapes() {
+  HANDLE out = GetStdHandle(STD_OUTPUT_HANDLE);
+  DWORD mode = 0;
+  return GetConsoleMode(out, &mode) != 0 &&
+         SetConsoleMode(out, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING) != 0;
+}
+
+void BecomeBackgroundService() {
+  SetConsoleCtrlHandler(NoteStopSignal, TRUE);
+  // Nobody is there to close a dialog about a crash or a missing library.
+  SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX | SEM_NOOPENFILEERRORBOX);
+}
+
+void BecomeServer() {
+  is_server = true;
+  BecomeBackgroundService();
+}
+
+bool TakeStopSignal() { return has_stop_signal.exchange(false); }
 
 }  // namespace hangdog::platform

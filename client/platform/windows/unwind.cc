@@ -1,20 +1,17 @@
-#include "client/platform/windows/win32.h"
-// After windows.h.
-#include <dbghelp.h>
+#include "client/platform/unwind.h"
 
-#include <array>
 #include <cstring>
 
 #include "absl/synchronization/mutex.h"
-#include "client/platform/unwind.h"
 #include "client/platform/windows/process_list.h"
+#include "client/platform/windows/win32.h"
 
 namespace hangdog::platform {
 namespace {
 
-constexpr size_t kMostStackBytes = 512 << 10;
-constexpr size_t kMostFrames = 256;
-constexpr size_t kLongestName = 1024;
+constexpr size_t kMaxStackBytes = 512 << 10;
+constexpr size_t kMaxFrames = 256;
+constexpr size_t kMaxNameLength = 1024;
 
 struct Snapshot {
   ThreadId id = 0;
@@ -33,7 +30,7 @@ std::optional<Snapshot> TakeSnapshot(HANDLE process, ThreadId id) {
       OpenThread(THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION, FALSE, id));
   // Its id may have gone to another process's thread by now.
   if (GetProcessIdOfThread(thread.get()) != GetProcessId(process)) return std::nullopt;
-  Snapshot snapshot = {.id = id, .stack = std::string(kMostStackBytes, '\0')};
+  Snapshot snapshot = {.id = id, .stack = std::string(kMaxStackBytes, '\0')};
   snapshot.context.ContextFlags = CONTEXT_FULL;
   if (SuspendThread(thread.get()) == static_cast<DWORD>(-1)) return std::nullopt;
   const bool known = GetThreadContext(thread.get(), &snapshot.context);
@@ -44,7 +41,7 @@ std::optional<Snapshot> TakeSnapshot(HANDLE process, ThreadId id) {
   SIZE_T size = 0;
   if (known && VirtualQueryEx(process, top, &region, sizeof region) != 0) {
     const size_t used = static_cast<const char*>(region.BaseAddress) + region.RegionSize - top;
-    ReadProcessMemory(process, top, snapshot.stack.data(), std::min(used, kMostStackBytes), &size);
+    ReadProcessMemory(process, top, snapshot.stack.data(), std::min(used, kMaxStackBytes), &size);
   }
   ResumeThread(thread.get());
   snapshot.stack.resize(size);
@@ -65,7 +62,7 @@ BOOL CALLBACK ReadMemory(HANDLE process, DWORD64 address, void* buffer, DWORD si
   return TRUE;
 }
 
-NativeFrame Describe(HANDLE process, uint64_t address) {
+NativeFrame DescribeFrame(HANDLE process, uint64_t address) {
   NativeFrame frame = {.offset = address};
   IMAGEHLP_MODULEW64 module = {.SizeOfStruct = sizeof module};
   if (!SymGetModuleInfoW64(process, address, &module)) return frame;
@@ -73,10 +70,10 @@ NativeFrame Describe(HANDLE process, uint64_t address) {
       Narrow(module.LoadedImageName[0] != 0 ? module.LoadedImageName : module.ImageName);
   frame.offset -= module.BaseOfImage;
 
-  std::vector<std::byte> buffer(sizeof(SYMBOL_INFO) + kLongestName);
+  std::vector<std::byte> buffer(sizeof(SYMBOL_INFO) + kMaxNameLength);
   auto* symbol = reinterpret_cast<SYMBOL_INFO*>(buffer.data());
   symbol->SizeOfStruct = sizeof *symbol;
-  symbol->MaxNameLen = kLongestName;
+  symbol->MaxNameLen = kMaxNameLength;
   DWORD64 distance = 0;
   if (SymFromAddr(process, address, &distance, symbol)) {
     // With only exports to go by, DbgHelp offers the nearest, though it may be another function.
@@ -100,13 +97,13 @@ NativeThread Walk(HANDLE process, Snapshot& snapshot) {
   STACKFRAME64 frame = {.AddrPC = {.Offset = snapshot.context.Rip, .Mode = AddrModeFlat},
                         .AddrFrame = {.Offset = snapshot.context.Rbp, .Mode = AddrModeFlat},
                         .AddrStack = {.Offset = snapshot.context.Rsp, .Mode = AddrModeFlat}};
-  while (thread.frames.size() < kMostFrames &&
+  while (thread.frames.size() < kMaxFrames &&
          StackWalk64(IMAGE_FILE_MACHINE_AMD64, process, nullptr, &frame, &snapshot.context,
                      ReadMemory, SymFunctionTableAccess64, SymGetModuleBase64, nullptr) &&
          frame.AddrPC.Offset != 0) {
     // A caller's address is that of the instruction after its call.
     thread.frames.push_back(
-        Describe(process, frame.AddrPC.Offset - (thread.frames.empty() ? 0 : 1)));
+        DescribeFrame(process, frame.AddrPC.Offset - (thread.frames.empty() ? 0 : 1)));
   }
   return thread;
 }

@@ -1,6 +1,4 @@
 #include "client/platform/windows/win32.h"
-// After windows.h.
-#include <sddl.h>
 
 #include <algorithm>
 #include <array>
@@ -45,14 +43,10 @@ std::string ErrorWords(DWORD error) {
 
 }  // namespace
 
-Handle& Handle::operator=(Handle&& other) noexcept {
-  std::swap(handle_, other.handle_);
-  other.Close();
-  return *this;
-}
+Handle::Handle(HANDLE raw) : raw_(raw == INVALID_HANDLE_VALUE ? kNoHandle : raw) {}
 
 void Handle::Close() {
-  if (handle_ != nullptr) CloseHandle(std::exchange(handle_, nullptr));
+  if (is_open()) CloseHandle(std::exchange(raw_, kNoHandle));
 }
 
 absl::StatusOr<Pipe> Pipe::Create() {
@@ -79,7 +73,7 @@ std::string Narrow(std::wstring_view text) {
   return narrow;
 }
 
-absl::Status OsError(DWORD error, std::string_view what) {
+absl::Status OsError(int error, std::string_view what) {
   return {CodeOf(error), std::string(what) + ": " + ErrorWords(error)};
 }
 
@@ -111,40 +105,6 @@ void WriteText(HANDLE stream, std::string_view text) {
   // The job may have set the console to take a line feed for no more than that.
   const std::wstring wide = Wide(absl::StrReplaceAll(std::string(text), {{"\n", "\r\n"}}));
   WriteConsoleW(stream, wide.data(), wide.size(), &written, nullptr);
-}
-
-OnlyThisUser::OnlyThisUser(void* descriptor)
-    : descriptor_(descriptor, LocalFree),
-      attributes_{.nLength = sizeof attributes_, .lpSecurityDescriptor = descriptor} {}
-
-absl::StatusOr<OnlyThisUser> OnlyThisUser::Create() {
-  // Nothing is inherited from above, and all below inherits this one grant.
-  const std::wstring rule = Wide("D:P(A;OICI;FA;;;" + UserOf(GetCurrentProcess()) + ")");
-  void* descriptor = nullptr;
-  if (!ConvertStringSecurityDescriptorToSecurityDescriptorW(rule.c_str(), SDDL_REVISION_1,
-                                                            &descriptor, nullptr)) {
-    return OsError(GetLastError(), "cannot tell who the user is");
-  }
-  return OnlyThisUser(descriptor);
-}
-
-std::string UserOf(HANDLE process) {
-  HANDLE opened = nullptr;
-  if (!OpenProcessToken(process, TOKEN_QUERY, &opened)) return "";
-  const Handle token(opened);
-  struct {
-    TOKEN_USER user;
-    std::array<char, SECURITY_MAX_SID_SIZE> room;
-  } answer{};
-  DWORD size = 0;
-  wchar_t* text = nullptr;
-  if (!GetTokenInformation(token.get(), TokenUser, &answer, sizeof answer, &size) ||
-      !ConvertSidToStringSidW(answer.user.User.Sid, &text)) {
-    return "";
-  }
-  std::string user = Narrow(text);
-  LocalFree(text);
-  return user;
 }
 
 }  // namespace hangdog::platform

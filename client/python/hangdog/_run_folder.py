@@ -15,7 +15,7 @@ from ._adapter import probe
 from ._descriptor import Descriptor
 
 _PLENTY_OF_MEMORY = 1 << 30
-# client/platform/folder_mark.h says what it is for.
+# client/platform/internal.h says what it is for.
 _MARK = ".owner"
 
 

@@ -150,7 +150,7 @@ TEST(ShmCheck, DockersDefaultIsAWarningAndAFullOneIsFatal) {
   EXPECT_EQ(Verdict(CheckShm(plan, {})), "skipped");
 }
 
-TEST(OpenFilesCheck, TheMendDependsOnTheHardLimit) {
+TEST(OpenFilesCheck, TheFixDependsOnTheHardLimit) {
   const Plan plan = {.ranks = 8, .workers = 16};
   EXPECT_EQ(Verdict(CheckOpenFiles(plan, {{1024, 1024}})), "ok");
   EXPECT_THAT(Advice(CheckOpenFiles(plan, {{256, 2000}})), HasSubstr("ulimit -n 2000"));
@@ -233,7 +233,7 @@ TEST(PageFileCheck, WarnsIfItIsOffOrTinyAndCannotGrow) {
   EXPECT_EQ(Verdict(CheckPageFile({})), "skipped");
 }
 
-TEST(TorchCheck, KnowsTheTrapsOfWindowsBuilds) {
+TEST(TorchCheck, KnowsTheFaultsOfWindowsBuilds) {
   const Plan plan = {.ranks = 2, .gpus_per_rank = 0};
   TorchFacts torch = {
       .state = TorchState::kReady, .backends = {"gloo"}, .windows = true, .lacks_libuv = true};

@@ -7,7 +7,7 @@
 
 #include "client/platform/system.h"
 
-namespace hangdog::doctor {
+namespace hangdog::gpu {
 
 inline const std::string kLibraryPath = platform::kWindows ? "PATH" : "LD_LIBRARY_PATH";
 inline const std::string kDoubleCrash =
@@ -21,6 +21,6 @@ inline void SetVariable(const std::string& name, const std::string& value) {
 #endif
 }
 
-}  // namespace hangdog::doctor
+}  // namespace hangdog::gpu
 
 #endif  // HANGDOG_TESTS_CLIENT_GPU_GPU_DOUBLES_H_

@@ -70,14 +70,14 @@ TEST_F(Owners, FilesAndFoldersAreClosedToOthers) {
   EXPECT_EQ(count, 6);
 }
 
-class OtherUsers : public Owners {
+class OtherUsersAsRoot : public Owners {
   void SetUp() override {
     Owners::SetUp();
-    if (!As(kStranger, [] { return true; })) GTEST_SKIP() << "needs root";
+    ASSERT_TRUE(As(kStranger, [] { return true; })) << "needs root";
   }
 };
 
-TEST_F(OtherUsers, TheOwnerOfAMountedFolderReadsAndDeletesWhatAContainerSaves) {
+TEST_F(OtherUsersAsRoot, TheOwnerOfAMountedFolderReadsAndDeletesWhatAContainerSaves) {
   for (const uid_t writer : {kRoot, kWriter}) {
     const fs::path mounted = Make("mounted", kOwner, 0777);
     // The second run finds the folders of the first.
@@ -94,7 +94,7 @@ TEST_F(OtherUsers, TheOwnerOfAMountedFolderReadsAndDeletesWhatAContainerSaves) {
   }
 }
 
-TEST_F(OtherUsers, TheOwnerReadsWhatRootSavesInAnOutputFolderThatTheJobMade) {
+TEST_F(OtherUsersAsRoot, TheOwnerReadsWhatRootSavesInAnOutputFolderThatTheJobMade) {
   Make("mounted", kOwner, 0755);
   const fs::path open = Make("mounted/open", kRoot, 0755);
   const fs::path closed = Make("mounted/closed", kRoot, 0711);
@@ -106,7 +106,7 @@ TEST_F(OtherUsers, TheOwnerReadsWhatRootSavesInAnOutputFolderThatTheJobMade) {
   EXPECT_FALSE(Reads(kOwner, closed / "incident-001.txt"));
 }
 
-TEST_F(OtherUsers, NothingIsGivenAwayInASharedFolder) {
+TEST_F(OtherUsersAsRoot, NothingIsGivenAwayInASharedFolder) {
   const fs::path shared = Make("shared", kOwner, 01777);
   const fs::path decoy = Make("shared/decoy", kStranger, 0777);
   ASSERT_TRUE(Saves(kRoot, shared / "a") && Saves(kRoot, decoy) && Saves(kWriter, decoy));
@@ -115,7 +115,7 @@ TEST_F(OtherUsers, NothingIsGivenAwayInASharedFolder) {
   EXPECT_FALSE(Reads(kStranger, decoy / "incident-002.json"));
 }
 
-TEST_F(OtherUsers, NothingIsGivenAwayInTheUsersOwnFolder) {
+TEST_F(OtherUsersAsRoot, NothingIsGivenAwayInTheUsersOwnFolder) {
   Make("lab", kOwner, 0755);
   const fs::path own = Make("lab/own", kWriter, 0775);
   ASSERT_TRUE(Saves(kWriter, own));

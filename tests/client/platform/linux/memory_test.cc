@@ -12,15 +12,15 @@ namespace {
 namespace fs = std::filesystem;
 
 // A made-up /proc and /sys, of a machine with 2000 kB of free swap.
-class Figures : public testing::Test {
+class Stats : public testing::Test {
  protected:
-  Figures() {
+  Stats() {
     Write("proc/meminfo",
           "MemTotal:  8000 kB\nMemFree:  100 kB\nMemAvailable:  6000 kB\nSwapTotal:  3000 kB\n"
           "SwapFree:  2000 kB\nCommitLimit:  7000 kB\nCommitted_AS:  5000 kB\n");
     Write("proc/vmstat", "pgfault 9\noom_kill 7\n");
   }
-  ~Figures() override { fs::remove_all(root_); }
+  ~Stats() override { fs::remove_all(root_); }
 
   void Write(const std::string& name, const std::string& text) {
     fs::create_directories((root_ / name).parent_path());
@@ -32,24 +32,24 @@ class Figures : public testing::Test {
     Write("proc/self/mountinfo", "30 25 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n");
   }
 
-  MemoryFigures Read() const { return ReadMemoryFigures(root_); }
+  MemoryStats Read() const { return ReadMemoryStats(root_); }
 
  private:
   fs::path root_ =
       fs::path(testing::TempDir()) / ("hangdog-figures-" + std::to_string(CurrentPid()));
 };
 
-TEST_F(Figures, RamCountsSwapButNotCaches) {
-  const MemoryFigures figures = Read();
-  EXPECT_EQ(figures.ram.value().limit_bytes, 11000 * 1024);
-  EXPECT_EQ(figures.ram->used_bytes, 3000 * 1024);
-  EXPECT_EQ(figures.host_oom_kills, 7);
-  EXPECT_TRUE(figures.cgroups.empty());
-  EXPECT_FALSE(figures.cgroup_oom_kills);
-  EXPECT_FALSE(figures.shm);
+TEST_F(Stats, RamCountsSwapButNotCaches) {
+  const MemoryStats stats = Read();
+  EXPECT_EQ(stats.ram.value().limit_bytes, 11000 * 1024);
+  EXPECT_EQ(stats.ram->used_bytes, 3000 * 1024);
+  EXPECT_EQ(stats.host_oom_kills, 7);
+  EXPECT_TRUE(stats.cgroups.empty());
+  EXPECT_FALSE(stats.cgroup_oom_kills);
+  EXPECT_FALSE(stats.shm);
 }
 
-TEST_F(Figures, CommitIsThereOnlyIfItIsEnforced) {
+TEST_F(Stats, CommitIsThereOnlyIfItIsEnforced) {
   Write("proc/sys/vm/overcommit_memory", "0\n");
   EXPECT_FALSE(Read().commit);
   Write("proc/sys/vm/overcommit_memory", "2\n");
@@ -57,7 +57,7 @@ TEST_F(Figures, CommitIsThereOnlyIfItIsEnforced) {
   EXPECT_EQ(Read().commit.value().use.limit_bytes, 7000 * 1024);
 }
 
-TEST_F(Figures, V2FindsEveryLimitAboveTheProcess) {
+TEST_F(Stats, V2FindsEveryLimitAboveTheProcess) {
   MountV2("/slurm/job:7/step/task");
   Write("sys/fs/cgroup/slurm/memory.max", "9000\n");
   Write("sys/fs/cgroup/slurm/memory.swap.max", "max\n");
@@ -71,16 +71,16 @@ TEST_F(Figures, V2FindsEveryLimitAboveTheProcess) {
   Write("sys/fs/cgroup/slurm/job:7/step/memory.max", "max\n");
   Write("sys/fs/cgroup/slurm/job:7/step/memory.events", "oom 9\noom_kill 2\n");
 
-  const MemoryFigures figures = Read();
-  ASSERT_EQ(figures.cgroups.size(), 2);
-  EXPECT_EQ(figures.cgroups[0].path, "/slurm/job:7");
-  EXPECT_EQ(figures.cgroups[0].use.used_bytes, 370);
-  EXPECT_EQ(figures.cgroups[0].use.limit_bytes, 1500);
-  EXPECT_EQ(figures.cgroups[1].use.limit_bytes, 9000 + (2000 * 1024));
-  EXPECT_EQ(figures.cgroup_oom_kills, 2);
+  const MemoryStats stats = Read();
+  ASSERT_EQ(stats.cgroups.size(), 2);
+  EXPECT_EQ(stats.cgroups[0].path, "/slurm/job:7");
+  EXPECT_EQ(stats.cgroups[0].use.used_bytes, 370);
+  EXPECT_EQ(stats.cgroups[0].use.limit_bytes, 1500);
+  EXPECT_EQ(stats.cgroups[1].use.limit_bytes, 9000 + (2000 * 1024));
+  EXPECT_EQ(stats.cgroup_oom_kills, 2);
 }
 
-TEST_F(Figures, V2InAContainerHasItsLimitAtTheRoot) {
+TEST_F(Stats, V2InAContainerHasItsLimitAtTheRoot) {
   MountV2("/");
   Write("sys/fs/cgroup/memory.max", "1000\n");
   Write("sys/fs/cgroup/memory.swap.max", "0\n");
@@ -88,7 +88,7 @@ TEST_F(Figures, V2InAContainerHasItsLimitAtTheRoot) {
   EXPECT_EQ(Read().cgroups[0].use.limit_bytes, 1000);
 }
 
-TEST_F(Figures, V1InAContainerIsMountedBelowTheRootAndFeelsTheLimitsAbove) {
+TEST_F(Stats, V1InAContainerIsMountedBelowTheRootAndFeelsTheLimitsAbove) {
   Write("proc/self/cgroup", "4:memory:/pod\\x2d1/abc\n1:cpu:/\n0::/\n");
   Write("proc/self/mountinfo",
         "40 36 0:33 / /sys/fs/cgroup/cpu ro - cgroup cgroup rw,cpu\n"
@@ -100,15 +100,15 @@ TEST_F(Figures, V1InAContainerIsMountedBelowTheRootAndFeelsTheLimitsAbove) {
         "hierarchical_memory_limit 1000\nhierarchical_memsw_limit 2000\ntotal_cache 600\n"
         "total_active_anon 300\ntotal_inactive_anon 50\ntotal_inactive_file 600\ntotal_swap 7\n");
 
-  const MemoryFigures figures = Read();
-  ASSERT_EQ(figures.cgroups.size(), 1);
-  EXPECT_EQ(figures.cgroups[0].use.used_bytes, 357);
-  EXPECT_EQ(figures.cgroups[0].use.limit_bytes, 2000);
-  EXPECT_EQ(figures.cgroups[0].use.swap_bytes, 1000);
-  EXPECT_EQ(figures.cgroup_oom_kills, 3);
+  const MemoryStats stats = Read();
+  ASSERT_EQ(stats.cgroups.size(), 1);
+  EXPECT_EQ(stats.cgroups[0].use.used_bytes, 357);
+  EXPECT_EQ(stats.cgroups[0].use.limit_bytes, 2000);
+  EXPECT_EQ(stats.cgroups[0].use.swap_bytes, 1000);
+  EXPECT_EQ(stats.cgroup_oom_kills, 3);
 }
 
-TEST_F(Figures, ACgroupOutsideTheMountIsNotMistakenForIt) {
+TEST_F(Stats, ACgroupOutsideTheMountIsNotMistakenForIt) {
   MountV2("/../other");
   Write("sys/fs/cgroup/memory.max", "1000\n");
   EXPECT_TRUE(Read().cgroups.empty());

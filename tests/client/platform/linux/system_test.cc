@@ -1,8 +1,8 @@
 #include <fstream>
 #include <string>
 
+#include "client/platform/channels.h"
 #include "client/platform/files.h"
-#include "client/platform/line_stream.h"
 #include "client/platform/linux/posix.h"
 #include "client/platform/linux/procfs.h"
 #include "client/platform/subprocess.h"
@@ -94,10 +94,10 @@ TEST(LineStream, ALineLargerThanThePipeArrivesWholeWithoutBlocking) {
   EXPECT_TRUE(stream.closed());
 }
 
-TEST(WriteWithoutHarm, AReaderThatHasGoneRaisesNoSignal) {
+TEST(WriteNonBlocking, AReaderThatHasGoneRaisesNoSignal) {
   Pipe pipe = Pipe::Create().value();
   pipe.reader.Close();
-  EXPECT_EQ(WriteWithoutHarm(pipe.writer.get(), "lost"), -1);
+  EXPECT_EQ(WriteNonBlocking(pipe.writer.get(), "lost"), -1);
 }
 
 }  // namespace

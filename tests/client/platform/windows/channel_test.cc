@@ -8,6 +8,7 @@
 
 #include "client/platform/channels.h"
 #include "client/platform/files.h"
+#include "common/os/user_only_windows.h"
 #include "tests/client/platform/windows/fixture.h"
 
 namespace hangdog::platform {
@@ -68,8 +69,7 @@ TEST_F(LocalChannel, CarriesMoreThanItsBufferAndTellsWhenAClientHasGone) {
 
 TEST_F(LocalChannel, AdmitsOnlyThisUser) {
   const auto listener = LocalListener::Create(folder()).value();
-  EXPECT_THAT(Admitted(Connect(*listener).get()),
-              testing::ElementsAre(UserOf(GetCurrentProcess())));
+  EXPECT_THAT(Admitted(Connect(*listener).get()), testing::ElementsAre(os::CurrentUserSid()));
 }
 
 TEST_F(PrivateFiles, AreNeverReplaced) {

@@ -33,23 +33,23 @@ TEST(CommandLine, QuotesOnlyWhatNeedsIt) {
 }
 
 TEST_F(Programs, GetTheirArgumentsUnchanged) {
-  ExpectToArrive({PUPPET, "say"}, {"a b", "", R"("q")", R"(C:\a b\)", R"(\\"\)", "é犬🐕", "*",
-                                   "%PATH%", "two\nlines", "a\tb"});
+  ExpectToArrive({TEST_CHILD, "say"}, {"a b", "", R"("q")", R"(C:\a b\)", R"(\\"\)", "é犬🐕", "*",
+                                       "%PATH%", "two\nlines", "a\tb"});
 }
 
 TEST_F(Programs, ABatchFileRunsNothingThatIsInItsArguments) {
-  fs::copy_file(PUPPET, folder() / "puppet.exe");
+  fs::copy_file(TEST_CHILD, folder() / "test_child.exe");
   const fs::path script = folder() / "a b.CMD";
-  std::ofstream(script) << "@\"%~dp0puppet.exe\" say %*\n";
+  std::ofstream(script) << "@\"%~dp0test_child.exe\" say %*\n";
   ExpectToArrive({script.string()}, {"a b", "", "--lr=1,2", "a&whoami", "a|b>c", R"("&whoami&")",
                                      R"(C:\a b\)", "é犬"});
   EXPECT_TRUE(absl::IsInvalidArgument(RunProgram({script.string(), "a\nb"}).status()));
 }
 
 TEST_F(Programs, CmdTakesOnlyWholeOperatorsAndALoneWordForCode) {
-  const std::string puppet = fs::absolute(PUPPET).make_preferred().string();
-  ExpectToArrive({"cmd", "/c", puppet, "say"}, {"a&b", "c d"});
-  EXPECT_EQ(RunProgram({"cmd", "/c", puppet, "say", "&&", "exit", "4"}).value().exit.code, 4);
+  const std::string test_child = fs::absolute(TEST_CHILD).make_preferred().string();
+  ExpectToArrive({"cmd", "/c", test_child, "say"}, {"a&b", "c d"});
+  EXPECT_EQ(RunProgram({"cmd", "/c", test_child, "say", "&&", "exit", "4"}).value().exit.code, 4);
   EXPECT_EQ(RunProgram({"cmd", "/c", R"(echo "a b"& exit 5)"}).value().out, "\"a b\"\r\n");
 }
 
@@ -71,7 +71,7 @@ TEST_F(Programs, AreFoundWithoutTheirExtension) {
 }
 
 TEST_F(Programs, GiveBothStreamsAndTheStatus) {
-  const ProgramResult result = RunProgram({PUPPET, "variable", "TEMP"},
+  const ProgramResult result = RunProgram({TEST_CHILD, "variable", "TEMP"},
                                           {.environment = {{"temp", "é犬"}}, .output_limit = 6})
                                    .value();
   EXPECT_EQ(result.out, "é犬\n");
@@ -80,15 +80,17 @@ TEST_F(Programs, GiveBothStreamsAndTheStatus) {
 }
 
 TEST_F(Programs, ACrashAndATimeoutAreToldApart) {
-  const ProgramResult crashed = RunProgram({PUPPET, "crash"}).value();
+  const ProgramResult crashed = RunProgram({TEST_CHILD, "crash"}).value();
   EXPECT_EQ(SignalName(crashed.exit.signal), "an access violation (0xC0000005)");
   EXPECT_FALSE(crashed.timed_out);
-  EXPECT_TRUE(RunProgram({PUPPET, "wait"}, {.timeout = absl::ZeroDuration()}).value().timed_out);
+  EXPECT_TRUE(
+      RunProgram({TEST_CHILD, "wait"}, {.timeout = absl::ZeroDuration()}).value().timed_out);
 }
 
 TEST_F(Programs, OneThatBecomesAnotherEndsAsThatDoes) {
-  EXPECT_EQ(RunProgram({PUPPET, "become", PUPPET, "variable", "A"}).value().exit.code, 3);
-  EXPECT_EQ(ToExitCode(RunProgram({PUPPET, "become", PUPPET, "crash"}).value().exit), 0xC0000005);
+  EXPECT_EQ(RunProgram({TEST_CHILD, "become", TEST_CHILD, "variable", "A"}).value().exit.code, 3);
+  EXPECT_EQ(ToExitCode(RunProgram({TEST_CHILD, "become", TEST_CHILD, "crash"}).value().exit),
+            0xC0000005);
 }
 
 TEST(ExitCodes, OnlyTheSystemsOwnAreCrashes) {

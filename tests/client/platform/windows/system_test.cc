@@ -4,8 +4,8 @@
 
 #include "client/platform/files.h"
 #include "client/platform/network.h"
+#include "client/platform/socket.h"
 #include "client/platform/windows/page_files.h"
-#include "client/platform/windows/winsock.h"
 #include "client/rank/probe/layout.h"
 #include "tests/client/platform/windows/fixture.h"
 #include "tests/client/platform/windows/probe_library.h"
@@ -26,7 +26,7 @@ TEST_F(Files, ANarrowNameIsUtf8Everywhere) {
   EXPECT_EQ(ReadFile(name), "a\r\n\x1A");
   EXPECT_EQ(ReadFile(name, 1), "a");
   EXPECT_FALSE(ReadFile(folder()));
-  EXPECT_EQ(ExecutablePath().filename(), "platform_test.exe");
+  EXPECT_EQ(ExecutablePath().filename(), "client_platform_windows_test.exe");
 }
 
 TEST_F(Files, ASweepRemovesOnlyTheFoldersWhoseOwnerHasDied) {
@@ -82,7 +82,7 @@ TEST_F(Probe, WritesWhatTheAgentMaps) {
 }
 
 TEST_F(Probe, BeatsAndItsRingOutlivesItsProcess) {
-  const Pid pid = StartForPid({PUPPET, "await-interrupt", folder().string()});
+  const Pid pid = StartForPid({TEST_CHILD, "await-interrupt", folder().string()});
   const std::unique_ptr<MappedFile> file = MapRing(folder());
   ASSERT_NE(file, nullptr);
   const auto* header = reinterpret_cast<probe::Header*>(file->bytes().data());
