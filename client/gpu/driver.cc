@@ -20,7 +20,7 @@ constexpr int kCudaNoDevice = 100;
 constexpr int kCudaInvalidDevice = 101;
 constexpr int kNvmlInsufficientSize = 7;
 constexpr int kNvmlDriverNotLoaded = 9;
-constexpr int kNvmlTimeout = 10;
+constexpr int kNvmlErrorTimeout = 10;
 constexpr int kNvmlGpuIsLost = 15;
 constexpr int kNvmlVersionMismatch = 18;
 
@@ -245,7 +245,7 @@ std::optional<XidEvent> Nvml::AwaitXid(absl::Duration timeout) const {
       code = CallNvml(function, events_, static_cast<void*>(&event), milliseconds);
     }
   }
-  if (code == kNvmlTimeout) return std::nullopt;
+  if (code == kNvmlErrorTimeout) return std::nullopt;
   const auto device = std::ranges::find(devices_, event.device, &Device::handle);
   if (code == kSuccess && device != devices_.end()) {
     return XidEvent{.gpu = static_cast<int>(device - devices_.begin()),
