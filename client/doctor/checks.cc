@@ -12,7 +12,7 @@ Check Check::Problem(std::string topic, v1::Incident incident) {
   return {.topic = std::move(topic), .summary = incident.summary(), .problem = std::move(incident)};
 }
 
-Check Check::Problem(std::string topic, const char* kind, bool fatal, std::string summary,
+Check Check::Problem(std::string topic, std::string_view kind, bool fatal, std::string summary,
                      const std::vector<std::string>& evidence,
                      const std::vector<std::string>& advice) {
   v1::Incident incident =

@@ -4,6 +4,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "client/doctor/facts.h"
@@ -18,7 +19,7 @@ struct Check {
   // `summary` is the incident's.
   static Check Problem(std::string topic, v1::Incident incident);
   // Empty sentences are left out.
-  static Check Problem(std::string topic, const char* kind, bool fatal, std::string summary,
+  static Check Problem(std::string topic, std::string_view kind, bool fatal, std::string summary,
                        const std::vector<std::string>& evidence,
                        const std::vector<std::string>& advice);
   static Check Skipped(std::string topic, std::string reason);
