@@ -5,11 +5,11 @@ hangdog_library(server/membership DEPS common/base proto/util)
 hangdog_library(server/diagnosis/forecast)
 hangdog_library(server/diagnosis/signatures DEPS common/text)
 hangdog_library(server/diagnosis/analysis DEPS server/diagnosis/signatures server/membership)
-hangdog_library(server/wording DEPS server/diagnosis/analysis)
-hangdog_library(server/diagnosis/rules DEPS server/wording)
+hangdog_library(server/diagnosis/rules DEPS server/diagnosis/analysis)
 hangdog_library(server/diagnosis DEPS server/diagnosis/rules)
 
 # What people are shown.
+hangdog_library(server/wording DEPS server/diagnosis)
 add_subdirectory(render/page)
 hangdog_library(server/render DEPS common/text server/render/page)
 hangdog_library(server/incident_files DEPS common/os server/render)

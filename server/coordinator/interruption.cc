@@ -43,7 +43,7 @@ bool IsNewsAfterSignal(const membership::Training& training, const diagnosis::Fi
     return member.over() &&
            diagnosis::SecondsSinceEnd(*member.process) < membership::kLostAfterSeconds;
   };
-  return finding.hopeless && std::ranges::any_of(training.members, diagnosis::IsBlocked) &&
+  return finding.proven_dead && std::ranges::any_of(training.members, diagnosis::IsBlocked) &&
          std::ranges::none_of(training.members, just_ended);
 }
 

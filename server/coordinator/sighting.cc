@@ -21,10 +21,9 @@ constexpr size_t kMostAttachmentsKept = 64;
 std::optional<v1::Incident> Sighting::Confirm(const membership::Training& training,
                                               const diagnosis::Finding& finding, const Moment& now,
                                               Outbox& outbox) {
-  const std::string claim =
-      absl::StrCat(finding.incident.kind(), finding.incident.severity(), finding.fault);
+  const std::string claim = absl::StrCat(std::string(finding.kind), finding.fatal, finding.fault);
   // Waits come and go around a suspicion, but a proof rests on each of them.
-  const bool same_grounds = finding.fatal() && !finding.overdue
+  const bool same_grounds = finding.fatal && !finding.overdue
                                 ? finding.waits == waits_
                                 : waits_.empty() || ShareAWait(waits_, finding.waits);
   if (claim != claim_ || !same_grounds) {
@@ -47,11 +46,11 @@ std::optional<v1::Incident> Sighting::Confirm(const membership::Training& traini
   std::erase_if(awaited_replies_, [&](const auto& reply) { return silent.contains(reply.second); });
   const bool has_stacks =
       awaited_replies_.empty() || now.monotonic - last_request_ > kLongestWaitForStacks;
-  if (finding.settling || !has_stacks || first_look_ == now.look ||
+  if (finding.provisional || !has_stacks || first_look_ == now.look ||
       !std::ranges::all_of(training.Everyone(), looked_again)) {
     return std::nullopt;
   }
-  v1::Incident incident = CompleteIncident(training, finding, std::exchange(stacks_, {}));
+  v1::Incident incident = wording::DescribeFinding(finding, std::exchange(stacks_, {}));
   incident.mutable_attachments()->Add(attachments_.begin(), attachments_.end());
   illustrator_.Illustrate(training, incident);
   return incident;
@@ -60,7 +59,7 @@ std::optional<v1::Incident> Sighting::Confirm(const membership::Training& traini
 void Sighting::RequestStacks(const membership::Training& training,
                              const diagnosis::Finding& finding, Outbox& outbox) {
   std::map<std::string, v1::StackRequest> requests;
-  for (const auto& [process, native] : WantedStacks(training, finding)) {
+  for (const auto& [process, native] : wording::WantedStacks(finding)) {
     if (!asked_.insert(process).second) continue;
     requests[process.host].add_process_ids(process.id);
     if (native) requests[process.host].add_native_process_ids(process.id);

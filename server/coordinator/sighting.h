@@ -12,7 +12,7 @@
 #include "server/coordinator/outbox.h"
 #include "server/diagnosis/diagnose.h"
 #include "server/status/illustration.h"
-#include "server/wording/stack_evidence.h"
+#include "server/wording/incident.h"
 
 namespace hangdog::coordinator {
 
@@ -39,7 +39,7 @@ class Sighting {
   absl::Time last_request_;
   // From the request's id to the agent.
   std::map<int64_t, std::string> awaited_replies_;
-  diagnosis::Stacks stacks_;
+  wording::Stacks stacks_;
   std::vector<v1::Attachment> attachments_;
   status::Illustrator illustrator_;
 };

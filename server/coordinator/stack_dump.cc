@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "server/wording/wording.h"
+#include "server/wording/phrases.h"
 
 namespace hangdog::coordinator {
 

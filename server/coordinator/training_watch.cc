@@ -7,7 +7,6 @@
 #include "absl/strings/str_join.h"
 #include "common/text/words.h"
 #include "server/coordinator/wait_finder.h"
-#include "server/diagnosis/analysis/recovery.h"
 #include "server/diagnosis/ending.h"
 
 namespace hangdog::coordinator {
@@ -55,7 +54,7 @@ std::vector<std::string> GroundsOf(const Training& training, const Finding& find
   const std::vector<const Member*> everyone = training.Everyone();
   if (finding.waits.empty() && !everyone.empty()) {
     const membership::ProcessKey first = everyone.front()->key();
-    return {absl::StrCat(first.host, "/", first.id, " ", finding.incident.kind(), finding.fault)};
+    return {absl::StrCat(first.host, "/", first.id, " ", std::string(finding.kind), finding.fault)};
   }
   std::vector<std::string> grounds;
   grounds.reserve(finding.waits.size());
@@ -120,10 +119,10 @@ void TrainingWatch::AddStacks(const std::string& host, const v1::StackReply& rep
 void TrainingWatch::CheckRecovery(const Training& training, const std::optional<Finding>& trouble,
                                   const Moment& now) {
   if (warning_ && warning_->lasting) {
-    if (!trouble || !trouble->lasting) warning_.reset();
+    if (!trouble || !trouble->permanent) warning_.reset();
     return;
   }
-  if (!warning_ || (trouble && trouble->fatal() && trouble->hopeless) ||
+  if (!warning_ || (trouble && trouble->fatal && trouble->proven_dead) ||
       std::ranges::any_of(training.Everyone(), &Member::lost) ||
       StillStands(warning_->waits, training, trouble)) {
     return;
@@ -142,7 +141,7 @@ void TrainingWatch::CheckRecovery(const Training& training, const std::optional<
 
 void TrainingWatch::CheckVerdict(const Training& training, const Finding* reported, bool made_calls,
                                  const Moment& now) {
-  const bool hopeless = reported != nullptr && reported->fatal() && reported->hopeless;
+  const bool hopeless = reported != nullptr && reported->fatal && reported->proven_dead;
   verdict_->hopeless = verdict_->hopeless || hopeless;
   verdict_->was_caught =
       verdict_->was_caught || std::ranges::any_of(training.members, diagnosis::IsRecovering);
@@ -162,24 +161,24 @@ void TrainingWatch::CheckVerdict(const Training& training, const Finding* report
 // A host's silence must not overwrite the account of a hang, as when a hung job is killed.
 bool TrainingWatch::IsAnotherMatter(const Finding& finding) const {
   return (book_->outbox.incident(warning_->number).kind() == kind::kHostLost) !=
-         (finding.incident.kind() == kind::kHostLost);
+         (finding.kind == kind::kHostLost);
 }
 
 bool TrainingWatch::IsNews(const Finding& finding, const Moment& now) const {
-  if (verdict_ && (verdict_->hopeless || (finding.fatal() && finding.fault == verdict_->fault)))
+  if (verdict_ && (verdict_->hopeless || (finding.fatal && finding.fault == verdict_->fault)))
     return false;
   // A replacement is expected to be late.
-  if (verdict_ && !finding.fatal() && finding.incident.kind() == kind::kRendezvous) return false;
-  if (finding.fatal() || !warning_ || IsAnotherMatter(finding)) return true;
+  if (verdict_ && !finding.fatal && finding.kind == kind::kRendezvous) return false;
+  if (finding.fatal || !warning_ || IsAnotherMatter(finding)) return true;
   const v1::Incident& told = book_->outbox.incident(warning_->number);
-  const bool same = told.kind() == finding.incident.kind() &&
-                    std::ranges::equal(told.culprit_ranks(), finding.incident.culprit_ranks());
+  const bool same =
+      told.kind() == finding.kind && std::ranges::equal(told.culprit_ranks(), finding.culprits);
   return !same && now.monotonic - warning_->revised >= kBetweenRevisions;
 }
 
 void TrainingWatch::ReportTrouble(const Training& training, const Finding& finding,
                                   const Moment& now) {
-  std::map<std::string, int>& faults = book_->options.told_faults;
+  std::map<std::string, int>& faults = book_->options.reported_faults;
   if (const auto told = faults.find(finding.fault); told != faults.end()) {
     verdict_ = {.number = told->second, .fault = finding.fault, .reported = now.monotonic};
     trouble_.reset();
@@ -190,15 +189,15 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
   if (!incident) return;
   trouble_.reset();
 
-  if (!finding.fatal()) {
+  if (!finding.fatal) {
     incident->set_outcome("the job is left running");
-  } else if (book_->options.observe_only && finding.hopeless) {
+  } else if (book_->options.observe_only && finding.proven_dead) {
     incident->set_outcome("ended nothing, because of --observe-only");
   }
   if (warning_ && IsAnotherMatter(finding)) warning_ = std::exchange(set_aside_, warning_);
   // A warning that turns out worse stays one incident.
   int number = warning_ ? warning_->number : 0;
-  if (number == 0 && finding.incident.kind() == kind::kMismatch) {
+  if (number == 0 && finding.kind == kind::kMismatch) {
     number = corruption_number_.value_or(0);
   }
   const Subject subject = SubjectOf(training, finding, now);
@@ -209,7 +208,7 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
   }
 
   const absl::Time began = now.monotonic - absl::Seconds(finding.seconds);
-  if (finding.fatal()) {
+  if (finding.fatal) {
     warning_ = set_aside_ = std::nullopt;
     verdict_ = {.number = number, .fault = finding.fault, .reported = now.monotonic};
     if (!finding.waits.empty()) verdict_->hung = began;
@@ -220,9 +219,9 @@ void TrainingWatch::ReportTrouble(const Training& training, const Finding& findi
               .waits = finding.waits,
               .began = began,
               .revised = now.monotonic,
-              .lasting = finding.lasting};
+              .lasting = finding.permanent};
   // A wait for a lost host says nothing of how long that line may take.
-  if (finding.incident.kind() == kind::kHostLost) return;
+  if (finding.kind == kind::kHostLost) return;
   WaitFinder finder(training);
   for (const WaitKey& key : finding.waits) {
     const v1::Wait* wait = finder.Find(key);
@@ -242,7 +241,7 @@ void TrainingWatch::ReportCorruption(const Training& training, const Finding& fi
       book_->outbox.Publish(*std::move(incident), now, SubjectOf(training, finding, now));
 }
 
-void TrainingWatch::End(const Training& training, const diagnosis::Standing& standing,
+void TrainingWatch::End(const Training& training, const diagnosis::IncidentStatus& standing,
                         const Moment& now) {
   Outbox& outbox = book_->outbox;
   const diagnosis::Ending ending = ChooseEnding(training, book_->options, standing);
@@ -264,9 +263,10 @@ void TrainingWatch::End(const Training& training, const diagnosis::Standing& sta
                                standing.signals != UserSignals::kNone;
   if (ended) {
     outbox.SetOutcome(number, DescribeEnded(now));
-  } else if (standing.proven && is_worth_saying && !ending.obstacle.empty() &&
+  } else if (standing.proven && is_worth_saying && ending.obstacle &&
              outbox.incident(number).outcome().empty()) {
-    outbox.SetOutcome(number, "has ended nothing so far, because " + ending.obstacle);
+    outbox.SetOutcome(
+        number, "has ended nothing so far, because " + wording::ObstacleText(*ending.obstacle));
   }
 }
 

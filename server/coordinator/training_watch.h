@@ -68,7 +68,7 @@ class TrainingWatch {
                      const Moment& now);
   void ReportCorruption(const membership::Training& training, const diagnosis::Finding& finding,
                         const Moment& now);
-  void End(const membership::Training& training, const diagnosis::Standing& standing,
+  void End(const membership::Training& training, const diagnosis::IncidentStatus& standing,
            const Moment& now);
   std::string DescribeEnded(const Moment& now) const;
 

@@ -31,9 +31,9 @@ const v1::Wait* WaitFinder::Find(const WaitKey& key) {
   if (const v1::Wait* wait = find_in(member->membership->waits())) return wait;
   const v1::Wait* of_stream = find_in(member->membership->stream_waits());
   if (of_stream == nullptr) return nullptr;
-  if (!streams_) streams_.emplace(training_, graph_.emplace(training_));
+  if (!graph_) graph_.emplace(training_);
   const bool holds_up =
-      std::ranges::count(streams_->WaitersOf(*member), of_stream, &diagnosis::Waiter::wait) > 0;
+      std::ranges::count(graph_->StreamWaitersOf(*member), of_stream, &diagnosis::Waiter::wait) > 0;
   return holds_up ? of_stream : nullptr;
 }
 

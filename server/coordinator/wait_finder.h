@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/diagnosis/analysis/streams.h"
+#include "server/diagnosis/analysis/waits.h"
 
 namespace hangdog::coordinator {
 
@@ -24,9 +24,8 @@ class WaitFinder {
 
   const membership::Training& training_;
   absl::flat_hash_map<membership::ProcessKey, const membership::Member*> members_;
-  // Only a stream's wait needs these.
+  // Only a stream's wait needs it.
   std::optional<diagnosis::WaitGraph> graph_;
-  std::optional<diagnosis::StreamReader> streams_;
 };
 
 bool ShareAWait(const std::vector<diagnosis::WaitKey>& some,

@@ -1,22 +1,23 @@
-// Diagnosis: a pure function from one look at a training to what is wrong with it. The time is in
-// the look, as durations. Whether a finding holds on a second look is the coordinator's business.
+// Diagnosis: a pure function from a snapshot of a training to what is wrong with it. The time is in
+// the snapshot, as durations. It is the coordinator that confirms a finding in a second snapshot.
 #ifndef HANGDOG_SERVER_DIAGNOSIS_DIAGNOSE_H_
 #define HANGDOG_SERVER_DIAGNOSIS_DIAGNOSE_H_
 
 #include <optional>
 
-#include "server/diagnosis/analysis/finding.h"
+#include "server/diagnosis/rules/finding.h"
 
 namespace hangdog::diagnosis {
 
 struct Diagnosis {
   // What holds the training up, or has ended it.
-  std::optional<Finding> trouble;
+  std::optional<Finding> finding;
   // Calls that differed and yet completed. That cannot be undone, and stops nothing.
   std::optional<Finding> corruption;
 };
 
-Diagnosis Diagnose(const membership::Training& training, const Options& options);
+// The findings point into `training`, so they must not outlive it.
+Diagnosis Diagnose(const Training& training, const Options& options);
 
 }  // namespace hangdog::diagnosis
 

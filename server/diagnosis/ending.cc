@@ -3,29 +3,16 @@
 #include <algorithm>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_cat.h"
-#include "common/text/words.h"
-#include "server/diagnosis/analysis/failures.h"
-#include "server/diagnosis/analysis/recovery.h"
-#include "server/diagnosis/analysis/waits.h"
-#include "server/wording/wording.h"
+#include "proto/util/process.h"
 
 namespace hangdog::diagnosis {
 namespace {
 
-using membership::Member;
-using Members = std::vector<const Member*>;
+constexpr double kIdleBeforeEnding = kTimings.idle_before_ending.seconds;
 
-// A process that is in no wait may only be pausing, until it has been idle this long.
-constexpr double kIdleSeconds = 5;
-// A save goes on after a pause between two files.
-constexpr double kLongestPauseInSave = 10;
-// A thread that does a little every few seconds cannot hold up the ending for longer.
-constexpr double kLongestWaitForThreads = 30;
-// For a wait to fail, once the sockets of the rank that it needs have closed.
-constexpr double kSecondsToSeeDeath = 2;
-// For a launcher to notice that it has lost a child, and to start another.
-constexpr double kSecondsToReplace = 10;
+bool EndsInFailedCall(const v1::Group& group) {
+  return !group.calls().empty() && group.calls().rbegin()->state() == v1::CALL_STATE_FAILED;
+}
 
 bool IsAlive(const v1::Process* process) { return !process->has_exit(); }
 
@@ -36,10 +23,11 @@ bool HasSavedWithin(const Member& member, double seconds) {
 
 // A save that ended before the rank blocked is over.
 bool IsSaving(const Member& member) {
-  double seconds = kLongestPauseInSave;
+  double seconds = kTimings.max_pause_in_save.seconds;
   for (const v1::Wait& wait : member.membership->waits()) {
     if (member.activity().has_background_thread()) break;
-    seconds = std::min(seconds, std::max(wait.seconds() - kQuietSeconds, kQuietSeconds));
+    seconds =
+        std::min(seconds, std::max(wait.seconds() - kTimings.idle.seconds, kTimings.idle.seconds));
   }
   return HasSavedWithin(member, seconds);
 }
@@ -47,8 +35,6 @@ bool IsSaving(const Member& member) {
 bool IsInExpectedBlock(const Member& member) {
   return member.alive() && LessExpected(0, *member.process) < 0;
 }
-
-bool WaitsToJoin(const Member& member) { return member.membership->phase() == v1::PHASE_JOINING; }
 
 // A rank that has left in good order has its own work to do.
 bool IsLeftOver(const Member& member, bool overdue) {
@@ -70,11 +56,11 @@ struct Deaths {
   bool being_replaced = false;
 };
 
-Deaths SurveyDeaths(const Members& members, const Standing& standing) {
+Deaths SurveyDeaths(const Members& members, const IncidentStatus& incident) {
   Deaths deaths;
-  if (standing.finding == nullptr || !standing.finding->waits.empty()) return deaths;
+  if (incident.finding == nullptr || !incident.finding->waits.empty()) return deaths;
   const auto holds_sockets = [](const v1::Process* process) {
-    return IsAlive(process) || process->exit().seconds_ago() < kSecondsToSeeDeath;
+    return IsAlive(process) || process->exit().seconds_ago() < kTimings.notice_death.seconds;
   };
   for (const Member* member : members) {
     if (!member->over()) continue;
@@ -87,54 +73,60 @@ Deaths SurveyDeaths(const Members& members, const Standing& standing) {
                                            std::ranges::any_of(member->workers, holds_sockets));
     deaths.replaceable |=
         !slot.by_torch() || !process.exit().has_code() || process.exit().code() != 0;
-    deaths.being_replaced |=
-        !slot.by_torch() && slot.collected() && process.exit().seconds_ago() < kSecondsToReplace;
+    deaths.being_replaced |= !slot.by_torch() && slot.collected() &&
+                             process.exit().seconds_ago() < kTimings.replace_rank.seconds;
   }
   return deaths;
 }
 
-// What keeps a proven training from being ended, worded to follow the rank's name; null if nothing.
-const char* ObstacleIn(const Member& member, const Deaths& deaths, const Standing& standing) {
-  static constexpr char kWorks[] = "is still at work";
-  static constexpr char kRecovers[] = "may be recovering";
+// What about the member keeps a proven training from being ended.
+std::optional<Obstacle::Reason> ObstacleIn(const Member& member, const Deaths& deaths,
+                                           const IncidentStatus& incident) {
+  using enum Obstacle::Reason;
+  const auto reason_if = [](bool condition, Obstacle::Reason reason) {
+    return condition ? std::optional(reason) : std::nullopt;
+  };
   const v1::Membership& membership = *member.membership;
-  const bool stays_idle = ProvenIdleSeconds(member) >= kIdleSeconds;
+  const bool stays_idle = ProvenIdleSeconds(member) >= kIdleBeforeEnding;
   if (member.over() || member.process->has_ending()) {
-    if (!member.over()) return stays_idle ? nullptr : kWorks;
-    // Where not all work can be measured, one whose code has raised is taken at its word.
-    const bool only_polls = standing.reported_seconds_ago >= kLongestWaitForThreads &&
-                            member.activity().network_idle_seconds() >= kIdleSeconds;
-    const double pause = only_polls ? kQuietSeconds : kIdleSeconds;
-    return member.activity().idle_seconds() >= pause ? nullptr : kWorks;
+    if (!member.over()) return reason_if(!stays_idle, kWorking);
+    // One whose code has raised is idle if it seems so, even where not all work can be measured.
+    const bool only_polls =
+        incident.reported_seconds_ago >= kTimings.max_wait_for_threads.seconds &&
+        member.activity().network_idle_seconds() >= kIdleBeforeEnding;
+    const double pause = only_polls ? kTimings.idle.seconds : kIdleBeforeEnding;
+    return reason_if(!(member.activity().idle_seconds() >= pause), kWorking);
   }
-  if (std::ranges::any_of(membership.waits(), HasShortTimeout)) return "has a timeout to come";
+  if (std::ranges::any_of(membership.waits(), HasShortTimeout)) return kTimeoutPending;
   const bool blocked = IsBlocked(member);
-  if (IsRecovering(member) && (!blocked || deaths.any)) return kRecovers;
-  if (WaitsToJoin(member) &&
+  if (IsRecovering(member) && (!blocked || deaths.any)) return kRecovering;
+  if (membership.phase() == v1::PHASE_JOINING &&
       (membership.number() > 1 ? deaths.replaceable : deaths.being_replaced)) {
-    return "may be waiting for a replacement";
+    return kAwaitingReplacement;
   }
   if (blocked) {
-    const bool thread_may_work = member.activity().has_background_thread() && !stays_idle &&
-                                 standing.reported_seconds_ago < kLongestWaitForThreads;
-    return member.activity().idle_seconds() < kQuietSeconds || thread_may_work ? kWorks : nullptr;
+    const bool thread_may_work =
+        member.activity().has_background_thread() && !stays_idle &&
+        incident.reported_seconds_ago < kTimings.max_wait_for_threads.seconds;
+    return reason_if(member.activity().idle_seconds() < kTimings.idle.seconds || thread_may_work,
+                     kWorking);
   }
-  if (IsInExpectedBlock(member)) return "is in hangdog.expect";
-  if (!stays_idle || standing.reported_seconds_ago < kIdleSeconds) return kWorks;
+  if (IsInExpectedBlock(member)) return kInExpectBlock;
+  if (!stays_idle || incident.reported_seconds_ago < kIdleBeforeEnding) return kWorking;
   // An error that C++ code raises, as in DDP's backward, can be caught without a trace.
   const bool ran_since =
       deaths.any && !deaths.unseen && ProvenIdleSeconds(member) < deaths.seconds_ago + 1;
-  return ran_since && member.arrived() && membership.stream_waits().empty() ? kRecovers : nullptr;
+  return reason_if(ran_since && member.arrived() && membership.stream_waits().empty(), kRecovering);
 }
 
 // Ranks that wait for a crashed one get an error once it has gone, and may well catch that.
-void ChooseProvenRanks(const Members& members, const Standing& standing, Ending& ending) {
-  const Deaths deaths = SurveyDeaths(members, standing);
+void ChooseProvenRanks(const Members& members, const IncidentStatus& incident, Ending& ending) {
+  const Deaths deaths = SurveyDeaths(members, incident);
   Members alive = members;
   std::erase_if(alive, [](const Member* member) { return !member->alive(); });
   for (const Member* member : alive) {
-    if (const char* obstacle = ObstacleIn(*member, deaths, standing)) {
-      ending.obstacle = absl::StrCat(NameOf(*member), " ", obstacle);
+    if (const auto reason = ObstacleIn(*member, deaths, incident)) {
+      ending.obstacle = {*reason, member};
       return;
     }
   }
@@ -150,42 +142,42 @@ void ChooseProvenRanks(const Members& members, const Standing& standing, Ending&
 void ChooseStuckRanks(const Members& members, const Finding& finding, Ending& ending) {
   absl::flat_hash_set<membership::ProcessKey> shown;
   for (const WaitKey& wait : finding.waits) shown.insert(wait.process);
-  for (const Suspect& suspect : finding.suspects) shown.insert(suspect.process);
+  for (const Suspect& suspect : finding.suspects) shown.insert(suspect.member->key());
   for (const Member* member : members) {
     if (!member->alive()) continue;
     // Python runs no handler while native code holds the GIL.
     const v1::Activity& activity = member->activity();
-    if (activity.idle_seconds() < kQuietSeconds && !activity.gil_held()) {
-      ending = {.obstacle = NameOf(*member) + " is still at work"};
+    if (activity.idle_seconds() < kTimings.idle.seconds && !activity.gil_held()) {
+      ending = {.obstacle = Obstacle{Obstacle::kWorking, member}};
       return;
     }
     const bool stuck = shown.contains(member->key()) ||
-                       (finding.hopeless && (member->over() || IsBlocked(*member)));
+                       (finding.proven_dead && (member->over() || IsBlocked(*member)));
     if (stuck && IsLeftOver(*member, true)) ending.ranks.push_back(member);
   }
 }
 
 bool IsBlockedLauncher(const Member& launcher, const Members& ranks, double seconds_ago) {
   const auto just_ended = [](const v1::Process* child) {
-    return IsAlive(child) || child->exit().seconds_ago() < kSecondsToReplace;
+    return IsAlive(child) || child->exit().seconds_ago() < kTimings.replace_rank.seconds;
   };
   // One that has collected a child has noticed, and one that has polled before may do so again.
-  const auto is_minded = [](const Member* rank) {
+  const auto is_monitored = [](const Member* rank) {
     const v1::LaunchSlot& slot = rank->process->slot();
     return slot.collected() || (!slot.by_torch() && slot.size() > 0);
   };
   return launcher.heard && launcher.alive() && !launcher.process->interactive() &&
          !launcher.activity().in_debugger() && !IsInExpectedBlock(launcher) &&
-         !HasSavedWithin(launcher, kLongestPauseInSave) &&
-         std::min(seconds_ago, ProvenIdleSeconds(launcher)) >= kIdleSeconds &&
+         !HasSavedWithin(launcher, kTimings.max_pause_in_save.seconds) &&
+         std::min(seconds_ago, ProvenIdleSeconds(launcher)) >= kIdleBeforeEnding &&
          std::ranges::none_of(launcher.children, just_ended) &&
-         (launcher.process->has_ending() || std::ranges::none_of(ranks, is_minded));
+         (launcher.process->has_ending() || std::ranges::none_of(ranks, is_monitored));
 }
 
-void ChooseWhatRemains(const membership::Training& training, const Members& members,
-                       const Standing& standing, Ending& ending) {
+void ChooseWhatRemains(const Training& training, const Members& members,
+                       const IncidentStatus& incident, Ending& ending) {
   for (const Member& launcher : training.launchers) {
-    if (IsBlockedLauncher(launcher, members, standing.reported_seconds_ago)) {
+    if (IsBlockedLauncher(launcher, members, incident.reported_seconds_ago)) {
       ending.launchers.push_back(&launcher);
     }
   }
@@ -194,7 +186,7 @@ void ChooseWhatRemains(const membership::Training& training, const Members& memb
     if (member->alive()) continue;
     if (ends_others) ending.orphans.push_back(member->key());
     // A DataLoader's workers notice the loss of their owner by themselves, if they are not stuck.
-    if (member->process->exit().seconds_ago() < kIdleSeconds) continue;
+    if (member->process->exit().seconds_ago() < kIdleBeforeEnding) continue;
     for (const v1::Process* worker : member->workers) {
       if (IsAlive(worker)) ending.orphans.push_back({member->key().host, worker->id()});
     }
@@ -202,7 +194,7 @@ void ChooseWhatRemains(const membership::Training& training, const Members& memb
 }
 
 // With those that have gone on to a later training. Nothing can be known of a silent host's.
-Members HeardMembers(const membership::Training& training) {
+Members HeardMembers(const Training& training) {
   Members members;
   for (const auto* list : {&training.members, &training.outsiders}) {
     for (const Member& member : *list) {
@@ -213,56 +205,79 @@ Members HeardMembers(const membership::Training& training) {
 }
 
 // What forbids any ending, whatever is proven or overdue.
-std::string FindAbsoluteObstacle(const Members& members) {
+std::optional<Obstacle> FindAbsoluteObstacle(const Members& members) {
   for (const Member* member : members) {
-    if (member->activity().in_debugger()) return NameOf(*member) + " is in a debugger";
-    if (IsSaving(*member)) return NameOf(*member) + " is saving";
+    if (member->activity().in_debugger()) return Obstacle{Obstacle::kInDebugger, member};
+    if (IsSaving(*member)) return Obstacle{Obstacle::kSaving, member};
   }
-  return "";
+  return std::nullopt;
 }
 
 }  // namespace
 
-Ending ChooseEnding(const membership::Training& training, const Options& options,
-                    const Standing& standing) {
+Ending ChooseEnding(const Training& training, const Options& options,
+                    const IncidentStatus& incident) {
   if (options.observe_only) return {};
-  if (standing.signals == UserSignals::kOne) {
-    return {.obstacle = "the job has been sent a signal; a second one ends the stuck ranks"};
-  }
+  if (incident.signals == UserSignals::kOne) return {.obstacle = Obstacle{Obstacle::kFirstSignal}};
   const Members members = HeardMembers(training);
   Ending ending{.obstacle = FindAbsoluteObstacle(members)};
-  if (!ending.obstacle.empty()) return ending;
-  const Finding* finding = standing.finding;
-  if (standing.signals == UserSignals::kRepeated) {
+  if (ending.obstacle) return ending;
+  const Finding* finding = incident.finding;
+  if (incident.signals == UserSignals::kRepeated) {
     if (finding != nullptr) ChooseStuckRanks(members, *finding, ending);
     return ending;
   }
-  if (!standing.proven) return ending;
+  if (!incident.proven) return ending;
   if (finding != nullptr && finding->overdue) {
     std::ranges::copy_if(members, std::back_inserter(ending.ranks),
                          [](const Member* member) { return IsLeftOver(*member, true); });
-  } else if (standing.ranks_chosen || (finding != nullptr && finding->hopeless)) {
-    ChooseProvenRanks(members, standing, ending);
+  } else if (incident.ranks_chosen || (finding != nullptr && finding->proven_dead)) {
+    ChooseProvenRanks(members, incident, ending);
   }
-  if (ending.obstacle.empty()) ChooseWhatRemains(training, members, standing, ending);
+  if (!ending.obstacle) ChooseWhatRemains(training, members, incident, ending);
   return ending;
 }
 
-void EnforceAbortAfter(const membership::Training& training, const Options& options, double seconds,
+void EnforceAbortAfter(const Training& training, const Options& options, double seconds,
                        Finding& finding) {
   if (seconds < options.abort_after) return;
   const Members members = HeardMembers(training);
   const auto is_within_time = [&](const Member* member) {
     return member->alive() && LessExpected(seconds, *member->process) < options.abort_after;
   };
-  if (std::ranges::any_of(members, is_within_time) || !FindAbsoluteObstacle(members).empty())
-    return;
-  if (!finding.fatal()) {
-    finding.incident.set_severity(severity::kFatal);
-    finding.incident.add_evidence(absl::StrCat("The job has stalled for longer than --abort-after ",
-                                               SecondsText(options.abort_after), "."));
+  if (std::ranges::any_of(members, is_within_time) || FindAbsoluteObstacle(members)) return;
+  if (!finding.fatal) finding.fatal_after = options.abort_after;
+  finding.fatal = finding.proven_dead = finding.overdue = true;
+}
+
+bool IsRecovering(const Member& member) {
+  if (!member.alive() || member.process->has_ending()) return false;
+  const v1::Membership& membership = *member.membership;
+  return member.gone() || membership.phase() == v1::PHASE_JOIN_FAILED ||
+         membership.has_broken_wait() || std::ranges::any_of(membership.groups(), EndsInFailedCall);
+}
+
+bool HasRegrouped(const Training& training) {
+  return std::ranges::any_of(training.members, [](const Member& member) {
+    return !member.current() && membership::HasMetAllPeers(LatestMembership(*member.process));
+  });
+}
+
+int64_t CountCallsInWholeGroups(const Training& training) {
+  absl::flat_hash_set<int> gone;
+  for (const Member& member : training.members) {
+    if (member.gone()) gone.insert(member.rank);
   }
-  finding.hopeless = finding.overdue = true;
+  const auto is_gone = [&](int rank) { return gone.contains(rank); };
+  int64_t calls = 0;
+  for (const Member& member : training.members) {
+    for (const v1::Group& group : member.membership->groups()) {
+      const bool whole =
+          gone.empty() || (!group.ranks().empty() && std::ranges::none_of(group.ranks(), is_gone));
+      if (whole) calls += group.issued();
+    }
+  }
+  return calls;
 }
 
 }  // namespace hangdog::diagnosis

@@ -23,11 +23,11 @@ const Waiter* Telling(std::span<const Waiter> waiters) {
   const Waiter& waiter = *std::ranges::max_element(
       waiters, {}, [&](const Waiter& one) { return std::pair(!is_recv(one), one.seconds()); });
   const bool listens =
-      is_recv(waiter) && waiter.member->activity().idle_seconds() < diagnosis::kQuietSeconds;
-  return waiter.seconds() < diagnosis::kSettledSeconds || listens ? nullptr : &waiter;
+      is_recv(waiter) && waiter.member->activity().idle_seconds() < kTimings.idle.seconds;
+  return waiter.seconds() < kTimings.settled_wait.seconds || listens ? nullptr : &waiter;
 }
 
-Hold ToHold(const diagnosis::Hold& hold, const membership::Training& training) {
+Hold ToHold(const diagnosis::Dependency& hold, const membership::Training& training) {
   std::vector<int> awaited = hold.needs();
   for (const int rank : hold.unseen()) {
     if (training.Find(rank) == nullptr) awaited.push_back(rank);
@@ -40,7 +40,7 @@ Hold ToHold(const diagnosis::Hold& hold, const membership::Training& training) {
 
 Holds FindHolds(const membership::Training& training) {
   const diagnosis::WaitGraph graph(training);
-  diagnosis::Memo<diagnosis::Hold, size_t> places;
+  diagnosis::Memo<diagnosis::Dependency, size_t> places;
   Holds holds;
   for (std::span<const Waiter> rest = graph.waiters(); !rest.empty();) {
     const membership::Member* member = rest.front().member;
@@ -49,8 +49,8 @@ Holds FindHolds(const membership::Training& training) {
     const Waiter* waiter = Telling({rest.begin(), others});
     rest = {others, rest.end()};
     if (waiter == nullptr) continue;
-    const size_t place = places.Of(*waiter->hold, [&] {
-      holds.all.push_back(ToHold(*waiter->hold, training));
+    const size_t place = places.Of(*waiter->dependency, [&] {
+      holds.all.push_back(ToHold(*waiter->dependency, training));
       return holds.all.size() - 1;
     });
     holds.waits[member] = {waiter->wait, place};

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/text/words.h"
 #include "server/status/states.h"
-#include "server/wording/wording.h"
+#include "server/wording/phrases.h"
 
 namespace hangdog::status {
 namespace {
@@ -44,11 +44,11 @@ class Reader {
 
  private:
   void SetCall(const v1::Group* group, const v1::Call& call, Standing& standing) {
-    standing.call = diagnosis::CallText(call);
+    standing.call = wording::CallText(call);
     standing.call_number = call.number();
     if (group == nullptr) return;
     const auto [text, is_new] = group_texts_.try_emplace(GroupKey(*group));
-    if (is_new) text->second = diagnosis::GroupText(*group);
+    if (is_new) text->second = wording::GroupText(*group);
     standing.group = text->second;
   }
 
@@ -79,7 +79,7 @@ class Reader {
       standing.state = rank_state::kFinished;
       standing.detail = "in a later training";
     } else if (process.ending().has_exception()) {
-      standing.detail = diagnosis::ExceptionText(process.ending().exception());
+      standing.detail = wording::ExceptionText(process.ending().exception());
       PreferPlace(diagnosis::UserFrame(process.ending().exception().frames()), standing);
     } else if (!exit.signal().empty()) {
       standing.detail = process.has_dismissed_seconds_ago() ? "told to end"
@@ -117,7 +117,7 @@ class Reader {
       SetCall(diagnosis::GroupNamed(member, wait.group()), wait.call(), standing);
       return;
     }
-    standing.call = diagnosis::WaitText(wait);
+    standing.call = wording::WaitText(wait);
     standing.call_number = 0;
     standing.group.clear();
   }
@@ -127,7 +127,7 @@ class Reader {
     const auto wait = holds_.waits.find(&member);
     if (member.frozen()) {
       standing.state = rank_state::kFrozen;
-      standing.detail = diagnosis::ActivityText(activity, true);
+      standing.detail = wording::ActivityText(activity, true);
       standing.seconds = activity.frozen_seconds();
       return;
     }

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "server/status/parts.h"
-#include "server/wording/wording.h"
+#include "server/wording/phrases.h"
 
 namespace hangdog::status {
 namespace {
@@ -127,7 +127,7 @@ std::optional<v1::Straggler> Judge(const GroupSide& side, std::vector<double> co
   v1::Straggler straggler;
   straggler.set_rank(side.member->rank);
   straggler.set_host(side.member->host->host());
-  straggler.set_group(diagnosis::GroupText(*side.group));
+  straggler.set_group(wording::GroupText(*side.group));
   straggler.set_last_share(Rounded(times / static_cast<double>(samples)));
   straggler.set_lost_share(Rounded(std::min(1.0, lost_share)));
   straggler.set_late_seconds(Rounded(total / times));

@@ -12,7 +12,7 @@
 #include "server/diagnosis/analysis/divergence.h"
 #include "server/status/parts.h"
 #include "server/status/rank_ranges.h"
-#include "server/wording/wording.h"
+#include "server/wording/phrases.h"
 
 namespace hangdog::status {
 namespace {
@@ -88,7 +88,7 @@ std::string Likeness(const v1::Group& group, const std::vector<int64_t>& numbers
     const v1::Call* call = CallAt(group, number);
     absl::StrAppend(&key, StateAt(group, number, call), "\n");
     if (call == nullptr) continue;
-    absl::StrAppend(&key, diagnosis::CallText(*call), call->site().file(), call->site().line());
+    absl::StrAppend(&key, wording::CallText(*call), call->site().file(), call->site().line());
   }
   return key;
 }
@@ -118,7 +118,7 @@ std::vector<Lane> Fold(const Subject& subject, const std::vector<int64_t>& numbe
 v1::Timeline Describe(const Subject& subject) {
   const std::vector<int64_t> numbers = Columns(subject);
   v1::Timeline timeline;
-  timeline.set_group(diagnosis::GroupText(*subject.sides->front().group));
+  timeline.set_group(wording::GroupText(*subject.sides->front().group));
   timeline.mutable_numbers()->Add(numbers.begin(), numbers.end());
   timeline.set_divergence(subject.divergence);
   if (subject.divergence > 0)
@@ -134,7 +134,7 @@ v1::Timeline Describe(const Subject& subject) {
       v1::Timeline::Cell& cell = *lane.add_cells();
       cell.set_state(StateAt(*group, number, call));
       if (call == nullptr) continue;
-      cell.set_call(diagnosis::CallText(*call));
+      cell.set_call(wording::CallText(*call));
       *cell.mutable_place() = ToPlace(call->site());
     }
   }

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "server/diagnosis/analysis/graph.h"
 #include "server/status/parts.h"
-#include "server/wording/wording.h"
+#include "server/wording/phrases.h"
 
 namespace hangdog::status {
 namespace {
@@ -17,7 +17,7 @@ constexpr size_t kMostEdges = 64;
 using diagnosis::Graph;
 
 std::string CallLabel(const v1::Wait& wait) {
-  const std::string name = diagnosis::WaitText(wait);
+  const std::string name = wording::WaitText(wait);
   const bool numbered = wait.kind() == v1::WAIT_KIND_CALL && !diagnosis::IsMessage(wait.call());
   return numbered ? absl::StrCat(name, " #", wait.call().number()) : name;
 }

@@ -4,7 +4,7 @@
 #include "common/text/resource_words.h"
 #include "common/text/words.h"
 
-namespace hangdog::diagnosis {
+namespace hangdog::wording {
 
 void AddMemoryFigures(const membership::Member& member, const v1::Process& victim,
                       v1::Incident& incident) {
@@ -50,4 +50,4 @@ void AddLastMemoryReport(const v1::WatchRequest& host, v1::Incident& incident) {
   }
 }
 
-}  // namespace hangdog::diagnosis
+}  // namespace hangdog::wording

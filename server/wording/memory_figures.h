@@ -5,7 +5,7 @@
 #include "hangdog/v1/incident.pb.h"
 #include "server/membership/training.h"
 
-namespace hangdog::diagnosis {
+namespace hangdog::wording {
 
 // Adds the limit that goes with the incident's kind, if any does, and what `victim` and the whole
 // job held. `victim` is the member's process or one of its workers.
@@ -16,6 +16,6 @@ void AddMemoryFigures(const membership::Member& member, const v1::Process& victi
 // container can be killed whole for that, hangdog included.
 void AddLastMemoryReport(const v1::WatchRequest& host, v1::Incident& incident);
 
-}  // namespace hangdog::diagnosis
+}  // namespace hangdog::wording
 
 #endif  // HANGDOG_SERVER_WORDING_MEMORY_FIGURES_H_

@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 
-namespace hangdog::diagnosis {
+namespace hangdog::wording {
 namespace {
 
 bool IsOneOf(std::string_view signal, std::initializer_list<std::string_view> endings) {
@@ -13,12 +13,6 @@ bool IsOneOf(std::string_view signal, std::initializer_list<std::string_view> en
 }
 
 }  // namespace
-
-bool IsAbort(std::string_view signal) {
-  return IsOneOf(signal, {"SIGABRT", "(0xC0000409)", "(0x40000015)", "(0xE06D7363)"});
-}
-
-bool IsRefusedCommit(std::string_view signal) { return IsOneOf(signal, {"(0xC000012D)"}); }
 
 std::string SignalAdvice(const std::string& signal) {
   if (signal == "SIGKILL") {
@@ -45,4 +39,4 @@ std::string SignalAdvice(const std::string& signal) {
                       ". Look for what sends it: a scheduler, a limit, an alarm or a person.");
 }
 
-}  // namespace hangdog::diagnosis
+}  // namespace hangdog::wording

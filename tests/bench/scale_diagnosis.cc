@@ -15,16 +15,16 @@ namespace {
 bool Measure(const Shape& shape, int ranks) {
   BigJob job(shape.name, ranks);
   std::cout << shape.name;
-  v1::Incident incident;
+  const diagnosis::Options options;
+  diagnosis::Finding finding;
   for (int run = 0; run < 3; ++run) {
     const std::clock_t start = std::clock();
-    const diagnosis::Diagnosis result = diagnosis::Diagnose(job.training(), {});
+    const diagnosis::Diagnosis result = diagnosis::Diagnose(job.training(), options);
     std::cout << " " << static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
-    if (result.trouble) incident = result.trouble->incident;
+    if (result.finding) finding = *result.finding;
   }
   std::cout << "\n" << std::flush;
-  return incident.kind() == shape.kind &&
-         std::ranges::equal(incident.culprit_ranks(), shape.Culprits(ranks));
+  return finding.kind == shape.kind && std::ranges::equal(finding.culprits, shape.Culprits(ranks));
 }
 
 }  // namespace

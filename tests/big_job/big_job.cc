@@ -10,8 +10,8 @@
 #include "server/diagnosis/diagnose.h"
 #include "server/status/illustration.h"
 #include "server/status/job_view.h"
-#include "server/wording/stack_evidence.h"
-#include "server/wording/wording.h"
+#include "server/wording/incident.h"
+#include "server/wording/phrases.h"
 
 namespace hangdog::sim {
 namespace {
@@ -87,7 +87,7 @@ void AddThreads(const v1::Process& process, v1::ProcessStacks& stacks) {
   thread.set_main(true);
   thread.set_id(1);
   for (const v1::Wait& wait : LatestMembership(process).waits()) {
-    *thread.add_frames() = At(2700, diagnosis::WaitText(wait).c_str(), kTorch);
+    *thread.add_frames() = At(2700, wording::WaitText(wait).c_str(), kTorch);
     *thread.add_frames() = At(81, "wrapper", kTorch);
   }
   *thread.add_frames() = process.last_seen();
@@ -178,16 +178,16 @@ v1::StackReply StacksOf(const v1::WatchRequest& host) {
 
 v1::Incident BigJob::Incident() const {
   const membership::Training& training = trainings_[0];
-  const std::optional<diagnosis::Finding> finding = diagnosis::Diagnose(training, {}).trouble;
+  const std::optional<diagnosis::Finding> finding = diagnosis::Diagnose(training, {}).finding;
   if (!finding) return {};
-  diagnosis::Stacks stacks;
+  wording::Stacks stacks;
   status::Illustrator illustrator;
   for (const v1::WatchRequest& host : reports_) {
     const v1::StackReply reply = StacksOf(host);
     illustrator.Add(host.agent(), reply);
     for (const auto& [id, threads] : reply.processes()) stacks[{host.agent(), id}] = threads;
   }
-  v1::Incident incident = diagnosis::CompleteIncident(training, *finding, std::move(stacks));
+  v1::Incident incident = wording::DescribeFinding(*finding, std::move(stacks));
   illustrator.Illustrate(training, incident);
   return incident;
 }

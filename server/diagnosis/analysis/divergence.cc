@@ -8,7 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "proto/util/call.h"
-#include "server/diagnosis/analysis/parties.h"
+#include "server/diagnosis/analysis/rank_lists.h"
 
 namespace hangdog::diagnosis {
 namespace {
@@ -67,7 +67,7 @@ std::map<int64_t, std::vector<Caller>> CallersThatDiffer(const std::vector<Calle
 }
 
 std::vector<Divergence> DivergencesOf(const membership::Training& training, const v1::Group& like,
-                                      const Party& ranks) {
+                                      const RankList& ranks) {
   const auto members = std::make_shared<std::vector<const membership::Member*>>();
   std::vector<int64_t> issued;
   std::vector<Caller> sides;
@@ -102,11 +102,11 @@ std::vector<Divergence> DivergencesOf(const membership::Training& training, cons
 
 std::vector<std::vector<Divergence>> FindDivergences(const membership::Training& training) {
   std::vector<std::vector<Divergence>> found;
-  Parties parties(training.world_size);
-  absl::flat_hash_set<std::pair<std::string_view, const Party*>> compared;
+  RankLists rank_lists(training.world_size);
+  absl::flat_hash_set<std::pair<std::string_view, const RankList*>> compared;
   for (const membership::Member& member : training.members) {
     for (const v1::Group& group : member.membership->groups()) {
-      const Party& ranks = parties.OfGroup(group.ranks());
+      const RankList& ranks = rank_lists.OfGroup(group.ranks());
       if (!compared.emplace(group.name(), &ranks).second) continue;
       std::vector<Divergence> divergences = DivergencesOf(training, group, ranks);
       if (!divergences.empty()) found.push_back(std::move(divergences));

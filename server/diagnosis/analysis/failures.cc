@@ -9,9 +9,6 @@
 namespace hangdog::diagnosis {
 namespace {
 
-using signatures::Cause;
-using signatures::Stage;
-
 bool WasStartingChild(const v1::Exception& exception) {
   return std::ranges::any_of(exception.frames(), [](const v1::Frame& frame) {
     const std::string& name = frame.function();
@@ -25,10 +22,10 @@ bool IsInterruption(const v1::Exception& exception) {
          exception.type() == "BdbQuit";
 }
 
-std::optional<Failure> FailureOf(const membership::Member& member) {
+std::optional<Failure> FailureOf(const Member& member) {
   const v1::Process& process = *member.process;
   if (WasDismissed(process)) return std::nullopt;
-  Failure failure{.member = &member, .seconds_ago = SecondsSinceEnd(process)};
+  Failure failure{.member = &member, .process = &process, .seconds_ago = SecondsSinceEnd(process)};
   if (process.ending().has_exception()) {
     failure.exception = &process.ending().exception();
   } else if (process.ending().exit_code() != 0 && process.has_exception_in_flight()) {
@@ -38,9 +35,9 @@ std::optional<Failure> FailureOf(const membership::Member& member) {
   }
   if (failure.exception != nullptr) failure.signature = Recognize(*failure.exception);
   if (failure.signature != nullptr) {
-    failure.victim = failure.signature->stage >= Stage::kWaiting;
+    failure.victim = failure.signature->stage >= signatures::Stage::kWaiting;
   } else {
-    // It has dressed the error of a failed call up as its own.
+    // It has wrapped the error of a failed call in one of its own.
     const v1::Call& broken = member.membership->broken_wait().call();
     failure.victim = (failure.exception != nullptr || process.native()) &&
                      broken.state() == v1::CALL_STATE_FAILED;
@@ -50,9 +47,9 @@ std::optional<Failure> FailureOf(const membership::Member& member) {
 
 }  // namespace
 
-std::vector<Failure> ListFailures(const membership::Training& training) {
+std::vector<Failure> ListFailures(const Training& training) {
   std::vector<Failure> failures;
-  for (const membership::Member* member : training.Everyone()) {
+  for (const Member* member : training.Everyone()) {
     if (const auto failure = FailureOf(*member)) failures.push_back(*failure);
   }
   std::ranges::stable_sort(failures, std::greater(), &Failure::seconds_ago);
@@ -60,11 +57,11 @@ std::vector<Failure> ListFailures(const membership::Training& training) {
 }
 
 const signatures::Signature* Recognize(const v1::Exception& exception) {
-  if (!exception.unpicklable_path().empty()) return &SignatureOf(Cause::kUnpicklable);
+  if (!exception.unpicklable_path().empty()) return &SignatureOf(signatures::Cause::kUnpicklable);
   const auto* signature =
       signatures::Match(absl::StrCat(exception.type(), ": ", exception.message()));
   // torch.save and deepcopy fail in the same words.
-  const bool pickling = signature != nullptr && signature->cause == Cause::kUnpicklable;
+  const bool pickling = signature != nullptr && signature->cause == signatures::Cause::kUnpicklable;
   return pickling && !WasStartingChild(exception) ? nullptr : signature;
 }
 
@@ -74,11 +71,16 @@ bool WasDismissed(const v1::Process& process) {
   return !process.has_ending() || process.dismissed_seconds_ago() >= process.ending().seconds_ago();
 }
 
+bool IsAbort(std::string_view signal) {
+  return signal.ends_with("SIGABRT") || signal.ends_with("(0xC0000409)") ||
+         signal.ends_with("(0x40000015)") || signal.ends_with("(0xE06D7363)");
+}
+
 double SecondsSinceEnd(const v1::Process& process) {
   return std::max(process.ending().seconds_ago(), process.exit().seconds_ago());
 }
 
-std::string FaultOf(const membership::Member& member) {
+std::string FaultOf(const Member& member) {
   return absl::StrCat("end of ", member.key().host, "/", member.key().id);
 }
 

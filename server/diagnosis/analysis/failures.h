@@ -3,6 +3,7 @@
 #define HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_FAILURES_H_
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/diagnosis/signatures/signatures.h"
@@ -10,13 +11,18 @@
 
 namespace hangdog::diagnosis {
 
+using membership::Member;
+using membership::Training;
+
 // An uncaught exception, a fatal signal, or an exit from a handler of an exception.
 struct Failure {
-  const membership::Member* member = nullptr;
+  const Member* member = nullptr;
+  // The member's own, or that of one of its DataLoader workers.
+  const v1::Process* process = nullptr;
   double seconds_ago = 0;
   // Null for a signal.
   const v1::Exception* exception = nullptr;
-  // Null unless the exception is a known one.
+  // Null unless the cause is a known one.
   const signatures::Signature* signature = nullptr;
   // It lost a peer or gave up waiting for one.
   bool victim = false;
@@ -27,7 +33,7 @@ struct Failure {
 };
 
 // Earliest first. What a process suffered once it was told to end is left out.
-std::vector<Failure> ListFailures(const membership::Training& training);
+std::vector<Failure> ListFailures(const Training& training);
 
 // Null if the exception is not a known one.
 const signatures::Signature* Recognize(const v1::Exception& exception);
@@ -35,11 +41,15 @@ const signatures::Signature* Recognize(const v1::Exception& exception);
 // Whether its launcher, hangdog or Ctrl-C ended the process.
 bool WasDismissed(const v1::Process& process);
 
+// As gloo ends a process in which one of its threads has thrown. On Windows, Exit.signal holds the
+// crash in words and its code: "an access violation (0xC0000005)".
+bool IsAbort(std::string_view signal);
+
 // Since its code ended or it exited, whichever was first.
 double SecondsSinceEnd(const v1::Process& process);
 
 // Finding.fault for the end of a process.
-std::string FaultOf(const membership::Member& member);
+std::string FaultOf(const Member& member);
 
 }  // namespace hangdog::diagnosis
 

@@ -1,23 +1,19 @@
 #include "server/diagnosis/analysis/waits.h"
 
 #include <algorithm>
+#include <functional>
 #include <optional>
 #include <ranges>
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "common/base/sort_unique.h"
-#include "server/diagnosis/analysis/streams.h"
 
 namespace hangdog::diagnosis {
 namespace {
 
-using membership::Member;
-using membership::Training;
-
-constexpr double kLongestShortTimeout = 60;
-// A blocked rank's loader or logger may stay busy for good.
-constexpr double kBlockedThoughBusySeconds = 3;
+constexpr double kMaxShortTimeout = 60;
 
 // To destroy a group is to wait for its pending calls.
 std::pair<const v1::Group*, const v1::Call*> FirstPendingCall(const Member& member) {
@@ -28,18 +24,25 @@ std::pair<const v1::Group*, const v1::Call*> FirstPendingCall(const Member& memb
   return {};
 }
 
+bool IsUnfinished(const v1::Wait& wait) { return wait.call().state() == v1::CALL_STATE_PENDING; }
+
+bool HasUnfinishedCall(const Member& peer, const std::string& group) {
+  return std::ranges::any_of(peer.membership->stream_waits(), [&](const v1::Wait& wait) {
+    return wait.group() == group && IsUnfinished(wait);
+  });
+}
+
 }  // namespace
 
 WaitGraph::WaitGraph(const Training& training)
-    : training_(training), parties_(training.world_size) {
-  StreamReader streams(training, *this);
+    : training_(training), rank_lists_(training.world_size) {
   for (const Member& member : training.members) {
     if (member.gone() || member.frozen() || member.lost()) continue;
     for (const v1::Wait& wait : member.membership->waits()) {
       waiters_.push_back(Analyze(member, wait));
     }
     if (member.membership->waits().empty()) {
-      std::ranges::move(streams.WaitersOf(member), std::back_inserter(waiters_));
+      std::ranges::move(StreamWaitersOf(member), std::back_inserter(waiters_));
     }
   }
 }
@@ -56,28 +59,100 @@ Waiter WaitGraph::Analyze(const Member& member, const v1::Wait& wait) const {
     waiter.guessed = true;
     std::tie(waiter.group, call) = FirstPendingCall(member);
   }
-  const Hold hold(training_, member, wait, PartyOf(wait, waiter.group, call), waiter.group, call);
-  const Hold* own = nullptr;
-  const std::optional<Hold::Key> key = hold.SharedKey();
-  const Hold*& kept = key ? shared_holds_[*key] : own;
-  if (kept == nullptr) kept = &holds_.emplace_back(hold);
-  waiter.hold = kept;
+  const Dependency dependency(training_, member, wait, ParticipantsOf(wait, waiter.group, call),
+                              waiter.group, call);
+  const Dependency* own = nullptr;
+  const std::optional<Dependency::Key> key = dependency.SharedKey();
+  const Dependency*& kept = key ? shared_dependencies_[*key] : own;
+  if (kept == nullptr) kept = &dependencies_.emplace_back(dependency);
+  waiter.dependency = kept;
   return waiter;
 }
 
-const Party& WaitGraph::PartyOf(const v1::Wait& wait, const v1::Group* group,
-                                const v1::Call* call) const {
+const RankList& WaitGraph::ParticipantsOf(const v1::Wait& wait, const v1::Group* group,
+                                          const v1::Call* call) const {
   if (call != nullptr) {
-    return IsMessage(*call) && call->has_peer() ? parties_.Of({call->peer()})
-                                                : parties_.OfGroup(group->ranks());
+    return IsMessage(*call) && call->has_peer() ? rank_lists_.Of({call->peer()})
+                                                : rank_lists_.OfGroup(group->ranks());
   }
   const bool of_world = wait.kind() == v1::WAIT_KIND_JOIN || wait.request().waits_for_world();
-  return of_world ? parties_.World() : parties_.Of(wait.request().ranks());
+  return of_world ? rank_lists_.World() : rank_lists_.Of(wait.request().ranks());
 }
 
 std::span<const Waiter> WaitGraph::WaitersOf(int rank) const {
   return std::ranges::equal_range(waiters_, rank, {},
                                   [](const Waiter& waiter) { return waiter.member->rank; });
+}
+
+// A call that all have queued is only held up once the GPU has begun it, where that can be seen.
+// NCCL can lose the end of a call, so the word of one rank is not enough.
+bool WaitGraph::IsHeldUpOnAll(const Waiter& waiter) const {
+  const v1::Wait& wait = *waiter.wait;
+  const bool begun =
+      wait.started() || !waiter.group->has_started() || wait.kind() == v1::WAIT_KIND_CONNECT;
+  const auto is_held_up = [&](int rank) {
+    const Member* peer = training_.Find(rank);
+    return peer == nullptr || peer->gone() || peer->frozen() ||
+           HasUnfinishedCall(*peer, wait.group());
+  };
+  return IsUnfinished(wait) && begun && unfinished_on_all_.Of(*waiter.dependency, [&] {
+    return std::ranges::all_of(waiter.dependency->participants(), is_held_up);
+  });
+}
+
+bool WaitGraph::IsHeldUp(const Waiter& waiter) const {
+  const v1::Call& call = waiter.wait->call();
+  // NCCL drops a collective of no elements.
+  if (waiter.group == nullptr || (call.has_elements() && call.elements() == 0)) return false;
+  if (waiter.dependency->needs().empty()) return IsHeldUpOnAll(waiter);
+  // A small broadcast or send can complete before its peer has come.
+  return call.state() != v1::CALL_STATE_DONE || !call.has_peer();
+}
+
+std::vector<Waiter> WaitGraph::StreamWaitersOf(const Member& member) const {
+  std::vector<Waiter> waiters;
+  for (const v1::Wait& wait : member.membership->stream_waits()) {
+    if (wait.seconds() < kTimings.settled_wait.seconds) continue;
+    Waiter waiter = Analyze(member, wait);
+    waiter.guessed = waiter.on_stream = true;
+    if (IsHeldUp(waiter)) waiters.push_back(waiter);
+  }
+  // The others only queue behind it, or are the same call as torch sees it.
+  const auto is_running = [](const Waiter& waiter) { return waiter.wait->started(); };
+  if (std::ranges::any_of(waiters, is_running)) std::erase_if(waiters, std::not_fn(is_running));
+  return waiters;
+}
+
+bool HasQueued(const Member& peer, const Waiter& waiter) {
+  const v1::Group* group = waiter.on_stream ? FindGroup(peer, *waiter.group) : nullptr;
+  const v1::Call& call = waiter.wait->call();
+  return group != nullptr && !IsMessage(call) && group->issued() >= call.number();
+}
+
+std::vector<int> RanksOf(const Members& members) {
+  std::vector<int> ranks;
+  for (const Member* member : members) {
+    if (member->rank != kNoRank) ranks.push_back(member->rank);
+  }
+  SortUnique(ranks);
+  return ranks;
+}
+
+std::vector<int> RanksOf(const Waiters& waiters) {
+  Members members(waiters.size());
+  std::ranges::transform(waiters, members.begin(), &Waiter::member);
+  return RanksOf(members);
+}
+
+std::string SiteKey(const v1::Frame& site) { return absl::StrCat(site.file(), ":", site.line()); }
+
+bool SameSite(const v1::Call& a, const v1::Call& b) {
+  return SiteKey(a.site()) == SiteKey(b.site()) && a.origin() == b.origin();
+}
+
+const v1::Frame& UserFrame(const google::protobuf::RepeatedPtrField<v1::Frame>& frames) {
+  const auto found = std::ranges::find_if(frames, &v1::Frame::user_code);
+  return found == frames.end() ? v1::Frame::default_instance() : *found;
 }
 
 std::vector<int32_t> ThreadsFor(const Waiter& waiter, const Member& peer) {
@@ -95,9 +170,9 @@ const v1::Group* GroupNamed(const Member& member, const std::string& name) {
 }
 
 bool HasShortTimeout(const v1::Wait& wait) {
-  return wait.has_timeout_seconds() && wait.timeout_seconds() <= kLongestShortTimeout &&
+  return wait.has_timeout_seconds() && wait.timeout_seconds() <= kMaxShortTimeout &&
          // One that should long since have fired never will.
-         wait.seconds() < (2 * wait.timeout_seconds()) + kLongestShortTimeout;
+         wait.seconds() < (2 * wait.timeout_seconds()) + kMaxShortTimeout;
 }
 
 double ProvenIdleSeconds(const Member& member) {
@@ -107,8 +182,9 @@ double ProvenIdleSeconds(const Member& member) {
 
 bool IsBlocked(const Member& member) {
   return std::ranges::any_of(member.membership->waits(), [&](const v1::Wait& wait) {
-    if (ProvenIdleSeconds(member) >= kQuietSeconds) return wait.seconds() >= kSettledSeconds;
-    return wait.seconds() >= kBlockedThoughBusySeconds && !wait.guessed();
+    if (ProvenIdleSeconds(member) >= kTimings.idle.seconds)
+      return wait.seconds() >= kTimings.settled_wait.seconds;
+    return wait.seconds() >= kTimings.blocked_though_busy.seconds && !wait.guessed();
   });
 }
 
@@ -135,31 +211,18 @@ bool IsOverlong(const Waiter& waiter, double threshold, const Member* awaited,
                 const Options& options) {
   double seconds = UnexpectedSeconds(waiter, options);
   if (awaited != nullptr) seconds = LessExpected(seconds, *awaited->process);
-  return seconds >= std::min(threshold, options.abort_after);
+  return seconds >= options.Capped(threshold);
 }
 
-bool AnyTimesOut(std::span<const Waiter* const> waiters) {
+bool AnyTimesOut(const Waiters& waiters) {
   return std::ranges::any_of(waiters,
                              [](const Waiter* waiter) { return HasShortTimeout(*waiter->wait); });
 }
 
-bool AnyHasStalled(std::span<const Waiter* const> waiters, const Options& options) {
+bool AnyHasStalled(const Waiters& waiters, const Options& options) {
   return std::ranges::any_of(waiters, [&](const Waiter* waiter) {
     return IsOverlong(*waiter, options.stall_after, nullptr, options);
   });
-}
-
-void RestOn(std::span<const Waiter* const> waiters, Finding& finding) {
-  for (const Waiter* waiter : waiters) {
-    finding.waits.push_back(waiter->key());
-    finding.seconds = std::max(finding.seconds, waiter->seconds());
-  }
-  if (std::ranges::any_of(waiters, &Waiter::on_stream)) {
-    finding.incident.add_limits(
-        "These waits are read from how far the GPUs' streams have got, which hangdog does not take "
-        "as proof.");
-  }
-  SortUnique(finding.waits);
 }
 
 }  // namespace hangdog::diagnosis

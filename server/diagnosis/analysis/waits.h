@@ -2,44 +2,94 @@
 #ifndef HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_WAITS_H_
 #define HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_WAITS_H_
 
+#include <algorithm>
+#include <compare>
 #include <deque>
+#include <limits>
+#include <map>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "server/diagnosis/analysis/finding.h"
-#include "server/diagnosis/analysis/hold.h"
-#include "server/diagnosis/analysis/memo.h"
-#include "server/membership/training.h"
+#include "common/base/timings.h"
+#include "server/diagnosis/analysis/dependency.h"
 
 namespace hangdog::diagnosis {
 
-// A wait that is shorter may be no more than the time that a call takes.
-inline constexpr double kSettledSeconds = 0.7;
-// Several looks with no sign of work.
-inline constexpr double kQuietSeconds = 0.5;
+// In seconds; infinity means never.
+struct Options {
+  double stall_after = kTimings.stall_after.seconds;
+  double busy_after = kTimings.busy_after.seconds;
+  double abort_after = std::numeric_limits<double>::infinity();
+  bool observe_only = false;
+  // 0 if the user has not said.
+  int gpus_per_rank = 0;
+  // How long a wait at a site is known to be harmless, by SiteKey.
+  std::map<std::string, double> allowances;
+  // From Finding.fault to the number of the fatal incident that has reported it.
+  std::map<std::string, int> reported_faults;
+
+  // No threshold is longer than --abort-after.
+  double Capped(double threshold) const { return std::min(threshold, abort_after); }
+};
+
+// One wait of one thread, which no later wait is equal to.
+struct WaitKey {
+  membership::ProcessKey process;
+  int membership = 0;
+  // Wait.id; 0 for the wait of a finished process to exit.
+  int64_t id = 0;
+
+  std::strong_ordering operator<=>(const WaitKey&) const = default;
+
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const WaitKey& key) {
+    return Hash::combine(std::move(hash), key.process, key.membership, key.id);
+  }
+};
 
 // A thread in a wait, and what would end it.
 struct Waiter {
-  const membership::Member* member = nullptr;
+  const Member* member = nullptr;
   const v1::Wait* wait = nullptr;
   // The member's side of the group that it waits in; null outside a call.
   const v1::Group* group = nullptr;
-  const Hold* hold = nullptr;
+  const Dependency* dependency = nullptr;
   // The wait may be for something else.
   bool guessed = false;
   // It is a GPU's stream that waits, and the thread probably for that.
   bool on_stream = false;
 
   double seconds() const { return wait->seconds(); }
-  WaitKey key() const { return KeyOf(*member, *wait); }
+  WaitKey key() const { return {member->key(), member->membership->number(), wait->id()}; }
+};
+
+using Members = std::vector<const Member*>;
+using Waiters = std::vector<const Waiter*>;
+
+// For what many ranks ask about a thing that they share, such as a Dependency or a RankList. To
+// work it out for each would take time by the square of their number.
+template <typename Shared, typename Value>
+class Memo {
+ public:
+  // Calls `compute` only the first time for each `shared`.
+  template <typename Function>
+  const Value& Of(const Shared& shared, Function compute) {
+    const auto known = values_.find(&shared);
+    return known != values_.end() ? known->second
+                                  : values_.emplace(&shared, compute()).first->second;
+  }
+
+ private:
+  std::map<const Shared*, Value> values_;
 };
 
 // The waits of the members that run. A frozen rank waits for nobody.
 class WaitGraph {
  public:
-  explicit WaitGraph(const membership::Training& training);
+  explicit WaitGraph(const Training& training);
   // The waiters point into it.
   WaitGraph(const WaitGraph&) = delete;
   WaitGraph& operator=(const WaitGraph&) = delete;
@@ -47,36 +97,71 @@ class WaitGraph {
   // By rank.
   const std::vector<Waiter>& waiters() const { return waiters_; }
   std::span<const Waiter> WaitersOf(int rank) const;
-  // A waiter's place in waiters().
-  size_t PlaceOf(const Waiter& waiter) const { return &waiter - waiters_.data(); }
 
-  // For any wait of the training's, such as one that has been cut short.
-  Waiter Analyze(const membership::Member& member, const v1::Wait& wait) const;
+  template <typename Predicate>
+  Waiters Select(Predicate predicate) const {
+    Waiters selected;
+    for (const Waiter& waiter : waiters_) {
+      if (predicate(waiter)) selected.push_back(&waiter);
+    }
+    return selected;
+  }
+
+  // The calls that hold the member's GPU up, all marked as guessed. A rank on NCCL waits in no
+  // call: it queues one, runs ahead, and spins somewhere else, so only its streams' progress shows
+  // the wait.
+  std::vector<Waiter> StreamWaitersOf(const Member& member) const;
+  // For any wait of the training's.
+  Waiter Analyze(const Member& member, const v1::Wait& wait) const;
+  // For the wait in which the member failed or died. It lasts as long as the graph.
+  const Waiter& AnalyzeBrokenWait(const Member& member) const {
+    return broken_.emplace_back(Analyze(member, member.membership->broken_wait()));
+  }
 
  private:
-  const Party& PartyOf(const v1::Wait& wait, const v1::Group* group, const v1::Call* call) const;
+  const RankList& ParticipantsOf(const v1::Wait& wait, const v1::Group* group,
+                                 const v1::Call* call) const;
+  bool IsHeldUp(const Waiter& waiter) const;
+  bool IsHeldUpOnAll(const Waiter& waiter) const;
 
-  const membership::Training& training_;
-  mutable Parties parties_;
-  mutable std::deque<Hold> holds_;
-  mutable absl::flat_hash_map<Hold::Key, const Hold*> shared_holds_;
+  const Training& training_;
+  mutable RankLists rank_lists_;
+  mutable std::deque<Dependency> dependencies_;
+  mutable absl::flat_hash_map<Dependency::Key, const Dependency*> shared_dependencies_;
+  mutable Memo<Dependency, bool> unfinished_on_all_;
+  mutable std::deque<Waiter> broken_;
   std::vector<Waiter> waiters_;
 };
 
+// Whether `peer` has queued the call that `waiter` is in, though its GPU may not have reached it.
+bool HasQueued(const Member& peer, const Waiter& waiter);
+
+// In order, with no repeats, and without the members that have no rank.
+std::vector<int> RanksOf(const Members& members);
+std::vector<int> RanksOf(const Waiters& waiters);
+
+// "train.py:88"
+std::string SiteKey(const v1::Frame& site);
+// Whether the calls come from the same line, and from the same part of torch under it.
+bool SameSite(const v1::Call& a, const v1::Call& b);
+
+// The innermost frame of the user's; empty if there is none.
+const v1::Frame& UserFrame(const google::protobuf::RepeatedPtrField<v1::Frame>& frames);
+
 // The member's latest group of that name; null if it has none.
-const v1::Group* GroupNamed(const membership::Member& member, const std::string& name);
+const v1::Group* GroupNamed(const Member& member, const std::string& name);
 
 // The threads of `peer` that might make the call that `waiter` needs. Empty if that is unknown.
-std::vector<int32_t> ThreadsFor(const Waiter& waiter, const membership::Member& peer);
+std::vector<int32_t> ThreadsFor(const Waiter& waiter, const Member& peer);
 
 // Whether the user gave the wait a timeout so short that it is left to fire.
 bool HasShortTimeout(const v1::Wait& wait);
 
 // How long it is known to have done nothing. What cannot be measured may be work.
-double ProvenIdleSeconds(const membership::Member& member);
+double ProvenIdleSeconds(const Member& member);
 
 // Whether a thread of the member has come to rest in a wait.
-bool IsBlocked(const membership::Member& member);
+bool IsBlocked(const Member& member);
 
 // Takes the time that the process has declared with hangdog.expect off a wait. Negative while that
 // time runs.
@@ -87,16 +172,13 @@ double UnexpectedSeconds(const Waiter& waiter, const Options& options);
 
 // Whether `waiter` has waited for longer than `threshold` or --abort-after, and than the user or
 // its site has led us to expect. `awaited` may be null.
-bool IsOverlong(const Waiter& waiter, double threshold, const membership::Member* awaited,
+bool IsOverlong(const Waiter& waiter, double threshold, const Member* awaited,
                 const Options& options);
 
 // Whether any of them has been given a timeout that is left to fire.
-bool AnyTimesOut(std::span<const Waiter* const> waiters);
+bool AnyTimesOut(const Waiters& waiters);
 // Whether any of them is overlong by --stall-after.
-bool AnyHasStalled(std::span<const Waiter* const> waiters, const Options& options);
-
-// Sets the finding's waits and its seconds.
-void RestOn(std::span<const Waiter* const> waiters, Finding& finding);
+bool AnyHasStalled(const Waiters& waiters, const Options& options);
 
 }  // namespace hangdog::diagnosis
 

@@ -1,21 +1,14 @@
 // A process failed of its own fault.
-#include <algorithm>
+#include <ranges>
 
-#include "absl/strings/str_cat.h"
-#include "common/text/words.h"
+#include "absl/strings/match.h"
 #include "server/diagnosis/rules/rules.h"
-#include "server/wording/crash_report.h"
-#include "server/wording/wording.h"
 
 namespace hangdog::diagnosis {
 namespace {
 
-using membership::Member;
-
 // The agent has this long to count the GPUs.
-constexpr double kLongestGpuCount = 25;
-// A process that has raised is on its way out for this long.
-constexpr double kUsualExitSeconds = 1;
+constexpr double kGpuCountTimeoutSeconds = 25;
 
 bool AreAlike(const Failure& a, const Failure& b) {
   if (a.exception == nullptr || b.exception == nullptr) {
@@ -26,18 +19,138 @@ bool AreAlike(const Failure& a, const Failure& b) {
          SiteKey(UserFrame(a.exception->frames())) == SiteKey(UserFrame(b.exception->frames()));
 }
 
+Failure FromException(const Member& member, const v1::Process& process,
+                      const v1::Exception& exception) {
+  const signatures::Signature* signature = Recognize(exception);
+  if (signature != nullptr && signature->stage > signatures::Stage::kFailure) signature = nullptr;
+  return {.member = &member, .process = &process, .exception = &exception, .signature = signature};
+}
+
+Failure FromSignal(const Member& member, const v1::Process& process) {
+  Failure failure{.member = &member, .process = &process};
+  const v1::Exit& exit = process.exit();
+  if (exit.out_of_memory()) {
+    failure.signature = &SignatureOf(signatures::Cause::kHostOutOfMemory);
+  } else if (process.worker() && exit.signal() == "SIGBUS") {
+    failure.signature = &SignatureOf(signatures::Cause::kShmExhausted);
+  } else if (exit.signal().ends_with("(0xC000012D)")) {
+    // Windows refused the process the memory that it needed to start or to grow its stack.
+    failure.signature = &SignatureOf(signatures::Cause::kCommitLimit);
+  }
+  return failure;
+}
+
+// torch tells of a worker's end in its owner, with less detail than the worker itself has left.
+Failure FindOrigin(const Failure& failure) {
+  const Member& member = *failure.member;
+  if (failure.exception == nullptr) return FromSignal(member, *member.process);
+  const std::string& message = failure.exception->message();
+  for (const v1::Process* worker : std::views::reverse(member.workers)) {
+    if (!absl::StrContains(message, "DataLoader worker")) break;
+    const v1::Exception& hidden = worker->hidden_exception();
+    if (!hidden.type().empty() && absl::StrContains(message, "Caught " + hidden.type())) {
+      return FromException(member, *worker, hidden);
+    }
+    if (WasDismissed(*worker)) continue;
+    if (worker->ending().has_exception()) {
+      return FromException(member, *worker, worker->ending().exception());
+    }
+    if (!worker->exit().signal().empty() && !worker->has_dismissed_seconds_ago()) {
+      return FromSignal(member, *worker);
+    }
+  }
+  return FromException(member, *member.process, *failure.exception);
+}
+
+// `alike` are the members that failed as `first` did, its own included.
+Finding NewCrash(const Failure& first, const Members& alike) {
+  const Failure origin = FindOrigin(first);
+  const bool in_worker = origin.process->worker();
+  Finding finding =
+      NewFinding(Cause::kCrash, in_worker ? kind::kWorkerDied : kind::kRankCrashed, alike);
+  finding.origin = origin;
+  const v1::Wait& broken = first.member->membership->broken_wait();
+  if (origin.signature != nullptr) {
+    finding.kind = origin.signature->kind;
+  } else if (origin.exception == nullptr && IsAbort(origin.process->exit().signal()) &&
+             !in_worker && broken.call().operation() == v1::OPERATION_RECV && !broken.guessed()) {
+    finding.cause = Cause::kOversizedMessage;
+    finding.kind = kind::kMismatch;
+    finding.culprits.clear();
+    finding.likely = true;
+  }
+  return finding;
+}
+
+// A rank's place among those of its host.
+int LocalIndex(const Member& member) {
+  return member.process->has_slot() ? member.process->slot().index() : std::max(0, member.rank);
+}
+
+std::vector<DeviceRequest> FailingRequests(const Failure& first, GpuDemand demand,
+                                           const Snapshot& snapshot) {
+  const v1::GpuInventory& gpus = first.exception->device().gpus();
+  const int first_rank = std::max(0, first.member->rank) - LocalIndex(*first.member);
+  std::vector<DeviceRequest> failing;
+  bool by_index = true;
+  for (const Failure& failure : snapshot.failures) {
+    if (!failure.Is(signatures::Cause::kInvalidOrdinal)) continue;
+    const v1::DeviceContext& device = failure.exception->device();
+    const int usual = LocalIndex(*failure.member) * demand.gpus_per_rank;
+    const int ordinal = device.has_ordinal() ? device.ordinal() : usual;
+    // Nothing is known of the ordinal but that it cannot have been the usual one.
+    if (ordinal < gpus.visible_size()) return {};
+    by_index = by_index && ordinal >= usual && ordinal < usual + demand.gpus_per_rank;
+    failing.push_back({std::max(0, failure.member->rank), ordinal});
+  }
+  if (!by_index) return failing;
+  // The ranks that have not got so far, or have not even started, would fail alike.
+  failing = RequestsBeyond(gpus, demand);
+  for (DeviceRequest& request : failing) request.rank += first_rank;
+  return failing;
+}
+
+// A rank asked for a GPU that is not there, or for one that another NCCL rank has.
+std::optional<Finding> FindDeviceFault(const Failure& first, const Snapshot& snapshot) {
+  if (first.exception == nullptr) return std::nullopt;
+  const v1::DeviceContext& device = first.exception->device();
+  if (!GpuCountKnown(device.gpus())) return std::nullopt;
+  const Training& training = snapshot.training;
+  const int ranks =
+      std::max({training.launch_size, first.process->slot().size(), LocalIndex(*first.member) + 1});
+  Finding finding = NewFinding(Cause::kInvalidDevice, kind::kInvalidDevice);
+  finding.gpu_demand = {.ranks = training.solo ? 1 : ranks,
+                        .gpus_per_rank = std::max(1, snapshot.options.gpus_per_rank)};
+  if (first.Is(signatures::Cause::kInvalidOrdinal)) {
+    finding.gpu_requests = FailingRequests(first, finding.gpu_demand, snapshot);
+    if (finding.gpu_requests.empty()) return std::nullopt;
+    if (training.solo) return finding;
+    for (const DeviceRequest& request : finding.gpu_requests)
+      finding.culprits.push_back(request.rank);
+    SortUnique(finding.culprits);
+    return finding;
+  }
+  if (!first.Is(signatures::Cause::kDuplicateGpu) || device.sharing_ranks_size() < 2)
+    return std::nullopt;
+  finding.cause = Cause::kSharedDevice;
+  finding.culprits = {device.sharing_ranks().begin(), device.sharing_ranks().end()};
+  // The lowest rank is entitled to the GPU.
+  std::ranges::sort(finding.culprits);
+  finding.culprits.erase(finding.culprits.begin());
+  return finding;
+}
+
 // A plain script's own traceback says enough, and a launcher's only repeats its child's.
-bool IsNewsOfSolo(const Failure& failure, const Finding& finding) {
+bool IsWorthReportingAlone(const Member& member, std::string_view kind) {
   const auto failed = [](const v1::Process* child) {
     return child->ending().has_exception() || !child->exit().signal().empty();
   };
-  const std::string& kind = finding.incident.kind();
   return kind != kind::kRankCrashed && kind != kind::kRendezvous && kind != kind::kMismatch &&
-         std::ranges::none_of(failure.member->children, failed);
+         std::ranges::none_of(member.children, failed);
 }
 
-std::vector<const Waiter*> WaitersForTheLost(const Look& look) {
-  const membership::Training& training = look.training;
+Waiters WaitersForDead(const Snapshot& snapshot) {
+  const Training& training = snapshot.training;
   if (training.ambiguous) return {};
   const bool lost_before_joining = training.launch_size == training.world_size &&
                                    std::ranges::any_of(training.outsiders, &Member::over);
@@ -45,55 +158,43 @@ std::vector<const Waiter*> WaitersForTheLost(const Look& look) {
     const Member* peer = training.Find(rank);
     return peer != nullptr && peer->over();
   };
-  Memo<Party, bool> has_lost;
-  std::vector<const Waiter*> waiters;
-  for (const Waiter& waiter : look.waits.waiters()) {
-    const Party& party = waiter.hold->party();
-    if ((lost_before_joining && waiter.wait->kind() == v1::WAIT_KIND_JOIN) ||
-        has_lost.Of(party, [&] { return std::ranges::any_of(party, is_over); })) {
-      waiters.push_back(&waiter);
-    }
-  }
-  return waiters;
+  Memo<RankList, bool> has_lost;
+  return snapshot.waits.Select([&](const Waiter& waiter) {
+    const RankList& ranks = waiter.dependency->participants();
+    return (lost_before_joining && waiter.wait->kind() == v1::WAIT_KIND_JOIN) ||
+           has_lost.Of(ranks, [&] { return std::ranges::any_of(ranks, is_over); });
+  });
 }
 
 }  // namespace
 
-std::optional<Finding> FindCrash(const Look& look) {
-  const auto first = std::ranges::find(look.failures, false, &Failure::victim);
-  if (first == look.failures.end()) return std::nullopt;
-  std::vector<const Member*> alike;
+std::optional<Finding> FindCrash(const Snapshot& snapshot) {
+  const auto first = std::ranges::find(snapshot.failures, false, &Failure::victim);
+  if (first == snapshot.failures.end()) return std::nullopt;
+  Members alike;
   std::vector<int> victims;
-  for (const Failure& failure : look.failures) {
+  for (const Failure& failure : snapshot.failures) {
     if (AreAlike(*first, failure)) alike.push_back(failure.member);
     if (failure.victim && failure.member->rank != kNoRank) victims.push_back(failure.member->rank);
   }
-  Finding finding = DescribeCrash(*first, alike, look);
-  if (look.training.solo && !IsNewsOfSolo(*first, finding)) return std::nullopt;
-
+  const Training& training = snapshot.training;
   const Member& member = *first->member;
-  v1::Incident& incident = finding.incident;
-  if (member.alive() && member.activity().idle_seconds() >= kUsualExitSeconds) {
-    incident.add_evidence(Capitalized(NameOf(member)) +
-                          " cannot exit, so this error may not have been printed: a thread, a "
-                          "child process or an exit handler holds it.");
-  }
-  const std::vector<const Waiter*> waiters = WaitersForTheLost(look);
-  AddWaiterRows(waiters, incident);
-  if (!victims.empty()) {
-    incident.add_evidence(
-        absl::StrCat(Capitalized(RanksText(victims)), " failed only as a result."));
-  }
-  finding.fault = FaultOf(member);
-  finding.seconds = first->seconds_ago;
-  const std::vector<const Member*> everyone = look.training.Everyone();
-  finding.hopeless = !look.training.solo && (!waiters.empty() || !victims.empty() ||
-                                             std::ranges::all_of(everyone, &Member::over));
+  std::optional<Finding> finding = FindDeviceFault(*first, snapshot);
+  if (!finding) finding = NewCrash(*first, alike);
+  if (training.solo && !IsWorthReportingAlone(member, finding->kind)) return std::nullopt;
+
+  RestOn(*first, *finding);
+  finding->waiters = WaitersForDead(snapshot);
+  finding->others = victims;
+  finding->proven_dead =
+      !training.solo && (!finding->waiters.empty() || !victims.empty() ||
+                         std::ranges::all_of(training.Everyone(), &Member::over));
   const bool awaits_count = first->exception != nullptr && first->exception->has_device() &&
                             !first->exception->device().has_gpus();
-  finding.settling = first->seconds_ago < (awaits_count ? kLongestGpuCount : 0) ||
-                     (member.alive() && first->seconds_ago < 2 * kUsualExitSeconds &&
-                      member.activity().idle_seconds() < kUsualExitSeconds);
+  const double usual_exit = kTimings.usual_exit.seconds;
+  finding->provisional = first->seconds_ago < (awaits_count ? kGpuCountTimeoutSeconds : 0) ||
+                         (member.alive() && first->seconds_ago < 2 * usual_exit &&
+                          member.activity().idle_seconds() < usual_exit);
   return finding;
 }
 

@@ -1,147 +1,152 @@
 // Members of a group made conflicting calls at the same number.
-#include <algorithm>
-
-#include "absl/strings/str_cat.h"
-#include "common/text/words.h"
-#include "server/diagnosis/analysis/divergence.h"
 #include "server/diagnosis/rules/rules.h"
-#include "server/wording/mismatch_advice.h"
-#include "server/wording/signals.h"
-#include "server/wording/wording.h"
 
 namespace hangdog::diagnosis {
 namespace {
 
-using membership::Member;
-
 // A rank can return from a few mismatched calls, with garbage, before one hangs or kills it.
-constexpr int64_t kMostCallsAstray = 16;
+constexpr int64_t kMaxCallsAfterMismatch = 16;
 
-Finding Describe(const Divergence& divergence, std::string_view severity, int undecided) {
-  const Side& odd = divergence.sides.front();
-  const Side& rest = divergence.sides.back();
-  const bool same_operation = odd.front().call->operation() == rest.front().call->operation();
-  const auto called = [&](const Side& side) {
-    const v1::Call& call = *side.front().call;
-    return absl::StrCat(RanksText(RanksOfSide(side)), " called ",
-                        same_operation ? CallText(call) : OperationText(call),
-                        same_operation && call.inferred() ? " for DDP" : "");
-  };
-  std::vector<std::vector<int>> sides;
-  std::vector<RankRow> rows;
-  std::vector<int> returned;
-  for (const Side& side : divergence.sides) {
-    sides.push_back(RanksOfSide(side));
-    for (const auto& [member, group, call] : side) {
-      rows.push_back({member->rank, CallText(*call), call->site(), RemarkText(*call)});
-      if (call->state() == v1::CALL_STATE_DONE && !member->over()) returned.push_back(member->rank);
-    }
-  }
-  Finding finding =
-      NewFinding(kind::kMismatch, severity,
-                 absl::StrCat(called(odd), " where ", called(rest), " (collective #",
-                              divergence.number, ", ", GroupText(divergence.group()), ")"),
-                 Minority(sides, undecided));
-  AddRows(rows, finding.incident);
-  AddMismatchAdvice(divergence, finding.incident);
-  if (divergence.unfinished && !returned.empty()) {
-    finding.incident.add_evidence(
-        absl::StrCat(Capitalized(RanksDo(returned, "has", "have")),
-                     " returned from the call, perhaps with wrong data."));
-  }
+const v1::Call& CallOf(const Side& side) { return *side.front().call; }
+
+// Whether `other` has been making the call that `side` makes now, as it would in a shared loop.
+bool IsRoutine(const Side& side, const Side& other) {
+  const v1::Call& call = CallOf(side);
+  return std::ranges::any_of(other.front().group->calls(), [&](const v1::Call& earlier) {
+    const bool alike =
+        call.inferred() ? earlier.origin() == call.origin() : SameSite(earlier, call);
+    return earlier.number() < call.number() && alike;
+  });
+}
+
+Cause ArgumentCause(const v1::Call& a, const v1::Call& b) {
+  if (a.origin() == v1::ORIGIN_DDP_SETUP || a.origin() == v1::ORIGIN_DDP_BACKWARD)
+    return Cause::kModelDiffers;
+  if (a.peer() != b.peer()) return Cause::kRootDiffers;
+  if (a.dtype() != b.dtype()) return Cause::kDtypeDiffers;
+  return a.elements() != b.elements() ? Cause::kSizeDiffers : Cause::kReduceOpDiffers;
+}
+
+// A finding that is about `side`, with `other` for comparison.
+Finding About(Cause cause, const Side& side, const Side& other) {
+  Finding finding{.cause = cause, .kind = kind::kMismatch, .others = RanksOfSide(other)};
+  for (const Caller& caller : side) finding.members.push_back(caller.member);
   return finding;
 }
 
-bool OperationsDiffer(const Divergence& divergence) {
-  return divergence.sides.front().front().call->operation() !=
-         divergence.sides.back().front().call->operation();
+Finding ExplainOrder(const Side& odd, const Side& rest) {
+  const bool routine = IsRoutine(odd, rest);
+  if (CallOf(odd).origin() == v1::ORIGIN_DDP_FORWARD && !routine)
+    return About(Cause::kLoneForwardPass, odd, rest);
+  if (routine == IsRoutine(rest, odd)) return About(Cause::kOrderDiffers, odd, rest);
+  return About(routine ? Cause::kExtraBatch : Cause::kLoneCall, odd, rest);
+}
+
+Finding ExplainSides(const Side& odd, const Side& rest) {
+  const auto both_ways = {std::pair(&odd, &rest), std::pair(&rest, &odd)};
+  for (const auto& [side, other] : both_ways) {
+    if (side->front().member->process->has_exception_in_flight())
+      return About(Cause::kCallInExceptionHandler, *side, *other);
+  }
+  for (const auto& [side, other] : both_ways) {
+    if (side->front().member->process->has_unreduced() &&
+        CallOf(*other).origin() == v1::ORIGIN_DDP_BACKWARD) {
+      return About(Cause::kUnreducedGradients, *side, *other);
+    }
+  }
+  const v1::Call& a = CallOf(odd);
+  const v1::Call& b = CallOf(rest);
+  const bool alike = a.operation() == b.operation() && a.origin() == b.origin();
+  if (alike && (SameSite(a, b) || IsRoutine(odd, rest) == IsRoutine(rest, odd))) {
+    return About(ArgumentCause(a, b), odd, rest);
+  }
+  // On a tie, the likelier mistake is a forward pass, or else a call that is new to the loop.
+  const bool is_new =
+      a.origin() != v1::ORIGIN_DDP_FORWARD && IsRoutine(odd, rest) && !IsRoutine(rest, odd);
+  const bool swap = odd.size() == rest.size() && (b.origin() == v1::ORIGIN_DDP_FORWARD || is_new);
+  return swap ? ExplainOrder(rest, odd) : ExplainOrder(odd, rest);
+}
+
+Finding NewMismatch(const Divergence& divergence, int undecided) {
+  Finding finding = ExplainSides(divergence.sides.front(), divergence.sides.back());
+  finding.divergence = &divergence;
+  std::vector<std::vector<int>> ranks(divergence.sides.size());
+  std::ranges::transform(divergence.sides, ranks.begin(), RanksOfSide);
+  finding.culprits = Minority(ranks, undecided);
+  SortUnique(finding.culprits);
+  return finding;
 }
 
 // gloo aborts or raises when it is sent more than it expects, and its peers then lose it.
-const Failure* FailureFrom(const Divergence& divergence, const Look& look) {
-  for (const Failure& failure : look.failures) {
+const Failure* FailureFrom(const Divergence& divergence, const Snapshot& snapshot) {
+  for (const Failure& failure : snapshot.failures) {
     const v1::Group* group = FindGroup(*failure.member, divergence.group());
     if (group == nullptr || group->issued() < divergence.number) continue;
     const bool by_transport = failure.Is(signatures::Cause::kSizeMismatch) ||
                               IsAbort(failure.member->process->exit().signal());
-    const bool recent = group->issued() - divergence.number < kMostCallsAstray;
+    const bool recent = group->issued() - divergence.number < kMaxCallsAfterMismatch;
     if (divergence.unfinished || (recent && (by_transport || failure.victim))) return &failure;
   }
   return nullptr;
 }
 
-std::vector<const Waiter*> WaitersIn(const Divergence& divergence, const Look& look) {
-  std::vector<const Waiter*> waiters;
-  for (const Member* member : *divergence.members) {
-    for (const Waiter& waiter : look.waits.WaitersOf(member->rank)) waiters.push_back(&waiter);
-  }
-  return waiters;
-}
-
-// `shown` is where the group first went astray, and `stuck` where it came to a halt.
-std::optional<Finding> Judge(const Divergence& shown, const Divergence& stuck, const Look& look) {
-  const std::vector<const Waiter*> waiters = WaitersIn(stuck, look);
-  const bool all_blocked = std::ranges::all_of(
-      *stuck.members, [](const Member* member) { return member->gone() || IsBlocked(*member); });
-
-  if (const Failure* failure = FailureFrom(stuck, look)) {
-    Finding finding = Describe(shown, severity::kFatal, shown.unknown + shown.late);
-    const v1::Exit& exit = failure->member->process->exit();
-    finding.incident.add_evidence(absl::StrCat(
-        Capitalized(NameOf(*failure->member)), " then died of ",
-        failure->exception != nullptr ? ExceptionText(*failure->exception) : exit.signal(), "."));
-    finding.fault = FaultOf(*failure->member);
-    finding.seconds = failure->seconds_ago;
-    finding.hopeless = true;
+// `shown` is where the group first diverged, and `stuck` where it came to a halt.
+std::optional<Finding> Judge(const Divergence& shown, const Divergence& stuck,
+                             const Snapshot& snapshot) {
+  if (const Failure* failure = FailureFrom(stuck, snapshot)) {
+    Finding finding = NewMismatch(shown, shown.unknown + shown.late);
+    RestOn(*failure, finding);
     // The calls of the ranks that are a moment behind decide who is the minority.
-    finding.settling = shown.late > 0 && failure->seconds_ago < 2 * kSettledSeconds;
+    finding.provisional =
+        shown.late > 0 && failure->seconds_ago < 2 * kTimings.settled_wait.seconds;
     return finding;
+  }
+  Waiters waiters;
+  for (const Member* member : *stuck.members) {
+    for (const Waiter& waiter : snapshot.waits.WaitersOf(member->rank)) waiters.push_back(&waiter);
   }
   if (!stuck.unfinished || waiters.empty()) return std::nullopt;
 
+  const bool all_blocked = std::ranges::all_of(
+      *stuck.members, [](const Member* member) { return member->gone() || IsBlocked(*member); });
+  const bool operations_differ =
+      CallOf(stuck.sides.front()).operation() != CallOf(stuck.sides.back()).operation();
   // Calls that differ only in detail may yet complete once the late members arrive.
   const bool on_device = stuck.group().on_device();
   const bool certain =
-      on_device ? stuck.late == 0 : all_blocked && (stuck.late == 0 || OperationsDiffer(stuck));
-  const bool times_out = AnyTimesOut(waiters);
-  if (!certain && !AnyHasStalled(waiters, look.options)) return std::nullopt;
+      on_device ? stuck.late == 0 : all_blocked && (stuck.late == 0 || operations_differ);
+  if (!certain && !AnyHasStalled(waiters, snapshot.options)) return std::nullopt;
+  Finding finding = NewMismatch(shown, shown.unknown + (all_blocked ? 0 : shown.late));
   // What a GPU has left unfinished is no proof.
-  const bool proof = certain && !times_out && !on_device;
-  Finding finding = Describe(shown, proof ? severity::kFatal : severity::kWarning,
-                             shown.unknown + (all_blocked ? 0 : shown.late));
-  if (times_out) finding.incident.add_evidence("The timeout that the script set is left to fire.");
-  finding.hopeless = proof;
+  finding.fatal = finding.proven_dead = certain && !AnyTimesOut(waiters) && !on_device;
+  finding.waiters = waiters;
   RestOn(waiters, finding);
   return finding;
 }
 
 }  // namespace
 
-std::optional<Finding> FindMismatch(const Look& look) {
+std::optional<Finding> FindMismatch(const Snapshot& snapshot) {
   std::optional<Finding> warning;
-  for (const std::vector<Divergence>& group : look.divergences) {
+  for (const std::vector<Divergence>& group : snapshot.divergences) {
     const auto unfinished = std::ranges::find_if(group, &Divergence::unfinished);
     const Divergence& stuck = unfinished == group.end() ? group.back() : *unfinished;
     const Divergence& shown = *std::ranges::find_if(group, [&](const Divergence& divergence) {
-      return stuck.number - divergence.number < kMostCallsAstray;
+      return stuck.number - divergence.number < kMaxCallsAfterMismatch;
     });
-    std::optional<Finding> finding = Judge(shown, stuck, look);
-    if (finding && finding->fatal()) return finding;
+    std::optional<Finding> finding = Judge(shown, stuck, snapshot);
+    if (finding && finding->fatal) return finding;
     if (!warning) warning = std::move(finding);
   }
   return warning;
 }
 
-std::optional<Finding> FindCorruption(const Look& look) {
-  for (const std::vector<Divergence>& group : look.divergences) {
+std::optional<Finding> FindCorruption(const Snapshot& snapshot) {
+  for (const std::vector<Divergence>& group : snapshot.divergences) {
     const Divergence& first = group.front();
     if (first.unfinished || first.late > 0 || first.inferred) continue;
-    Finding finding = Describe(first, severity::kWarning, first.unknown);
-    const bool seen_to_end = first.sides.front().front().call->state() == v1::CALL_STATE_DONE;
-    finding.incident.add_evidence(
-        seen_to_end ? "Every rank returned from the call with no error, so its results are corrupt."
-                    : "The call may hang, or return corrupt results with no error.");
-    finding.fault = absl::StrCat("corruption in ", look.training.id);
+    Finding finding = NewMismatch(first, first.unknown);
+    finding.fault = "corruption in " + snapshot.training.id;
     return finding;
   }
   return std::nullopt;

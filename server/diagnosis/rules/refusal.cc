@@ -3,10 +3,16 @@
 
 namespace hangdog::diagnosis {
 
-std::optional<Finding> FindRefusal(const Look& look) {
-  for (const membership::Member* member : look.training.Everyone()) {
-    if (member->process->refusal().kind().empty()) continue;
-    return Finding{.incident = member->process->refusal(), .fault = FaultOf(*member)};
+std::optional<Finding> FindRefusal(const Snapshot& snapshot) {
+  for (const Member* member : snapshot.training.Everyone()) {
+    const v1::Incident& refusal = member->process->refusal();
+    if (refusal.kind().empty()) continue;
+    return Finding{.cause = Cause::kLaunchRefused,
+                   .kind = refusal.kind(),
+                   .fatal = refusal.severity() == severity::kFatal,
+                   .culprits = {refusal.culprit_ranks().begin(), refusal.culprit_ranks().end()},
+                   .members = {member},
+                   .fault = FaultOf(*member)};
   }
   return std::nullopt;
 }

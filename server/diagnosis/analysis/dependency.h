@@ -1,6 +1,6 @@
 // What keeps a wait from ending.
-#ifndef HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_HOLD_H_
-#define HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_HOLD_H_
+#ifndef HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_DEPENDENCY_H_
+#define HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_DEPENDENCY_H_
 
 #include <cstdint>
 #include <optional>
@@ -8,25 +8,28 @@
 #include <tuple>
 #include <vector>
 
-#include "server/diagnosis/analysis/parties.h"
+#include "server/diagnosis/analysis/rank_lists.h"
 #include "server/membership/training.h"
 
 namespace hangdog::diagnosis {
 
-// The ranks that wait in one collective share one. It asks the party only when it is asked itself,
+using membership::Member;
+using membership::Training;
+
+// The ranks that wait in one collective share one. It looks at the peers only when it is asked,
 // since hosts report at different moments, and so a healthy job shows waits in thousands of calls.
-class Hold {
+class Dependency {
  public:
   // Equal for waits that ask the same of the same ranks.
-  using Key = std::tuple<const Party*, std::string_view, int, int64_t, int, int, bool>;
+  using Key = std::tuple<const RankList*, std::string_view, int, int64_t, int, int, bool>;
 
   // `group` and `call` are null unless it is a call that `member` waits for.
-  Hold(const membership::Training& training, const membership::Member& member, const v1::Wait& wait,
-       const Party& party, const v1::Group* group, const v1::Call* call)
+  Dependency(const Training& training, const Member& member, const v1::Wait& wait,
+             const RankList& participants, const v1::Group* group, const v1::Call* call)
       : training_(&training),
         member_(&member),
         wait_(&wait),
-        party_(&party),
+        participants_(&participants),
         group_(group),
         call_(call) {}
 
@@ -34,37 +37,37 @@ class Hold {
   std::optional<Key> SharedKey() const;
 
   // The ranks that take part. Those that wait may be among them.
-  const Party& party() const { return *party_; }
+  const RankList& participants() const { return *participants_; }
   // No other rank takes part.
-  bool solitary() const;
+  bool alone() const;
   // Those that have not made the matching call.
-  const std::vector<int>& needs() const { return Polled().needs; }
+  const std::vector<int>& needs() const { return Peers().needs; }
   // Those of which that cannot be told.
-  const std::vector<int>& unseen() const { return Polled().unseen; }
+  const std::vector<int>& unseen() const { return Peers().unseen; }
   // The wait may end before all of `needs` have made their calls.
-  bool needs_only_some() const { return Polled().needs_only_some; }
+  bool needs_only_some() const { return Peers().needs_only_some; }
 
  private:
-  struct Poll {
+  struct PeerStates {
     std::vector<int> needs;
     std::vector<int> unseen;
     bool needs_only_some = false;
     // How many have made the call.
-    int came = 0;
+    int arrived = 0;
   };
 
   // Whether `peer` has made the matching call; nothing if that cannot be told.
-  std::optional<bool> HasCome(const membership::Member& peer) const;
-  const Poll& Polled() const;
-  void NarrowToCall(Poll& poll) const;
+  std::optional<bool> HasArrived(const Member& peer) const;
+  const PeerStates& Peers() const;
+  void NarrowToCall(PeerStates& peers) const;
 
-  const membership::Training* training_;
-  const membership::Member* member_;
+  const Training* training_;
+  const Member* member_;
   const v1::Wait* wait_;
-  const Party* party_;
+  const RankList* participants_;
   const v1::Group* group_;
   const v1::Call* call_;
-  mutable std::optional<Poll> poll_;
+  mutable std::optional<PeerStates> peers_;
 };
 
 // A send or a recv.
@@ -72,4 +75,4 @@ bool IsMessage(const v1::Call& call);
 
 }  // namespace hangdog::diagnosis
 
-#endif  // HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_HOLD_H_
+#endif  // HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_DEPENDENCY_H_

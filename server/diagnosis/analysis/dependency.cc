@@ -1,4 +1,4 @@
-#include "server/diagnosis/analysis/hold.h"
+#include "server/diagnosis/analysis/dependency.h"
 
 #include <algorithm>
 #include <utility>
@@ -6,8 +6,7 @@
 namespace hangdog::diagnosis {
 namespace {
 
-using membership::Member;
-
+// Nothing if it cannot be told.
 using Answer = std::optional<bool>;
 
 const v1::Channel& ChannelOf(const v1::Group& group, std::optional<int> peer, int tag) {
@@ -24,7 +23,7 @@ bool IsConnecting(const Member& peer, const v1::Group& group) {
   });
 }
 
-Answer HasAnswered(const Member& member, const v1::Wait& wait, const v1::Group& mine,
+Answer HasMadeCall(const Member& member, const v1::Wait& wait, const v1::Group& mine,
                    const v1::Call& call, const Member& peer) {
   const v1::Group* theirs = FindGroup(peer, mine);
   if (theirs == nullptr) return false;
@@ -66,65 +65,66 @@ bool IsMessage(const v1::Call& call) {
   return call.operation() == v1::OPERATION_SEND || call.operation() == v1::OPERATION_RECV;
 }
 
-std::optional<Hold::Key> Hold::SharedKey() const {
+std::optional<Dependency::Key> Dependency::SharedKey() const {
   const bool by_channel =
       call_ != nullptr && IsMessage(*call_) && wait_->kind() != v1::WAIT_KIND_CONNECT;
-  // A poll leaves out the member that it is for, which matters only if that would be needed.
-  if (by_channel || solitary() || HasCome(*member_) != true) return std::nullopt;
+  // Peers() leaves out the member that it is for, which matters only if that would be needed.
+  if (by_channel || alone() || HasArrived(*member_) != true) return std::nullopt;
   if (call_ != nullptr) {
-    return Key(party_, group_->name(), wait_->kind(), call_->number(), call_->operation(),
+    return Key(participants_, group_->name(), wait_->kind(), call_->number(), call_->operation(),
                call_->has_peer() ? call_->peer() : kNoRank, wait_->started());
   }
   const v1::GroupRequest& request = wait_->request();
-  return Key(party_, "", wait_->kind(), RequestsNeeded(*member_, request), request.number(), 0,
-             false);
+  return Key(participants_, "", wait_->kind(), RequestsNeeded(*member_, request), request.number(),
+             0, false);
 }
 
-bool Hold::solitary() const {
-  return party_->empty() || (party_->size() == 1 && party_->front() == member_->rank);
+bool Dependency::alone() const {
+  return participants_->empty() ||
+         (participants_->size() == 1 && participants_->front() == member_->rank);
 }
 
-std::optional<bool> Hold::HasCome(const Member& peer) const {
-  if (call_ != nullptr) return HasAnswered(*member_, *wait_, *group_, *call_, peer);
+Answer Dependency::HasArrived(const Member& peer) const {
+  if (call_ != nullptr) return HasMadeCall(*member_, *wait_, *group_, *call_, peer);
   if (wait_->kind() != v1::WAIT_KIND_NEW_GROUP) return true;
   return CountRequests(peer, wait_->request()) >= RequestsNeeded(*member_, wait_->request());
 }
 
-const Hold::Poll& Hold::Polled() const {
-  if (poll_) return *poll_;
-  Poll& poll = poll_.emplace(Poll());
-  for (const int rank : *party_) {
+const Dependency::PeerStates& Dependency::Peers() const {
+  if (peers_) return *peers_;
+  PeerStates& peers = peers_.emplace(PeerStates());
+  for (const int rank : *participants_) {
     if (rank == member_->rank) continue;
     const Member* peer = training_->Find(rank);
-    const Answer came = peer == nullptr ? Answer() : HasCome(*peer);
-    if (!came) {
-      poll.unseen.push_back(rank);
-    } else if (!*came) {
-      poll.needs.push_back(rank);
+    const Answer arrived = peer == nullptr ? Answer() : HasArrived(*peer);
+    if (!arrived) {
+      peers.unseen.push_back(rank);
+    } else if (!*arrived) {
+      peers.needs.push_back(rank);
     } else {
-      ++poll.came;
+      ++peers.arrived;
     }
   }
-  if (call_ != nullptr) NarrowToCall(poll);
-  return poll;
+  if (call_ != nullptr) NarrowToCall(peers);
+  return peers;
 }
 
-void Hold::NarrowToCall(Poll& poll) const {
+void Dependency::NarrowToCall(PeerStates& peers) const {
   const v1::Call& call = *call_;
   const bool message = IsMessage(call);
   // A rank passes a call with a root as soon as its own part is done.
-  poll.needs_only_some = message != call.has_peer();
+  peers.needs_only_some = message != call.has_peer();
   const bool from_root =
       call.operation() == v1::OPERATION_BROADCAST || call.operation() == v1::OPERATION_SCATTER;
-  if (from_root && call.has_peer() && std::ranges::count(poll.needs, call.peer()) > 0) {
-    poll.needs = {call.peer()};
-    poll.needs_only_some = false;
+  if (from_root && call.has_peer() && std::ranges::count(peers.needs, call.peer()) > 0) {
+    peers.needs = {call.peer()};
+    peers.needs_only_some = false;
   }
   if (wait_->kind() == v1::WAIT_KIND_CONNECT && message) {
     // NCCL has not said which of them is the peer.
-    if (poll.needs.size() > 1) poll.unseen = std::exchange(poll.needs, {});
-  } else if (message && poll.came > 0) {
-    poll = {.needs_only_some = poll.needs_only_some};
+    if (peers.needs.size() > 1) peers.unseen = std::exchange(peers.needs, {});
+  } else if (message && peers.arrived > 0) {
+    peers = {.needs_only_some = peers.needs_only_some};
   }
 }
 

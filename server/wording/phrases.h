@@ -1,26 +1,28 @@
-// The phrases and table rows that the rules share.
-#ifndef HANGDOG_SERVER_WORDING_WORDING_H_
-#define HANGDOG_SERVER_WORDING_WORDING_H_
+// The phrases and table rows that incidents and the status of a job share.
+#ifndef HANGDOG_SERVER_WORDING_PHRASES_H_
+#define HANGDOG_SERVER_WORDING_PHRASES_H_
 
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "server/diagnosis/analysis/finding.h"
+#include "absl/strings/str_cat.h"
+#include "common/text/words.h"
 #include "server/diagnosis/analysis/waits.h"
 
-namespace hangdog::diagnosis {
+namespace hangdog::wording {
 
-Finding NewFinding(std::string_view kind, std::string_view severity, std::string summary,
-                   std::vector<int> culprits = {});
+using diagnosis::Members;
+using diagnosis::UserFrame;
+using diagnosis::Waiter;
+using diagnosis::Waiters;
+using membership::Member;
+using membership::Training;
 
 // "rank 2", or "process 812" for one with no rank.
-std::string NameOf(const membership::Member& member);
+std::string NameOf(const Member& member);
 // "ranks 1-3", or the first one's name if none has a rank.
-std::string NamesOf(std::span<const membership::Member* const> members);
-// In order, with no repeats, and without the members that have none.
-std::vector<int> RankList(std::span<const membership::Member* const> members);
+std::string NamesOf(const Members& members);
 // "rank 1 waits", "ranks 1-2 wait"
 std::string RanksDo(const std::vector<int>& ranks, std::string_view one, std::string_view many);
 
@@ -39,8 +41,11 @@ std::string ExceptionText(const v1::Exception& exception);
 // "working (using 98% of a core)", "idle for 12 s"
 std::string ActivityText(const v1::Activity& activity, bool idle);
 
-// The innermost frame of the user's; empty if there is none.
-const v1::Frame& UserFrame(const google::protobuf::RepeatedPtrField<v1::Frame>& frames);
+// Adds the pieces as one sentence, with a capital and a full stop.
+template <typename... Pieces>
+void AddEvidence(v1::Incident& incident, const Pieces&... pieces) {
+  incident.add_evidence(Capitalized(absl::StrCat(pieces..., ".")));
+}
 
 // Adds a place, unless it is empty or there already.
 void AddLocation(const v1::Frame& place, v1::Incident& incident);
@@ -53,11 +58,20 @@ struct RankRow {
 };
 // Adds one row for each set of ranks that are alike, and their places.
 void AddRows(const std::vector<RankRow>& rows, v1::Incident& incident);
-void AddWaiterRows(std::span<const Waiter* const> waiters, v1::Incident& incident);
+void AddWaiterRows(const Waiters& waiters, v1::Incident& incident);
+
+// Adds the rows that `row_of` makes of the members.
+template <typename Function>
+void AddRows(const Members& members, Function row_of, v1::Incident& incident) {
+  std::vector<RankRow> rows;
+  rows.reserve(members.size());
+  for (const Member* member : members) rows.push_back(row_of(*member));
+  AddRows(rows, incident);
+}
 
 // Shows an exception that the member has not printed or that has not ended it, if there is one.
-void AddHiddenExceptions(const membership::Member& member, v1::Incident& incident);
+void AddHiddenExceptions(const Member& member, v1::Incident& incident);
 
-}  // namespace hangdog::diagnosis
+}  // namespace hangdog::wording
 
-#endif  // HANGDOG_SERVER_WORDING_WORDING_H_
+#endif  // HANGDOG_SERVER_WORDING_PHRASES_H_

@@ -1,20 +1,18 @@
-#include "server/wording/wording.h"
+#include "server/wording/phrases.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <tuple>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "common/base/sort_unique.h"
-#include "common/text/words.h"
 
-namespace hangdog::diagnosis {
+namespace hangdog::wording {
 namespace {
 
-constexpr int kMostLocations = 32;
-constexpr size_t kLongestMessage = 240;
+constexpr int kMaxLocations = 32;
+constexpr size_t kMaxMessage = 240;
 
 std::string PeerText(const v1::Call& call) {
   const v1::Operation operation = call.operation();
@@ -24,54 +22,21 @@ std::string PeerText(const v1::Call& call) {
   return absl::StrCat(inward ? " from rank " : " to rank ", call.peer());
 }
 
-std::string OriginText(v1::Origin origin) {
-  switch (origin) {
-    case v1::ORIGIN_BACKWARD:
-      return "backward";
-    case v1::ORIGIN_DDP_BACKWARD:
-      return "DDP backward";
-    case v1::ORIGIN_DDP_FORWARD:
-      return "DDP forward";
-    case v1::ORIGIN_DDP_SETUP:
-      return "DDP set-up";
-    case v1::ORIGIN_DDP_JOIN:
-      return "DDP join";
-    case v1::ORIGIN_OBJECT_COLLECTIVE:
-      return "for Python objects";
-    case v1::ORIGIN_FSDP:
-      return "FSDP";
-    default:
-      return "";
-  }
-}
+// By v1::Origin.
+constexpr std::array kOriginTexts = {"",           "backward", "DDP backward",       "DDP forward",
+                                     "DDP set-up", "DDP join", "for Python objects", "FSDP"};
+static_assert(kOriginTexts.size() == v1::Origin_ARRAYSIZE);
 
 }  // namespace
 
-Finding NewFinding(std::string_view kind, std::string_view severity, std::string summary,
-                   std::vector<int> culprits) {
-  Finding finding{.incident = NewIncident(kind, severity, std::move(summary))};
-  SortUnique(culprits);
-  finding.incident.mutable_culprit_ranks()->Add(culprits.begin(), culprits.end());
-  return finding;
-}
-
-std::string NameOf(const membership::Member& member) {
+std::string NameOf(const Member& member) {
   return member.rank == kNoRank ? absl::StrCat("process ", member.process->pid())
                                 : absl::StrCat("rank ", member.rank);
 }
 
-std::string NamesOf(std::span<const membership::Member* const> members) {
-  const std::vector<int> ranks = RankList(members);
+std::string NamesOf(const Members& members) {
+  const std::vector<int> ranks = diagnosis::RanksOf(members);
   return ranks.empty() ? NameOf(*members.front()) : RanksText(ranks);
-}
-
-std::vector<int> RankList(std::span<const membership::Member* const> members) {
-  std::vector<int> ranks;
-  for (const membership::Member* member : members) {
-    if (member->rank != kNoRank) ranks.push_back(member->rank);
-  }
-  SortUnique(ranks);
-  return ranks;
 }
 
 std::string RanksDo(const std::vector<int>& ranks, std::string_view one, std::string_view many) {
@@ -100,7 +65,7 @@ std::string CallText(const v1::Call& call) {
 }
 
 std::string RemarkText(const v1::Call& call) {
-  std::string origin = OriginText(call.origin());
+  std::string origin = v1::Origin_IsValid(call.origin()) ? kOriginTexts[call.origin()] : "";
   if (!call.inferred()) return origin;
   return origin.empty() ? "inferred" : origin + ", inferred";
 }
@@ -119,7 +84,7 @@ std::string WaitText(const v1::Wait& wait) {
       return "new_group";
     case v1::WAIT_KIND_CONNECT:
       return "NCCL's set-up for " +
-             (IsMessage(wait.call()) ? "a send or recv" : OperationText(wait.call()));
+             (diagnosis::IsMessage(wait.call()) ? "a send or recv" : OperationText(wait.call()));
     case v1::WAIT_KIND_DESTROY:
       return "destroy_process_group";
     default:
@@ -130,8 +95,8 @@ std::string WaitText(const v1::Wait& wait) {
 std::string ExceptionText(const v1::Exception& exception) {
   std::string message(absl::StripAsciiWhitespace(exception.message()));
   message.resize(std::min(message.size(), message.find('\n')));
-  if (message.size() > kLongestMessage) {
-    message = ValidUtf8(message.substr(0, kLongestMessage)) + "...";
+  if (message.size() > kMaxMessage) {
+    message = ValidUtf8(message.substr(0, kMaxMessage)) + "...";
   }
   if (message.ends_with('.') && !message.ends_with("..")) message.pop_back();
   return message.empty() ? exception.type() : absl::StrCat(exception.type(), ": ", message);
@@ -146,16 +111,11 @@ std::string ActivityText(const v1::Activity& activity, bool idle) {
   return "idle for " + SecondsText(activity.idle_seconds());
 }
 
-const v1::Frame& UserFrame(const google::protobuf::RepeatedPtrField<v1::Frame>& frames) {
-  const auto found = std::ranges::find_if(frames, &v1::Frame::user_code);
-  return found == frames.end() ? v1::Frame::default_instance() : *found;
-}
-
 void AddLocation(const v1::Frame& place, v1::Incident& incident) {
   const auto is_same = [&](const v1::Frame& other) {
     return other.line() == place.line() && other.file() == place.file();
   };
-  if (place.file().empty() || incident.locations_size() >= kMostLocations ||
+  if (place.file().empty() || incident.locations_size() >= kMaxLocations ||
       std::ranges::any_of(incident.locations(), is_same)) {
     return;
   }
@@ -168,7 +128,7 @@ void AddRows(const std::vector<RankRow>& rows, v1::Incident& incident) {
   std::vector<std::pair<const RankRow*, std::vector<int>>> alike;
   for (const RankRow& row : rows) {
     const auto [entry, is_new] =
-        positions.try_emplace({row.what, SiteKey(row.where), row.remark}, alike.size());
+        positions.try_emplace({row.what, diagnosis::SiteKey(row.where), row.remark}, alike.size());
     if (is_new) alike.emplace_back(&row, std::vector<int>());
     if (row.rank != kNoRank) alike[entry->second].second.push_back(row.rank);
   }
@@ -182,15 +142,16 @@ void AddRows(const std::vector<RankRow>& rows, v1::Incident& incident) {
   }
 }
 
-void AddWaiterRows(std::span<const Waiter* const> waiters, v1::Incident& incident) {
+void AddWaiterRows(const Waiters& waiters, v1::Incident& incident) {
   std::vector<RankRow> rows;
-  Memo<Hold, std::string> group_texts;
+  diagnosis::Memo<diagnosis::Dependency, std::string> group_texts;
   for (const Waiter* waiter : waiters) {
     const v1::Wait& wait = *waiter->wait;
     std::string remark = RemarkText(wait.call());
     if (waiter->group != nullptr && !waiter->group->ranks().empty()) {
-      absl::StrAppend(&remark, remark.empty() ? "" : ", ",
-                      group_texts.Of(*waiter->hold, [&] { return GroupText(*waiter->group); }));
+      absl::StrAppend(&remark, remark.empty() ? "" : ", ", group_texts.Of(*waiter->dependency, [&] {
+        return GroupText(*waiter->group);
+      }));
     }
     const std::string what =
         wait.kind() == v1::WAIT_KIND_CALL ? CallText(wait.call()) : WaitText(wait);
@@ -202,18 +163,16 @@ void AddWaiterRows(std::span<const Waiter* const> waiters, v1::Incident& inciden
   AddRows(rows, incident);
 }
 
-void AddHiddenExceptions(const membership::Member& member, v1::Incident& incident) {
+void AddHiddenExceptions(const Member& member, v1::Incident& incident) {
   const auto show = [&](const std::string& lead, const v1::Exception& exception) {
     const v1::Frame& place = UserFrame(exception.frames());
-    incident.add_evidence(absl::StrCat(lead, " ", ExceptionText(exception),
-                                       place.file().empty() ? "" : ", from ", PlaceText(place),
-                                       "."));
+    AddEvidence(incident, lead, " ", ExceptionText(exception),
+                place.file().empty() ? "" : ", from ", PlaceText(place));
     AddLocation(place, incident);
   };
   const v1::Process& process = *member.process;
   if (process.has_exception_in_flight()) {
-    show(Capitalized(NameOf(member)) + " made its last call while handling",
-         process.exception_in_flight());
+    show(NameOf(member) + " made its last call while handling", process.exception_in_flight());
   }
   if (process.has_hidden_exception()) {
     const v1::Exception& hidden = process.hidden_exception();
@@ -224,4 +183,4 @@ void AddHiddenExceptions(const membership::Member& member, v1::Incident& inciden
   }
 }
 
-}  // namespace hangdog::diagnosis
+}  // namespace hangdog::wording

@@ -1,50 +1,51 @@
-#include "server/wording/stack_evidence.h"
+#include "server/wording/incident.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
-#include <utility>
 
-#include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/text/words.h"
-#include "server/wording/wording.h"
+#include "server/wording/causes.h"
 
-namespace hangdog::diagnosis {
+namespace hangdog::wording {
 namespace {
 
-using membership::Member;
-using membership::Training;
+using diagnosis::Suspect;
 
-constexpr size_t kMostSuspectsExplained = 3;
-constexpr size_t kMostRanksInHistory = 4;
+constexpr size_t kMaxSuspectsExplained = 3;
+constexpr size_t kMaxRanksInHistory = 4;
 constexpr int kCallsInHistory = 6;
-constexpr int kMostLimits = 100;
+constexpr int kMaxLimits = 100;
 
 // Whom a finding points at.
 class Blame {
  public:
-  explicit Blame(const Finding& finding)
-      : culprits_(finding.incident.culprit_ranks().begin(),
-                  finding.incident.culprit_ranks().end()) {
-    for (const Suspect& suspect : finding.suspects)
-      suspects_.try_emplace(suspect.process, &suspect);
+  explicit Blame(const Finding& finding) : culprits_(finding.culprits) {
+    for (const Suspect& suspect : finding.suspects) suspects_.try_emplace(suspect.member, &suspect);
   }
 
   // Null if it is none.
   const Suspect* AsSuspect(const Member& member) const {
-    const auto found = suspects_.empty() ? suspects_.end() : suspects_.find(member.key());
+    const auto found = suspects_.find(&member);
     return found == suspects_.end() ? nullptr : found->second;
   }
 
   bool Covers(const Member& member) const {
-    return culprits_.contains(member.rank) || AsSuspect(member) != nullptr;
+    return std::ranges::binary_search(culprits_, member.rank) || suspects_.contains(&member);
   }
 
  private:
-  absl::flat_hash_set<int> culprits_;
-  absl::flat_hash_map<membership::ProcessKey, const Suspect*> suspects_;
+  const std::vector<int>& culprits_;
+  absl::flat_hash_map<const Member*, const Suspect*> suspects_;
 };
+
+std::string StateOf(const Suspect& suspect, const Finding& finding) {
+  if (finding.cause == Cause::kLostBatch || finding.cause == Cause::kLostBatchForMemory)
+    return "waiting for the batch";
+  if (finding.cause == Cause::kTimeoutOnLateRank) return "had not made the call";
+  return suspect.member->alive() ? ActivityText(suspect.member->activity(), suspect.idle)
+                                 : "exited";
+}
 
 membership::ProcessKey KeyOf(const Member& owner, const v1::Process& worker) {
   return {owner.key().host, worker.id()};
@@ -55,8 +56,8 @@ bool HasUserCode(const v1::ThreadStack& thread) {
 }
 
 // The awaited thread, else the main one, else any that is in the user's code.
-const v1::ThreadStack* TellingThread(const v1::ProcessStacks& stacks,
-                                     const std::vector<int32_t>& awaited) {
+const v1::ThreadStack* BestThread(const v1::ProcessStacks& stacks,
+                                  const std::vector<int32_t>& awaited) {
   const auto worth = [&](const v1::ThreadStack& thread) {
     return std::tuple(HasUserCode(thread), std::ranges::count(awaited, thread.id()), thread.main());
   };
@@ -83,12 +84,14 @@ std::string WaitSentence(const std::string& who, const v1::ThreadStack& thread,
 }
 
 // Adds what the suspect's stacks tell, and returns its row.
-RankRow Explain(const Suspect& suspect, const Member& member, const Training& training,
-                const Stacks& stacks, bool in_detail, v1::Incident& incident) {
-  RankRow row{suspect.rank, suspect.state, member.process->last_seen()};
-  const auto own = stacks.find(suspect.process);
+RankRow ExplainSuspect(const Suspect& suspect, const Finding& finding, const Stacks& stacks,
+                       bool in_detail, v1::Incident& incident) {
+  const Training& training = finding.snapshot->training;
+  const Member& member = *suspect.member;
+  RankRow row{member.rank, StateOf(suspect, finding), member.process->last_seen()};
+  const auto own = stacks.find(member.key());
   const v1::ThreadStack* thread =
-      own == stacks.end() ? nullptr : TellingThread(own->second, suspect.threads);
+      own == stacks.end() ? nullptr : BestThread(own->second, suspect.threads);
   if (thread == nullptr) return row;
   if (HasUserCode(*thread)) row.where = UserFrame(thread->frames());
   if (!thread->main() && !thread->name().empty()) row.remark = "thread " + thread->name();
@@ -104,13 +107,12 @@ RankRow Explain(const Suspect& suspect, const Member& member, const Training& tr
   for (const v1::Process* worker : member.workers) {
     const auto theirs = stacks.find(KeyOf(member, *worker));
     if (worker->has_exit() || theirs == stacks.end()) continue;
-    const v1::ThreadStack* working = TellingThread(theirs->second, {});
+    const v1::ThreadStack* working = BestThread(theirs->second, {});
     if (working == nullptr || !HasUserCode(*working)) continue;
     const std::string who = absl::StrCat("its DataLoader worker (pid ", worker->pid(), ")");
     AddLocation(UserFrame(working->frames()), incident);
-    incident.add_evidence(absl::StrCat(Capitalized(NameOf(member)), " waits for ", who,
-                                       ", which is at ", PlaceText(UserFrame(working->frames())),
-                                       "."));
+    AddEvidence(incident, NameOf(member), " waits for ", who, ", which is at ",
+                PlaceText(UserFrame(working->frames())));
     if (!working->waits_for().empty())
       incident.add_evidence(WaitSentence(who, *working, member, training));
     incident.add_advice(
@@ -136,7 +138,7 @@ void AddStacks(const Training& training, Stacks stacks, v1::Incident& incident) 
       add(KeyOf(*member, *worker), role::kWorker, *member);
     }
     for (const std::string& limit : member->process->limits()) {
-      if (incident.limits_size() < kMostLimits && std::ranges::count(incident.limits(), limit) == 0)
+      if (incident.limits_size() < kMaxLimits && std::ranges::count(incident.limits(), limit) == 0)
         incident.add_limits(limit);
     }
   }
@@ -150,24 +152,24 @@ void AddHostsOfCulprits(const Training& training, const Blame& blame, v1::Incide
   }
   std::vector<std::string> parts;
   for (const auto& [host, ranks] : by_host) {
-    if (parts.size() == kMostSuspectsExplained) {
+    if (parts.size() == kMaxSuspectsExplained) {
       parts.push_back(absl::StrCat("more are on ", by_host.size() - parts.size(), " other hosts"));
       break;
     }
     parts.push_back(absl::StrCat(RanksDo(ranks, "is", "are"), " on host ", host));
   }
-  if (!parts.empty()) incident.add_evidence(Capitalized(absl::StrJoin(parts, "; ")) + ".");
+  if (!parts.empty()) AddEvidence(incident, absl::StrJoin(parts, "; "));
 }
 
 void AddHistory(const Training& training, const Blame& blame, v1::Incident& incident) {
-  std::vector<const Member*> members = training.Everyone();
+  Members members = training.Everyone();
   const auto others =
       std::ranges::stable_partition(members, [&](const Member* m) { return blame.Covers(*m); });
   // One that is not blamed stays in, for comparison.
-  if (!others.empty() && others.begin() - members.begin() >= std::ptrdiff_t{kMostRanksInHistory}) {
-    members[kMostRanksInHistory - 1] = others.front();
+  if (!others.empty() && others.begin() - members.begin() >= std::ptrdiff_t{kMaxRanksInHistory}) {
+    members[kMaxRanksInHistory - 1] = others.front();
   }
-  members.resize(std::min(members.size(), kMostRanksInHistory));
+  members.resize(std::min(members.size(), kMaxRanksInHistory));
   for (const Member* member : members) {
     for (const v1::Group& group : member->membership->groups()) {
       for (int i = std::max(0, group.calls_size() - kCallsInHistory); i < group.calls_size(); ++i) {
@@ -187,37 +189,39 @@ void AddHistory(const Training& training, const Blame& blame, v1::Incident& inci
 
 }  // namespace
 
-std::vector<StackWish> WantedStacks(const Training& training, const Finding& finding) {
+std::vector<StackTarget> WantedStacks(const Finding& finding) {
+  const Training& training = finding.snapshot->training;
   const Blame blame(finding);
-  std::vector<StackWish> wishes;
+  std::vector<StackTarget> targets;
   for (const Member* member : training.Everyone()) {
     if (!member->heard) continue;
     const Suspect* suspect = blame.AsSuspect(*member);
-    wishes.push_back({member->key(), suspect != nullptr && suspect->native});
+    targets.push_back({member->key(), suspect != nullptr && suspect->native});
     if (!training.solo && !blame.Covers(*member)) continue;
     for (const v1::Process* worker : member->workers) {
       const bool finished = worker->has_exit() && worker->exit().signal().empty() &&
                             !worker->ending().has_exception();
-      if (!finished) wishes.push_back({KeyOf(*member, *worker)});
+      if (!finished) targets.push_back({KeyOf(*member, *worker)});
     }
   }
-  return wishes;
+  return targets;
 }
 
-v1::Incident CompleteIncident(const Training& training, const Finding& finding, Stacks stacks) {
+v1::Incident DescribeFinding(const Finding& finding, Stacks stacks) {
+  const Training& training = finding.snapshot->training;
   const Blame blame(finding);
   // What the suspects' stacks show is the most telling, so it goes first.
   v1::Incident incident;
-  if (finding.incident.kind() != kind::kHostLost) AddHostsOfCulprits(training, blame, incident);
+  if (finding.kind != kind::kHostLost) AddHostsOfCulprits(training, blame, incident);
   std::vector<RankRow> rows;
   for (const Member* member : training.Everyone()) {
     const Suspect* suspect = blame.AsSuspect(*member);
     if (suspect == nullptr) continue;
-    const bool in_detail = rows.size() < kMostSuspectsExplained;
-    rows.push_back(Explain(*suspect, *member, training, stacks, in_detail, incident));
+    const bool in_detail = rows.size() < kMaxSuspectsExplained;
+    rows.push_back(ExplainSuspect(*suspect, finding, stacks, in_detail, incident));
   }
   AddRows(rows, incident);
-  v1::Incident rest = finding.incident;
+  v1::Incident rest = DescribeCause(finding);
   for (const v1::Frame& place : rest.locations()) AddLocation(place, incident);
   rest.clear_locations();
   if (incident.advice_size() > 1)
@@ -228,4 +232,19 @@ v1::Incident CompleteIncident(const Training& training, const Finding& finding, 
   return incident;
 }
 
-}  // namespace hangdog::diagnosis
+std::string ObstacleText(const diagnosis::Obstacle& obstacle) {
+  // By Obstacle::Reason.
+  constexpr std::array kTexts = {
+      "the job has been sent a signal; a second one ends the stuck ranks",
+      "is in a debugger",
+      "is saving",
+      "is still at work",
+      "may be recovering",
+      "has a timeout to come",
+      "may be waiting for a replacement",
+      "is in hangdog.expect"};
+  return (obstacle.member == nullptr ? "" : NameOf(*obstacle.member) + " ") +
+         kTexts.at(obstacle.reason);
+}
+
+}  // namespace hangdog::wording

@@ -1,0 +1,25 @@
+// What a rule is given.
+#ifndef HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_SNAPSHOT_H_
+#define HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_SNAPSHOT_H_
+
+#include <vector>
+
+#include "server/diagnosis/analysis/divergence.h"
+#include "server/diagnosis/analysis/failures.h"
+#include "server/diagnosis/analysis/waits.h"
+
+namespace hangdog::diagnosis {
+
+// A training at one moment, with what several rules need worked out.
+struct Snapshot {
+  const Training& training;
+  const Options& options;
+  const WaitGraph waits{training};
+  // Earliest first.
+  const std::vector<Failure> failures = ListFailures(training);
+  const std::vector<std::vector<Divergence>> divergences = FindDivergences(training);
+};
+
+}  // namespace hangdog::diagnosis
+
+#endif  // HANGDOG_SERVER_DIAGNOSIS_ANALYSIS_SNAPSHOT_H_

@@ -1,0 +1,161 @@
+// The details of ranks that disagree: about the rendezvous, a group, or a call.
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "proto/util/store.h"
+#include "server/wording/causes.h"
+
+namespace hangdog::wording {
+namespace {
+
+using diagnosis::Side;
+
+std::string SettingText(Cause cause, const v1::Membership& membership) {
+  if (cause == Cause::kWorldSizeDiffers) return absl::StrCat(membership.world_size());
+  const std::string job(StoreJob(membership.store()));
+  return job.empty() ? membership.store() : "of job " + job;
+}
+
+RankRow EarlyExitRow(const Member& member) {
+  const v1::Exit& exit = member.process->exit();
+  return {member.rank,
+          exit.has_code() ? absl::StrCat("exited with status ", exit.code()) : "exited",
+          member.process->ending().site()};
+}
+
+std::string RequestText(const v1::GroupRequest& request) {
+  return "new_group for " + RanksText({request.ranks().begin(), request.ranks().end()});
+}
+
+// What followed from the calls.
+void AddOutcome(const Finding& finding, v1::Incident& incident) {
+  if (const diagnosis::Failure* failure = finding.failure) {
+    AddEvidence(incident, NameOf(*failure->member), " then died of ",
+                failure->exception != nullptr ? ExceptionText(*failure->exception)
+                                              : failure->process->exit().signal());
+  } else if (diagnosis::AnyTimesOut(finding.waiters)) {
+    incident.add_evidence("The timeout that the script set is left to fire.");
+  } else if (finding.waiters.empty()) {
+    incident.add_evidence(
+        finding.divergence->sides.front().front().call->state() == v1::CALL_STATE_DONE
+            ? "Every rank returned from the call with no error, so its results are corrupt."
+            : "The call may hang, or return corrupt results with no error.");
+  }
+}
+
+}  // namespace
+
+void DescribeRendezvous(const Finding& finding, v1::Incident& incident) {
+  const Training& training = finding.snapshot->training;
+  if (!finding.sides.empty()) {
+    const Members& odd = finding.sides.front();
+    const Members& rest = finding.sides.back();
+    incident.set_summary(absl::StrCat(
+        NamesOf(odd),
+        finding.cause == Cause::kWorldSizeDiffers ? " gave world size " : " gave the address ",
+        SettingText(finding.cause, *odd.front()->membership), " where ", NamesOf(rest), " gave ",
+        SettingText(finding.cause, *rest.front()->membership)));
+  } else if (finding.cause == Cause::kDuplicateRank) {
+    const auto pid = [&](const Member* member) {
+      return absl::StrCat(member->process->pid(),
+                          training.SpansHosts() ? " on " + member->host->host() : "");
+    };
+    const Members& twins = finding.members;
+    AddEvidence(incident, "Pids ", pid(twins[0]), " and ", pid(twins[1]), " both claim ",
+                NameOf(*twins[0]));
+  } else if (finding.cause == Cause::kExitedBeforeJoining) {
+    AddRows(finding.members, EarlyExitRow, incident);
+  }
+  if (finding.failure != nullptr && finding.failure->exception != nullptr) {
+    AddEvidence(incident, NameOf(*finding.failure->member), " gave up with ",
+                ExceptionText(*finding.failure->exception));
+  }
+  std::vector<RankRow> rows;
+  for (const Member& member : training.members) {
+    const v1::Membership& membership = *member.membership;
+    const bool failed = membership.phase() == v1::PHASE_JOIN_FAILED;
+    rows.push_back({member.rank, failed ? "failed to join" : "arrived", membership.site(),
+                    absl::StrCat("world size ", membership.world_size())});
+  }
+  AddRows(rows, incident);
+  const std::vector<int> missing = training.MissingRanks();
+  if (!missing.empty()) AddEvidence(incident, "Not seen: ", RanksText(missing));
+}
+
+void DescribeGroupMismatch(const Finding& finding, v1::Incident& incident) {
+  const int number = finding.request_number;
+  const auto request_of = [&](const Member& member) -> const v1::GroupRequest& {
+    return *std::ranges::find(member.membership->requests(), number, &v1::GroupRequest::number);
+  };
+  const auto row_of = [&](const Member& member) {
+    return RankRow{member.rank, RequestText(request_of(member)), request_of(member).site()};
+  };
+  for (const Members& side : finding.sides) AddRows(side, row_of, incident);
+  const Members& odd = finding.sides.front();
+  const Members& rest = finding.sides.back();
+  const v1::GroupRequest& unusual = request_of(*odd.front());
+  const v1::GroupRequest& usual = request_of(*rest.front());
+  incident.set_summary(absl::StrCat(NamesOf(odd), " called ", RequestText(unusual), " where ",
+                                    NamesOf(rest), " called ", RequestText(usual), " (new_group #",
+                                    number, ")"));
+  const auto is_same_later = [&](const v1::GroupRequest& request) {
+    return request.number() > number && std::ranges::equal(request.ranks(), unusual.ranks());
+  };
+  if (std::ranges::any_of(rest.front()->membership->requests(), is_same_later)) {
+    AddEvidence(incident, NamesOf(odd), " skipped the new_group at ", PlaceText(usual.site()));
+  }
+}
+
+void DescribeMismatch(const Finding& finding, v1::Incident& incident) {
+  const diagnosis::Divergence& divergence = *finding.divergence;
+  const Side& odd = divergence.sides.front();
+  const Side& rest = divergence.sides.back();
+  const bool same_operation = odd.front().call->operation() == rest.front().call->operation();
+  const auto called = [&](const Side& side) {
+    const v1::Call& call = *side.front().call;
+    return absl::StrCat(RanksText(RanksOfSide(side)), " called ",
+                        same_operation ? CallText(call) : OperationText(call),
+                        same_operation && call.inferred() ? " for DDP" : "");
+  };
+  incident.set_summary(absl::StrCat(called(odd), " where ", called(rest), " (collective #",
+                                    divergence.number, ", ", GroupText(divergence.group()), ")"));
+  std::vector<RankRow> rows;
+  std::vector<int> returned;
+  for (const Side& side : divergence.sides) {
+    for (const auto& [member, group, call] : side) {
+      rows.push_back({member->rank, CallText(*call), call->site(), RemarkText(*call)});
+      if (call->state() == v1::CALL_STATE_DONE && !member->over()) returned.push_back(member->rank);
+    }
+  }
+  AddRows(rows, incident);
+  for (const Side& side : divergence.sides) AddHiddenExceptions(*side.front().member, incident);
+  if (finding.cause == Cause::kUnreducedGradients) {
+    const v1::UnreducedGradients& unreduced = finding.members.front()->process->unreduced();
+    AddEvidence(incident, "On ", NamesOf(finding.members),
+                ", DDP still waits for gradients of the forward pass at ",
+                PlaceText(unreduced.site()), unreduced.parameters().empty() ? "" : ": ",
+                absl::StrJoin(unreduced.parameters(), ", "));
+    AddLocation(unreduced.site(), incident);
+  }
+  if (finding.cause == Cause::kExtraBatch ||
+      (finding.cause == Cause::kLoneCall && odd.size() == rest.size())) {
+    incident.mutable_advice(0)->append(
+        " Give every rank the same number of batches (a DistributedSampler, or drop_last=True), or "
+        "run the loop under `with model.join():`.");
+  }
+  if (divergence.unfinished && !returned.empty()) {
+    AddEvidence(incident, RanksDo(returned, "has", "have"),
+                " returned from the call, perhaps with wrong data");
+  }
+  AddOutcome(finding, incident);
+}
+
+void DescribeArgumentMismatch(const Finding& finding, v1::Incident& incident) {
+  DescribeMismatch(finding, incident);
+  const std::vector<Side>& sides = finding.divergence->sides;
+  if (!diagnosis::SameSite(*sides.front().front().call, *sides.back().front().call)) {
+    incident.add_advice("Every rank must make the same collective calls in the same order.");
+  }
+}
+
+}  // namespace hangdog::wording
