@@ -33,7 +33,7 @@ std::optional<v1::Incident> Sighting::Confirm(const membership::Training& traini
   }
   // At once, since a launcher may be about to end the ranks.
   const size_t asked_before = asked_.size();
-  RequestStacks(training, finding, outbox);
+  RequestStacks(finding, outbox);
   if (asked_.size() > asked_before) last_request_ = now.monotonic;
 
   const auto looked_again = [&](const membership::Member* member) {
@@ -56,8 +56,7 @@ std::optional<v1::Incident> Sighting::Confirm(const membership::Training& traini
   return incident;
 }
 
-void Sighting::RequestStacks(const membership::Training& training,
-                             const diagnosis::Finding& finding, Outbox& outbox) {
+void Sighting::RequestStacks(const diagnosis::Finding& finding, Outbox& outbox) {
   std::map<std::string, v1::StackRequest> requests;
   for (const auto& [process, native] : wording::WantedStacks(finding)) {
     if (!asked_.insert(process).second) continue;

@@ -28,8 +28,7 @@ class Sighting {
   void AddStacks(const std::string& host, const v1::StackReply& reply);
 
  private:
-  void RequestStacks(const membership::Training& training, const diagnosis::Finding& finding,
-                     Outbox& outbox);
+  void RequestStacks(const diagnosis::Finding& finding, Outbox& outbox);
 
   std::string claim_;
   std::vector<diagnosis::WaitKey> waits_;
