@@ -9,7 +9,7 @@
 #include "client/platform/channels.h"
 #include "client/platform/network.h"
 #include "client/platform/timeout.h"
-#include "client/relay/frames.h"
+#include "client/relay/messages.h"
 #include "common/rpc/calls.h"
 #include "common/rpc/limits.h"
 #include "common/text/words.h"
@@ -17,11 +17,12 @@
 namespace hangdog::relay {
 namespace {
 
+using framing::EncodeFrame;
 using platform::LocalConnection;
 
 constexpr size_t kFieldsOfOpen = 8;
-constexpr size_t kMostCoordinators = 64;
-constexpr absl::Duration kAfterFailedAccept = absl::Milliseconds(100);
+constexpr size_t kMaxCoordinators = 64;
+constexpr absl::Duration kAcceptRetryDelay = absl::Milliseconds(100);
 
 bool Refuse(LocalConnection& rank, absl::string_view message) {
   return rank.Write(EncodeFrame({"refused", std::string(message)}));
@@ -30,15 +31,16 @@ bool Refuse(LocalConnection& rank, absl::string_view message) {
 // Nothing once the connection is of no more use.
 std::optional<Fields> ReadFrame(LocalConnection& rank) {
   while (true) {
-    std::string bytes(kCountBytes, '\0');
+    std::string bytes(framing::kLengthBytes, '\0');
     if (!rank.Read(bytes)) return std::nullopt;
-    const size_t size = DecodeCount(bytes);
+    const size_t size = framing::DecodeLength(bytes);
     // One that is too large is read to its end, since its sender reads nothing before that.
     for (size_t left = size; left > 0; left -= bytes.size()) {
-      bytes.resize(std::min(left, kLargestFrame));
+      bytes.resize(std::min(left, framing::kMaxBodyBytes));
       if (!rank.Read(bytes)) return std::nullopt;
     }
-    if (size <= kLargestFrame) return DecodeFields(std::string_view(bytes).substr(0, size));
+    if (size <= framing::kMaxBodyBytes)
+      return framing::DecodeFields(std::string_view(bytes).substr(0, size));
     if (!Refuse(rank, absl::StrCat("a call may carry ", BytesText(kLargestCall), " at most"))) {
       return std::nullopt;
     }
@@ -63,7 +65,7 @@ class Relay {
     leave.mutable_leave();
     for (bool answered = rank.Write(EncodeFrame({"ok"})); answered;) {
       std::optional<Fields> fields = ReadFrame(rank);
-      answered = fields && Pass(*std::move(fields), leave, rank, **uplink);
+      answered = fields && Forward(*std::move(fields), leave, rank, **uplink);
     }
     (*uplink)->Post(std::move(leave));
   }
@@ -78,15 +80,15 @@ class Relay {
     status.Update(rpc::CheckEndpoint(endpoint).status());
     if (!status.ok()) return status;
     const absl::MutexLock lock(&mutex_);
-    if (uplinks_.size() >= kMostCoordinators && !uplinks_.contains(endpoint)) {
+    if (uplinks_.size() >= kMaxCoordinators && !uplinks_.contains(endpoint)) {
       return absl::ResourceExhaustedError(
-          absl::StrCat("a run may use ", kMostCoordinators, " coordinators at most"));
+          absl::StrCat("a run may use ", kMaxCoordinators, " coordinators at most"));
     }
     return &uplinks_.try_emplace(endpoint, endpoint, notice_).first->second;
   }
 
   // Returns whether the rank has had its answer. `leave` has its job and client.
-  bool Pass(Fields fields, v1::CallRequest& leave, LocalConnection& rank, Uplink& uplink) const {
+  bool Forward(Fields fields, v1::CallRequest& leave, LocalConnection& rank, Uplink& uplink) const {
     absl::StatusOr<v1::CallRequest> call = ParseCall(std::move(fields));
     if (!call.ok()) return Refuse(rank, call.status().message());
     call->set_job(leave.job());
@@ -111,7 +113,7 @@ class Relay {
   while (true) {
     std::unique_ptr<LocalConnection> rank = listener.Accept();
     if (rank == nullptr) {
-      absl::SleepFor(kAfterFailedAccept);
+      absl::SleepFor(kAcceptRetryDelay);
       continue;
     }
     try {
@@ -133,7 +135,7 @@ absl::StatusOr<std::string> StartRelay(const std::filesystem::path& folder, Noti
     AcceptRanks(*listener, notice);
   }).detach();
   // A rank that reads it too early starts a relay of its own.
-  std::ofstream(folder / kRelayFile, std::ios::binary) << name;
+  std::ofstream(folder / framing::kRelayFile, std::ios::binary) << name;
   return name;
 }
 

@@ -1,5 +1,5 @@
 // Passes the rendezvous calls of a host's ranks on to coordinators, so that ranks load no gRPC.
-// frames.h has what they say.
+// messages.h has what they say.
 #ifndef HANGDOG_CLIENT_RELAY_RELAY_H_
 #define HANGDOG_CLIENT_RELAY_RELAY_H_
 
@@ -11,11 +11,8 @@
 
 namespace hangdog::relay {
 
-// In a run's folder, this holds the name of its relay's channel.
-inline constexpr char kRelayFile[] = "relay";
-
 // Serves on threads of its own until the process ends. `folder` must be one that only this user can
-// enter. Returns the name of the channel, which it also writes to kRelayFile there.
+// enter. Returns the name of the channel, which it also writes to framing::kRelayFile there.
 absl::StatusOr<std::string> StartRelay(const std::filesystem::path& folder, Notice notice);
 
 }  // namespace hangdog::relay

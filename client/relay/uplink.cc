@@ -16,11 +16,11 @@ namespace {
 using platform::MonotonicNow;
 
 // The coordinator's own answer says who is missing, so it is given time to come.
-constexpr absl::Duration kAfterTimeout = absl::Seconds(2);
-constexpr absl::Duration kBetweenLooks = absl::Milliseconds(100);
-constexpr absl::Duration kFirstPause = absl::Milliseconds(20);
-constexpr absl::Duration kLongestPause = absl::Milliseconds(500);
-constexpr absl::Duration kOutageWorthTelling = absl::Seconds(5);
+constexpr absl::Duration kTimeoutGrace = absl::Seconds(2);
+constexpr absl::Duration kPollPeriod = absl::Milliseconds(100);
+constexpr absl::Duration kMinRetryDelay = absl::Milliseconds(20);
+constexpr absl::Duration kMaxRetryDelay = absl::Milliseconds(500);
+constexpr absl::Duration kOutageNoticeAfter = absl::Seconds(5);
 
 }  // namespace
 
@@ -50,11 +50,11 @@ std::optional<v1::CallResponse> Uplink::Call(const v1::CallRequest& call,
   while (!open.answer) {
     // Abseil's own timed waits follow the wall clock.
     mutex_.Unlock();
-    answered.wait_for(absl::ToChronoMilliseconds(kBetweenLooks));
+    answered.wait_for(absl::ToChronoMilliseconds(kPollPeriod));
     mutex_.Lock();
     if (open.answer || abandoned()) break;
 
-    if (MonotonicNow() < open.deadline + kAfterTimeout) continue;
+    if (MonotonicNow() < open.deadline + kTimeoutGrace) continue;
     open.answer = FaultAnswer(call, v1::FAULT_TIMED_OUT,
                               failure_.ok() ? absl::StrCat("timed out: the coordinator at ",
                                                            endpoint_.address, " does not answer")
@@ -126,7 +126,7 @@ absl::Status Uplink::RunStream() {
 
 void Uplink::KeepConnected() {
   const auto is_wanted = [this] { return closing_ || !open_.empty(); };
-  absl::Duration pause = kFirstPause;
+  absl::Duration delay = kMinRetryDelay;
   absl::Duration outage;
   while (true) {
     {
@@ -135,26 +135,26 @@ void Uplink::KeepConnected() {
     }
     const absl::Time began = MonotonicNow();
     const absl::Status failure = RunStream();
-    bool worth_telling = false;
+    bool notify = false;
     {
       const absl::MutexLock lock(&mutex_);
       if (std::exchange(failure_, failure).ok()) {
-        pause = kFirstPause;
+        delay = kMinRetryDelay;
         outage = absl::ZeroDuration();
       } else {
-        pause = std::min(2 * pause, kLongestPause);
-        outage += MonotonicNow() - began + pause;
+        delay = std::min(2 * delay, kMaxRetryDelay);
+        outage += MonotonicNow() - began + delay;
       }
       if (!absl::IsUnavailable(failure)) {
         for (const auto& [client, open] : open_) Deliver(FaultAnswer(*open->call, failure));
-      } else if (outage >= kOutageWorthTelling) {
-        worth_telling = true;
+      } else if (outage >= kOutageNoticeAfter) {
+        notify = true;
         outage = -absl::InfiniteDuration();
       }
     }
     // Not a timed wait on the mutex, which a wall clock that is set back would draw out.
-    absl::SleepFor(pause);
-    if (worth_telling) notice_(absl::StrCat("the rendezvous waits: ", failure.message()));
+    absl::SleepFor(delay);
+    if (notify) notice_(absl::StrCat("the rendezvous waits: ", failure.message()));
   }
 }
 

@@ -4,7 +4,7 @@
 #include <sstream>
 #include <string>
 
-#include "client/relay/frames.h"
+#include "client/relay/messages.h"
 #include "client/stacks/py_spy.h"
 #include "client/stacks/readers.h"
 #include "client/supervisor/duration.h"
@@ -60,9 +60,10 @@ void RunDuration(std::string_view input) {
 }
 
 void RunFrames(std::string_view input) {
-  const auto fields = relay::DecodeFields(input);
+  const auto fields = framing::DecodeFields(input);
   if (!fields) return;
-  Require(relay::EncodeFrame(*fields).substr(relay::kCountBytes) == input, "a frame reads back");
+  Require(framing::EncodeFrame(*fields).substr(framing::kLengthBytes) == input,
+          "a frame reads back");
   absl::StatusOr<v1::CallRequest> call = relay::ParseCall(*fields);
   if (!call.ok()) return;
   call->set_job("job");

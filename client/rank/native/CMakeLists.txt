@@ -5,8 +5,9 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(hangdog_client STATIC ${sources})
-target_include_directories(hangdog_client PRIVATE "${PROJECT_SOURCE_DIR}" PUBLIC
-  "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
+target_include_directories(hangdog_client
+  PRIVATE "${PROJECT_SOURCE_DIR}" "${HANGDOG_INCLUDE_nlohmann_json3_dev}"
+  PUBLIC "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:include>")
 target_compile_features(hangdog_client PUBLIC cxx_std_17)
 target_link_libraries(hangdog_client PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(hangdog_client PROPERTIES
@@ -14,7 +15,7 @@ set_target_properties(hangdog_client PROPERTIES
   EXPORT_NAME client
   POSITION_INDEPENDENT_CODE ON)
 hangdog_warnings(hangdog_client)
-hangdog_layer(hangdog_client client/rank/native client/rank/probe)
+hangdog_layer(hangdog_client client/rank/native client/rank/framing client/rank/probe)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(hangdog-config-version.cmake COMPATIBILITY SameMinorVersion)

@@ -17,64 +17,36 @@ using std::chrono::steady_clock;
 using Kind = StoreError::Kind;
 using Outcome = os::Pipe::Outcome;
 
-constexpr size_t kLengthBytes = 4;
-constexpr size_t kMostFrameBytes = 32 << 20;
-constexpr size_t kMostIdleConnections = 8;
-constexpr int kRelaysForACall = 4;
+constexpr size_t kMaxIdleConnections = 8;
+constexpr int kMaxTries = 4;
 // A relay answers soon after the call's timeout, unless it is frozen.
 constexpr milliseconds kRelayGrace = std::chrono::seconds(30);
 // The agent starts at the same time as the command.
 constexpr milliseconds kAgentStart = std::chrono::seconds(3);
 // A longer timeout is as good as none, and would overflow.
-constexpr milliseconds kLongestTimeout = std::chrono::hours(24 * 365);
+constexpr milliseconds kMaxTimeout = std::chrono::hours(24 * 365);
 
-void AppendLength(size_t length, std::string& bytes) {
-  for (size_t i = 0; i < kLengthBytes; ++i) bytes += static_cast<char>(length >> (8 * i));
+std::string Encode(const std::vector<std::string_view>& fields) {
+  std::string frame = framing::EncodeFrame(fields);
+  const size_t size = frame.size() - framing::kLengthBytes;
+  if (size <= framing::kMaxBodyBytes) return frame;
+  throw StoreError(Kind::kRefused,
+                   "a call of " + std::to_string(size) + " bytes is too large; send it in parts");
 }
 
-size_t LengthAt(const std::string& bytes, size_t start) {
-  size_t length = 0;
-  for (size_t i = 0; i < kLengthBytes; ++i) {
-    length |= size_t{static_cast<uint8_t>(bytes.at(start + i))} << (8 * i);
-  }
-  return length;
-}
-
-std::string Frame(const std::vector<std::string_view>& fields) {
-  size_t size = 0;
-  for (const std::string_view field : fields) size += kLengthBytes + field.size();
-  if (size > kMostFrameBytes) {
-    throw StoreError(Kind::kRefused,
-                     "a call of " + std::to_string(size) + " bytes is too large; send it in parts");
-  }
-  std::string frame;
-  frame.reserve(kLengthBytes + size);
-  AppendLength(size, frame);
-  for (const std::string_view field : fields) {
-    AppendLength(field.size(), frame);
-    frame += field;
-  }
-  return frame;
-}
-
-// Nothing if the line has broken.
-std::optional<Fields> Exchange(os::Pipe& pipe, const std::string& request, milliseconds patience) {
-  std::string bytes(kLengthBytes, '\0');
-  Outcome outcome = pipe.Write(request, patience);
-  if (outcome == Outcome::kDone) outcome = pipe.Read(bytes.data(), bytes.size(), patience);
+// Nothing if the connection has broken.
+std::optional<Fields> Exchange(os::Pipe& pipe, const std::string& request, milliseconds timeout) {
+  std::string bytes(framing::kLengthBytes, '\0');
+  Outcome outcome = pipe.Write(request, timeout);
+  if (outcome == Outcome::kDone) outcome = pipe.Read(bytes.data(), bytes.size(), timeout);
   if (outcome == Outcome::kDone) {
-    bytes.resize(LengthAt(bytes, 0));
-    outcome = pipe.Read(bytes.data(), bytes.size(), patience);
+    bytes.resize(framing::DecodeLength(bytes));
+    outcome = pipe.Read(bytes.data(), bytes.size(), timeout);
   }
-  if (outcome == Outcome::kBroken) return std::nullopt;
-  if (outcome == Outcome::kSilent) {
+  if (outcome == Outcome::kTimedOut) {
     throw StoreError(Kind::kFailed, "hangdog's relay on this host does not answer");
   }
-  Fields fields;
-  for (size_t start = 0; start < bytes.size(); start += kLengthBytes + fields.back().size()) {
-    fields.push_back(bytes.substr(start + kLengthBytes, LengthAt(bytes, start)));
-  }
-  return fields;
+  return outcome == Outcome::kDone ? framing::DecodeFields(bytes) : std::nullopt;
 }
 
 Fields Unwrap(Fields answer) {
@@ -100,7 +72,7 @@ std::string AgentsPipeName(const std::string& run_dir) {
   const auto deadline = steady_clock::now() + kAgentStart;
   std::error_code ignored;
   while (std::filesystem::is_directory(folder, ignored) && steady_clock::now() < deadline) {
-    std::ifstream file(folder / "relay");
+    std::ifstream file(folder / framing::kRelayFile);
     if (std::string name; std::getline(file, name) && !name.empty()) return name;
     std::this_thread::sleep_for(milliseconds(20));
   }
@@ -116,7 +88,8 @@ std::string NewId() {
   return id;
 }
 
-Channel::Channel(Place place) : place_(std::move(place)) {
+Channel::Channel(std::string address, std::string job)
+    : address_(std::move(address)), job_(std::move(job)) {
   for (const char* name :
        {"HANGDOG_TOKEN_FILE", "HANGDOG_TLS_CA", "HANGDOG_TLS_CERT", "HANGDOG_TLS_KEY"}) {
     const std::string path = os::Variable(name);
@@ -130,12 +103,12 @@ Fields Channel::Call(const Request& request) {
     throw StoreError(Kind::kRefused, "this Store is the parent's: make one after the fork");
   }
   if (request.timeout.count() < 0) throw StoreError(Kind::kRefused, "a timeout cannot be negative");
-  const bool endless = request.timeout.count() == 0 || request.timeout > kLongestTimeout;
+  const bool endless = request.timeout.count() == 0 || request.timeout > kMaxTimeout;
   const auto start = steady_clock::now();
   Connection connection = Borrow();
   ++connection.sequence;
   // The same client and sequence make a write that has arrived already count once.
-  for (int i = 0; i < kRelaysForACall; ++i) {
+  for (int i = 0; i < kMaxTries; ++i) {
     const auto spent = std::chrono::duration_cast<milliseconds>(steady_clock::now() - start);
     const milliseconds left = std::max(request.timeout - spent, milliseconds(1));
     if (std::optional<Fields> answer = Try(connection, request, endless ? milliseconds() : left)) {
@@ -149,23 +122,23 @@ Fields Channel::Call(const Request& request) {
 
 std::optional<Fields> Channel::Try(Connection& connection, const Request& request,
                                    milliseconds timeout) {
-  const milliseconds patience = timeout.count() == 0 ? timeout : timeout + kRelayGrace;
+  const milliseconds limit = timeout.count() == 0 ? timeout : timeout + kRelayGrace;
   const Fields head = {std::string(request.verb), std::to_string(connection.sequence),
                        std::to_string(request.attempt),
                        request.rank < 0 ? "" : std::to_string(request.rank), Seconds(timeout)};
   std::vector<std::string_view> fields(head.begin(), head.end());
   fields.insert(fields.end(), request.arguments.begin(), request.arguments.end());
-  const std::string frame = Frame(fields);
+  const std::string frame = Encode(fields);
   if (connection.pipe == nullptr) {
     connection.pipe = ConnectToRelay();
     if (connection.pipe == nullptr) return std::nullopt;
-    fields = {"open", place_.address, place_.job, connection.client};
+    fields = {"open", address_, job_, connection.client};
     fields.insert(fields.end(), credentials_.begin(), credentials_.end());
-    std::optional<Fields> opened = Exchange(*connection.pipe, Frame(fields), patience);
+    std::optional<Fields> opened = Exchange(*connection.pipe, Encode(fields), limit);
     if (!opened) return std::nullopt;
     Unwrap(*std::move(opened));
   }
-  return Exchange(*connection.pipe, frame, patience);
+  return Exchange(*connection.pipe, frame, limit);
 }
 
 Channel::Connection Channel::Borrow() {
@@ -178,7 +151,7 @@ Channel::Connection Channel::Borrow() {
 
 void Channel::GiveBack(Connection connection) {
   const std::scoped_lock lock(mutex_);
-  if (idle_.size() < kMostIdleConnections) idle_.push_back(std::move(connection));
+  if (idle_.size() < kMaxIdleConnections) idle_.push_back(std::move(connection));
 }
 
 std::unique_ptr<os::Pipe> Channel::ConnectToRelay() {

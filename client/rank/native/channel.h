@@ -1,6 +1,6 @@
 // Calls to one job on a coordinator, through a relay. Any thread may use it.
 //
-// rendezvous.proto has the meaning of each call, and client/relay the form of the frames.
+// rendezvous.proto has the meaning of each call, and client/relay/messages.h its fields.
 #ifndef HANGDOG_CLIENT_RANK_NATIVE_CHANNEL_H_
 #define HANGDOG_CLIENT_RANK_NATIVE_CHANNEL_H_
 
@@ -13,13 +13,12 @@
 #include <string_view>
 #include <vector>
 
+#include "client/rank/framing/framing.h"
 #include "client/rank/native/os.h"
-#include "client/rank/native/os_relay.h"
-#include "client/rank/native/place.h"
 
 namespace hangdog::native {
 
-using Fields = std::vector<std::string>;
+using framing::Fields;
 
 // Unique among all processes of all hosts.
 std::string NewId();
@@ -36,9 +35,11 @@ class Channel {
     std::vector<std::string_view> arguments;
   };
 
-  explicit Channel(Place place);
+  // `address` is HOST:PORT.
+  Channel(std::string address, std::string job);
 
-  const Place& place() const { return place_; }
+  const std::string& address() const { return address_; }
+  const std::string& job() const { return job_; }
 
   // The fields of the answer. Throws StoreError.
   Fields Call(const Request& request);
@@ -58,7 +59,8 @@ class Channel {
                             std::chrono::milliseconds timeout);
   std::unique_ptr<os::Pipe> ConnectToRelay();
 
-  const Place place_;
+  const std::string address_;
+  const std::string job_;
   const int pid_ = os::ProcessId();
   // The paths of the token and of the TLS files.
   Fields credentials_;

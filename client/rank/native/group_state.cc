@@ -5,17 +5,15 @@
 #include <set>
 #include <utility>
 
-#include "client/rank/native/endings.h"
-
 namespace hangdog::native {
 namespace {
 
-constexpr int kMostRanks = 1 << 24;
+constexpr int kMaxRanks = 1 << 24;
 
 std::nullptr_t Refuse(const Session& session, const std::string& what, const Site& site,
-                      const std::string& mend) {
-  session.Note(Json().Text("notice", "the " + what + " at " + site.file + ":" +
-                                         std::to_string(site.line) + " is not watched: " + mend));
+                      const std::string& fix) {
+  session.Note("notice", "the " + what + " at " + site.file + ":" + std::to_string(site.line) +
+                             " is not watched: " + fix);
   return nullptr;
 }
 
@@ -32,7 +30,7 @@ std::shared_ptr<GroupState> GroupState::ForWorld(int rank, int size, std::string
                                                  Site site) {
   Session* session = Session::Open();
   if (session == nullptr) return nullptr;
-  if (rank < 0 || rank >= size || size >= kMostRanks) {
+  if (rank < 0 || rank >= size || size >= kMaxRanks) {
     return Refuse(*session, "Rank", site,
                   "give the rank, counted from 0, and then the number of ranks");
   }
@@ -42,17 +40,15 @@ std::shared_ptr<GroupState> GroupState::ForWorld(int rank, int size, std::string
   // The Python adapter has more to say of both.
   if (!os::HasPythonInterpreter()) {
     // With its rank known, a process that never comes to connect can be found and shown.
-    session->Note(Json().Object("hello", Json()
-                                             .Flag("native", true)
-                                             .Number("parent_pid", os::ParentId())
-                                             .Number("environment_rank", rank)));
-    WatchEndings();
+    session->Note("hello",
+                  {{"native", true}, {"parent_pid", os::ParentId()}, {"environment_rank", rank}});
+    Session::WatchEndings();
   }
   std::vector<int> ranks(size);
   std::iota(ranks.begin(), ranks.end(), 0);
   auto world = std::make_shared<GroupState>(*session, rank, std::move(ranks), site);
   world->name_ = "0";
-  world->store_ = store;
+  world->store_ = Truncated(store);
   return world;
 }
 
@@ -70,7 +66,7 @@ std::shared_ptr<GroupState> GroupState::ForSubgroup(const std::shared_ptr<GroupS
   auto group = std::make_shared<GroupState>(world->session_, world->own_rank_, ranks, site);
   group->world_ = world;
   // No name of the user's can then be the world's.
-  group->name_ = "group " + std::string(name);
+  group->name_ = "group " + std::string(Truncated(name));
   return group;
 }
 
@@ -80,38 +76,34 @@ int GroupState::GlobalRank(int rank) const {
 
 void GroupState::NoteJoining(std::chrono::milliseconds timeout, const Site& site) {
   if (joining_.exchange(true)) return;
-  session_.Note(Json().Object("joining", Json()
-                                             .Number("rank", own_rank_)
-                                             .Number("world_size", ranks_.size())
-                                             .Text("store", store_)
-                                             .Object("site", FrameJson(site))
-                                             .Seconds("timeout_seconds", timeout)));
+  session_.Note("joining", {{"rank", own_rank_},
+                            {"world_size", ranks_.size()},
+                            {"store", store_},
+                            {"site", FrameJson(site)},
+                            {"timeout_seconds", SecondsJson(timeout)}});
 }
 
 void GroupState::BeginConnecting(int thread, std::chrono::milliseconds timeout, const Site& site) {
-  Json wait = Json().Number("thread", thread).Object("site", FrameJson(site));
+  Json wait = {{"thread", thread}, {"site", FrameJson(site)}};
   if (is_world() && !connected_) {
     NoteJoining(timeout, site);
-    wait.Text("kind", "WAIT_KIND_JOIN");
+    wait["kind"] = "WAIT_KIND_JOIN";
   } else {
-    // Ranks that have met can meet again, as for NCCL after gloo.
+    // Ranks that have connected can connect again, as for NCCL after gloo.
     if (!is_world()) world_->MarkConnected();
-    wait.Text("kind", "WAIT_KIND_NEW_GROUP")
-        .Object("request", Json()
-                               .Numbers("ranks", ranks_)
-                               .Object("site", FrameJson(site))
-                               .Seconds("timeout_seconds", timeout));
+    wait["kind"] = "WAIT_KIND_NEW_GROUP";
+    wait["request"] = {
+        {"ranks", ranks_}, {"site", FrameJson(site)}, {"timeout_seconds", SecondsJson(timeout)}};
   }
-  session_.Note(Json().Object("wait_began", wait));
+  session_.Note("wait_began", std::move(wait));
 }
 
-void GroupState::EndConnecting(int thread, const Json* error) {
-  session_.Note(Json().Object("wait_ended",
-                              Json().Number("thread", thread).Flag("failed", error != nullptr)));
-  if (error == nullptr) {
+void GroupState::EndConnecting(int thread, bool failed) {
+  session_.Note("wait_ended", {{"thread", thread}, {"failed", failed}});
+  if (!failed) {
     MarkConnected();
   } else if (is_world() && !connected_) {
-    session_.Note(Json().Flag("join_failed", true));
+    session_.Note("join_failed", true);
     joining_ = false;
   }
 }
@@ -120,26 +112,23 @@ void GroupState::MarkConnected() {
   if (connected_) return;
   const std::scoped_lock lock(connect_mutex_);
   if (connected_) return;
-  Json group = Json().Text("name", name_).Text("backend", "native");
+  Json group = {{"name", name_}, {"backend", "native"}, {"site", FrameJson(site_)}};
   if (is_world()) {
     NoteJoining({}, site_);
-    session_.Note(Json().Flag("joined", true));
+    session_.Note("joined", true);
   } else {
     world_->MarkConnected();
-    group.Numbers("ranks", ranks_);
+    group["ranks"] = ranks_;
   }
-  group.Object("site", FrameJson(site_));
-  session_.Note(Json().Object("group_made", Json().Number("id", id_).Object("group", group)));
+  session_.Note("group_made", {{"id", id_}, {"group", std::move(group)}});
   // Until a group has had a call, any thread might make it, so no deadlock over it is proven.
-  session_.Note(Json().Object("threads", Json().Numbers("ids", os::ListThreads())));
+  session_.Note("threads", {{"ids", os::ListThreads()}});
   connected_ = true;
 }
 
 void GroupState::Close() {
-  if (connected_) {
-    session_.Note(is_world() ? Json().Object("left", Json())
-                             : Json().Number("group_destroyed", id_));
-  }
+  if (connected_ && is_world()) session_.Note("left", Json::object());
+  if (connected_ && !is_world()) session_.Note("group_destroyed", id_);
   if (is_world()) session_.ReleaseRank();
 }
 

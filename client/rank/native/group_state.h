@@ -1,4 +1,4 @@
-// A watched group, from its first meeting to its end. Any thread may use it.
+// A watched group, from its first connection to its end. Any thread may use it.
 #ifndef HANGDOG_CLIENT_RANK_NATIVE_GROUP_STATE_H_
 #define HANGDOG_CLIENT_RANK_NATIVE_GROUP_STATE_H_
 
@@ -27,8 +27,7 @@ class GroupState {
   GroupState(Session& session, int own_rank, std::vector<int> ranks, Site site);
 
   void BeginConnecting(int thread, std::chrono::milliseconds timeout, const Site& site);
-  // `error` is null if the ranks have met.
-  void EndConnecting(int thread, const Json* error);
+  void EndConnecting(int thread, bool failed);
   void MarkConnected();
   void Close();
 

@@ -68,15 +68,14 @@ Connecting::~Connecting() {
     Fail(kUnseenType, kUnseenMessage);
   } else {
     group_->session().NoteSuccess();
-    group_->EndConnecting(thread_, nullptr);
+    group_->EndConnecting(thread_, /*failed=*/false);
   }
 }
 
 void Connecting::Fail(std::string_view type, std::string_view message) {
   if (group_ == nullptr) return;
   group_->session().NoteFailure(type, message, site_);
-  const native::Json error = native::ExceptionJson(type, message, site_);
-  std::exchange(group_, nullptr)->EndConnecting(thread_, &error);
+  std::exchange(group_, nullptr)->EndConnecting(thread_, /*failed=*/true);
 }
 
 void Connecting::Fail(const std::exception& error) {

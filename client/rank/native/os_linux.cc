@@ -23,10 +23,10 @@ bool Find(void* library, const char* name, Function*& function) {
 
 std::optional<Probe> OpenProbe(std::string& error) {
   // A setuid program must not load what its caller names.
-  const char* run_dir = secure_getenv("HANGDOG_RUN_DIR");
+  const std::string run_dir = Variable("HANGDOG_RUN_DIR");
   // The variable can outlive its run.
-  if (run_dir == nullptr || access(run_dir, F_OK) != 0) return std::nullopt;
-  void* library = dlopen((std::string(run_dir) + "/libhangdog_probe.so").c_str(), RTLD_NOW);
+  if (access(run_dir.c_str(), F_OK) != 0) return std::nullopt;
+  void* library = dlopen((run_dir + "/libhangdog_probe.so").c_str(), RTLD_NOW);
   Probe probe{};
   decltype(&hangdog_probe_open_native) open = nullptr;
   if (library == nullptr || !Find(library, "hangdog_probe_open_native", open) ||
@@ -37,10 +37,15 @@ std::optional<Probe> OpenProbe(std::string& error) {
     return std::nullopt;
   }
   if (const int code = open(); code != 0) {
-    error = std::string("cannot write in ") + run_dir + ": " + std::strerror(code);
+    error = "cannot write in " + run_dir + ": " + std::strerror(code);
     return std::nullopt;
   }
   return probe;
+}
+
+std::string Variable(const char* name) {
+  const char* value = secure_getenv(name);
+  return value == nullptr ? "" : value;
 }
 
 int ProcessId() { return getpid(); }

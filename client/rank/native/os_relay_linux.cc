@@ -15,110 +15,24 @@
 #include <filesystem>
 #include <utility>
 
-#include "client/rank/native/os_relay.h"
+#include "client/rank/native/os.h"
 
 namespace hangdog::native::os {
 namespace {
 
 using std::chrono::milliseconds;
 
-constexpr milliseconds kRelayPatience = std::chrono::seconds(60);
+constexpr milliseconds kStartTimeout = std::chrono::seconds(60);
+constexpr milliseconds kExitTimeout = std::chrono::seconds(5);
 // A poll goes by number, so it misses the answer if the program closes the descriptor meanwhile.
 constexpr int kPollMilliseconds = 1000;
 
 // Tells open files apart; zeros if the descriptor is closed.
-std::pair<dev_t, ino_t> IdentityOf(int descriptor) {
+std::pair<uint64_t, uint64_t> IdentityOf(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0) return {};
   return {status.st_dev, status.st_ino};
 }
-
-class Socket : public Pipe {
- public:
-  explicit Socket(int descriptor) : descriptor_(descriptor) {}
-  Socket(const Socket&) = delete;
-  Socket& operator=(const Socket&) = delete;
-  ~Socket() override {
-    if (!is_open()) return;
-    // This reaches the other end even if a forked child has a copy.
-    if (is_own()) shutdown(descriptor_, SHUT_RDWR);
-    close(descriptor_);
-  }
-
-  int descriptor() const { return descriptor_; }
-  // The program may have closed the descriptor, and have a file of its own under that number.
-  bool is_open() const { return IdentityOf(descriptor_) == identity_; }
-  bool is_own() const { return owner_ == getpid() && is_open(); }
-
-  Outcome Write(std::string_view bytes, milliseconds patience) override {
-    return Transfer(bytes.size(), POLLOUT, patience, [&](size_t done) {
-      return send(descriptor_, &bytes[done], bytes.size() - done, MSG_NOSIGNAL | MSG_DONTWAIT);
-    });
-  }
-
-  Outcome Read(char* bytes, size_t size, milliseconds patience) override {
-    return Transfer(size, POLLIN, patience, [&](size_t done) {
-      return recv(descriptor_, bytes + done, size - done, MSG_DONTWAIT);
-    });
-  }
-
- private:
-  template <typename Step>
-  Outcome Transfer(size_t size, int16_t event, milliseconds patience, Step step) const {
-    auto last_progress = std::chrono::steady_clock::now();
-    for (size_t done = 0; done < size;) {
-      if (!is_open()) return Outcome::kBroken;
-      const ssize_t count = step(done);
-      if (count > 0) {
-        done += count;
-        last_progress = std::chrono::steady_clock::now();
-        continue;
-      }
-      if (count == 0 || (errno != EAGAIN && errno != EINTR)) return Outcome::kBroken;
-      if (patience.count() != 0 && std::chrono::steady_clock::now() - last_progress > patience) {
-        return Outcome::kSilent;
-      }
-      pollfd wanted{descriptor_, event, 0};
-      poll(&wanted, 1, kPollMilliseconds);
-    }
-    return Outcome::kDone;
-  }
-
-  const int descriptor_;
-  const std::pair<dev_t, ino_t> identity_ = IdentityOf(descriptor_);
-  const pid_t owner_ = getpid();
-};
-
-// One socket is both its input and its output.
-class Child : public Relay {
- public:
-  Child(pid_t pid, std::unique_ptr<Socket> line) : pid_(pid), line_(std::move(line)) {
-    char next = 0;
-    while (line_->Read(&next, 1, kRelayPatience) == Pipe::Outcome::kDone && next != '\n') {
-      name_ += next;
-    }
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child() override {
-    if (!line_->is_own()) return;
-    shutdown(line_->descriptor(), SHUT_WR);
-    // If the line is still open, so is the process, and its id cannot have been reused.
-    char ignored = 0;
-    if (line_->Read(&ignored, 1, std::chrono::seconds(5)) != Pipe::Outcome::kBroken) {
-      kill(pid_, SIGKILL);
-    }
-    while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
-    }
-  }
-
-  std::string pipe_name() const override { return name_; }
-
- private:
-  const pid_t pid_;
-  const std::unique_ptr<Socket> line_;
-  std::string name_;
-};
 
 // A run's folder has a link to the probe, which lies in the same package.
 std::string FindExecutable(const std::string& run_dir) {
@@ -128,11 +42,11 @@ std::string FindExecutable(const std::string& run_dir) {
   return error ? "hangdog" : (probe.parent_path().parent_path() / "bin/hangdog").string();
 }
 
-int Spawn(std::string executable, int line, pid_t& pid) {
+int Spawn(std::string executable, int socket, pid_t& pid) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, line, STDIN_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, line, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, socket, STDOUT_FILENO);
   // It must not keep the program's sockets open, or a peer would not see them close.
   std::error_code error;
   for (std::filesystem::directory_iterator open("/proc/self/fd", error), end; !error && open != end;
@@ -154,9 +68,53 @@ int Spawn(std::string executable, int line, pid_t& pid) {
 
 }  // namespace
 
-std::string Variable(const char* name) {
-  const char* value = secure_getenv(name);
-  return value == nullptr ? "" : value;
+Pipe::Pipe(int descriptor) : descriptor_(descriptor), identity_(IdentityOf(descriptor)) {}
+
+Pipe::~Pipe() {
+  // This reaches the other end even if a forked child has a copy.
+  Shutdown(SHUT_RDWR);
+  if (is_open()) close(descriptor_);
+}
+
+bool Pipe::is_open() const { return IdentityOf(descriptor_) == identity_; }
+
+bool Pipe::Shutdown(int how) const {
+  const bool is_own = owner_ == getpid() && is_open();
+  if (is_own) shutdown(descriptor_, how);
+  return is_own;
+}
+
+template <typename Step>
+Pipe::Outcome Pipe::Transfer(size_t size, int16_t event, milliseconds timeout, Step step) const {
+  auto last_progress = std::chrono::steady_clock::now();
+  for (size_t done = 0; done < size;) {
+    if (!is_open()) return Outcome::kBroken;
+    const ssize_t count = step(done);
+    if (count > 0) {
+      done += count;
+      last_progress = std::chrono::steady_clock::now();
+      continue;
+    }
+    if (count == 0 || (errno != EAGAIN && errno != EINTR)) return Outcome::kBroken;
+    if (timeout.count() != 0 && std::chrono::steady_clock::now() - last_progress > timeout) {
+      return Outcome::kTimedOut;
+    }
+    pollfd wanted{descriptor_, event, 0};
+    poll(&wanted, 1, kPollMilliseconds);
+  }
+  return Outcome::kDone;
+}
+
+Pipe::Outcome Pipe::Write(std::string_view bytes, milliseconds timeout) const {
+  return Transfer(bytes.size(), POLLOUT, timeout, [&](size_t done) {
+    return send(descriptor_, &bytes[done], bytes.size() - done, MSG_NOSIGNAL | MSG_DONTWAIT);
+  });
+}
+
+Pipe::Outcome Pipe::Read(char* bytes, size_t size, milliseconds timeout) const {
+  return Transfer(size, POLLIN, timeout, [&](size_t done) {
+    return recv(descriptor_, bytes + done, size - done, MSG_DONTWAIT);
+  });
 }
 
 std::unique_ptr<Pipe> Pipe::Connect(const std::string& name) {
@@ -166,7 +124,7 @@ std::unique_ptr<Pipe> Pipe::Connect(const std::string& name) {
   std::copy(name.begin(), name.end(), address.sun_path);
   const int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (descriptor < 0) return nullptr;
-  auto pipe = std::make_unique<Socket>(descriptor);
+  auto pipe = std::make_unique<Pipe>(descriptor);
   while (connect(descriptor, reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     if (errno != EINTR) return nullptr;
   }
@@ -183,7 +141,7 @@ std::unique_ptr<Relay> Relay::Start(const std::string& run_dir, std::string& err
     error = std::strerror(errno);
     return nullptr;
   }
-  auto line = std::make_unique<Socket>(ends[0]);
+  auto pipe = std::make_unique<Pipe>(ends[0]);
   pid_t pid = 0;
   const int code = Spawn(FindExecutable(run_dir), ends[1], pid);
   close(ends[1]);
@@ -191,10 +149,23 @@ std::unique_ptr<Relay> Relay::Start(const std::string& run_dir, std::string& err
     error = std::strerror(code);
     return nullptr;
   }
-  auto child = std::make_unique<Child>(pid, std::move(line));
-  if (!child->pipe_name().empty()) return child;
+  auto relay = std::make_unique<Relay>(pid, std::move(pipe));
+  char next = 0;
+  while (relay->pipe_->Read(&next, 1, kStartTimeout) == Pipe::Outcome::kDone && next != '\n') {
+    relay->name_ += next;
+  }
+  if (!relay->name_.empty()) return relay;
   error = "it did not say where it listens";
   return nullptr;
+}
+
+Relay::~Relay() {
+  if (!pipe_->Shutdown(SHUT_WR)) return;
+  // If the pipe is still open, so is the process, and its id cannot have been reused.
+  char ignored = 0;
+  if (pipe_->Read(&ignored, 1, kExitTimeout) != Pipe::Outcome::kBroken) kill(pid_, SIGKILL);
+  while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) {
+  }
 }
 
 }  // namespace hangdog::native::os

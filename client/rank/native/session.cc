@@ -2,13 +2,37 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
+#include <exception>
+#include <typeinfo>
+#include <utility>
 
 namespace hangdog::native {
 namespace {
 
+constexpr size_t kMaxTextBytes = 4000;
+
 std::atomic<Session*> latest{nullptr};
+std::atomic<std::terminate_handler> next_terminate_handler{nullptr};
+
+Json ExceptionJson(std::string_view type, std::string_view message, const Site& site) {
+  Json exception = {{"type", Truncated(type)}, {"message", Truncated(message)}};
+  if (site.line > 0) exception["frames"].push_back(FrameJson(site));
+  return exception;
+}
 
 }  // namespace
+
+std::string_view Truncated(std::string_view text) { return text.substr(0, kMaxTextBytes); }
+
+Json FrameJson(const Site& site) {
+  return {
+      {"file", Truncated(site.file)}, {"line", site.line}, {"function", Truncated(site.function)}};
+}
+
+Json SecondsJson(std::chrono::milliseconds time) {
+  return time.count() > 0 ? Json(std::chrono::duration<double>(time).count()) : Json();
+}
 
 Session* Session::Current() {
   // A forked child has its parent's session, but not its probe.
@@ -35,22 +59,23 @@ Session* Session::Open() {
   return latest;
 }
 
-void Session::Note(const Json& note) const {
+void Session::Note(const char* event, Json value) const {
   if (pid_ != os::ProcessId()) return;
-  const std::string text = note.str();
+  const std::string text = Json::object({{event, std::move(value)}})
+                               .dump(-1, ' ', false, Json::error_handler_t::replace);
   probe_.note(text.data(), text.size());
 }
 
-uint32_t Session::Define(Json definition) {
+uint32_t Session::Define(const char* kind, Json value) {
   const uint32_t id = ++last_id_;
-  Note(Json().Object("definition", definition.Number("id", id)));
+  Note("definition", {{"id", id}, {kind, std::move(value)}});
   return id;
 }
 
 uint32_t Session::SiteId(const Site& site) {
   const std::scoped_lock lock(mutex_);
   uint32_t& id = sites_[{site.line, site.file, site.function}];
-  if (id == 0) id = Define(Json().Object("site", FrameJson(site)));
+  if (id == 0) id = Define("site", FrameJson(site));
   return id;
 }
 
@@ -59,7 +84,7 @@ uint32_t Session::NameId(std::string_view name) {
   const std::scoped_lock lock(mutex_);
   const auto known = names_.find(name);
   if (known != names_.end()) return known->second;
-  return names_[std::string(name)] = Define(Json().Text("name", name));
+  return names_[std::string(name)] = Define("name", Truncated(name));
 }
 
 void Session::NoteFailure(std::string_view type, std::string_view message, const Site& site) {
@@ -67,19 +92,51 @@ void Session::NoteFailure(std::string_view type, std::string_view message, const
   failure_message_ = message;
   failure_site_ = site;
   has_failure_ = true;
-  Note(Json().Object("exception_in_flight", ExceptionJson(type, message, site)));
+  Note("exception_in_flight", ExceptionJson(type, message, site));
 }
 
 void Session::NoteSuccess() {
-  if (has_failure_ && has_failure_.exchange(false)) {
-    Note(Json().Object("exception_in_flight", Json()));
+  if (has_failure_ && has_failure_.exchange(false)) Note("exception_in_flight", Json::object());
+}
+
+void Session::WatchEndings() {
+  static std::atomic<bool> watching{false};
+  if (watching.exchange(true)) return;
+  os::OnExit([](int status) {
+    if (Session* session = Current()) session->NoteEnding({{"exit_code", status & 0xFF}});
+  });
+  next_terminate_handler = std::set_terminate(OnTerminate);
+}
+
+void Session::OnTerminate() {
+  try {
+    Session* session = Current();
+    if (session != nullptr && std::current_exception()) {
+      session->NoteEnding({{"exception", session->DescribeCurrentException()}});
+    }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the next handler must run.
+  }
+  if (const std::terminate_handler next = next_terminate_handler) next();
+  std::abort();
+}
+
+Json Session::DescribeCurrentException() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    // std::terminate may have been called with the lock held.
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    const bool is_last_failure = lock && has_failure_ && error.what() == failure_message_;
+    return ExceptionJson(os::Demangle(typeid(error).name()), error.what(),
+                         is_last_failure ? failure_site_ : Site());
+  } catch (...) {
+    return ExceptionJson("an exception", "it is not a std::exception", {});
   }
 }
 
-Site Session::SiteOfFailure(std::string_view message) {
-  // std::terminate may have been called with the lock held.
-  const std::unique_lock lock(mutex_, std::try_to_lock);
-  return lock && has_failure_ && message == failure_message_ ? failure_site_ : Site();
+void Session::NoteEnding(Json ending) {
+  // The next terminate handler may call exit.
+  if (!has_ended_.exchange(true)) Note("ending", std::move(ending));
 }
 
 void Session::BeginExpectation(const void* key, std::string_view label,
@@ -104,14 +161,11 @@ void Session::NoteLongestExpectation() const {
       expectations_.begin(), expectations_.end(), [&](const auto& a, const auto& b) {
         return a.second.allowed - elapsed(a.second) < b.second.allowed - elapsed(b.second);
       });
-  Json expectation;
-  if (longest != expectations_.end()) {
-    const Expectation& open = longest->second;
-    expectation.Text("label", open.label)
-        .Seconds("allowed_seconds", open.allowed)
-        .Seconds("elapsed_seconds", elapsed(open));
-  }
-  Note(Json().Object("expectation", expectation));
+  if (longest == expectations_.end()) return Note("expectation", Json::object());
+  const Expectation& open = longest->second;
+  Note("expectation", {{"label", Truncated(open.label)},
+                       {"allowed_seconds", SecondsJson(open.allowed)},
+                       {"elapsed_seconds", SecondsJson(elapsed(open))}});
 }
 
 }  // namespace hangdog::native

@@ -1,4 +1,4 @@
-// One process's line to the agent. Any thread may use it.
+// One process's connection to the agent. Any thread may use it.
 #ifndef HANGDOG_CLIENT_RANK_NATIVE_SESSION_H_
 #define HANGDOG_CLIENT_RANK_NATIVE_SESSION_H_
 
@@ -12,11 +12,20 @@
 #include <string_view>
 #include <tuple>
 
-#include "client/rank/native/json.h"
 #include "client/rank/native/os.h"
 #include "hangdog/hangdog.h"
+#include "nlohmann/json.hpp"
 
 namespace hangdog::native {
+
+// A message of note.proto, or a part of one. A null field is one that is not set.
+using Json = nlohmann::json;
+
+// For the program's texts, which could otherwise fill the probe's room for notes.
+std::string_view Truncated(std::string_view text);
+Json FrameJson(const Site& site);
+// Null unless it is above zero.
+Json SecondsJson(std::chrono::milliseconds time);
 
 class Session {
  public:
@@ -25,7 +34,8 @@ class Session {
   // As Open, but null if that has not been called in this process.
   static Session* Current();
 
-  void Note(const Json& note) const;
+  // Bytes that are not UTF-8 are replaced.
+  void Note(const char* event, Json value) const;
   void Record(const HangdogEvent& event) const { probe_.record(&event); }
 
   // The numbers that stand for these in events.
@@ -41,8 +51,9 @@ class Session {
   // The last failure explains a later exit with an error status, until a call succeeds.
   void NoteFailure(std::string_view type, std::string_view message, const Site& site);
   void NoteSuccess();
-  // Where that failure was, if it had this message.
-  Site SiteOfFailure(std::string_view message);
+  // From now on, notes how the process ends, so that one that dies of a peer's death is not blamed.
+  // It adds an exit handler, and a terminate handler that goes on to the present one.
+  static void WatchEndings();
 
   void BeginExpectation(const void* key, std::string_view label, std::chrono::milliseconds allowed);
   void EndExpectation(const void* key);
@@ -56,7 +67,10 @@ class Session {
 
   explicit Session(os::Probe probe) : probe_(probe) {}
 
-  uint32_t Define(Json definition);
+  [[noreturn]] static void OnTerminate();
+  Json DescribeCurrentException();
+  void NoteEnding(Json ending);
+  uint32_t Define(const char* kind, Json value);
   void NoteLongestExpectation() const;
 
   const os::Probe probe_;
@@ -66,6 +80,7 @@ class Session {
   std::atomic<uint64_t> last_call_{uint64_t{1} << 62};
   std::atomic<bool> is_rank_{false};
   std::atomic<bool> has_failure_{false};
+  std::atomic<bool> has_ended_{false};
 
   // Guards all below.
   std::mutex mutex_;

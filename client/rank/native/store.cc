@@ -1,19 +1,87 @@
 #include "hangdog/store.h"
 
+#include <algorithm>
+#include <charconv>
+
 #include "client/rank/native/channel.h"
 
 namespace hangdog {
+namespace {
+
+constexpr std::string_view kScheme = "hangdog://";
+constexpr std::string_view kDefaultPort = ":29600";
+
+[[noreturn]] void ThrowRefused(const std::string& problem) {
+  throw StoreError(StoreError::Kind::kRefused, problem);
+}
+
+std::string OrVariable(std::string given, const char* variable, const std::string& what) {
+  if (given.empty()) given = native::os::Variable(variable);
+  if (given.empty()) {
+    ThrowRefused("no " + what + " is named: write hangdog://HOST:PORT/JOB, or set " + variable);
+  }
+  return given;
+}
+
+template <typename Number>
+bool Parse(std::string_view text, Number& number, int base) {
+  const auto result = std::from_chars(text.data(), text.data() + text.size(), number, base);
+  return result.ec == std::errc() && result.ptr == text.data() + text.size();
+}
+
+std::string Unescape(std::string_view text) {
+  std::string plain;
+  for (size_t i = 0; i < text.size(); ++i) {
+    uint8_t byte = 0;
+    const bool escaped =
+        text[i] == '%' && i + 2 < text.size() && Parse(text.substr(i + 1, 2), byte, 16);
+    plain += escaped ? static_cast<char>(byte) : text[i];
+    if (escaped) i += 2;
+  }
+  return plain;
+}
+
+std::string WithPort(const std::string& address) {
+  if (address.find('@') != std::string::npos) {
+    ThrowRefused("a coordinator's address takes no password: set HANGDOG_TOKEN_FILE");
+  }
+  // An IPv6 address has colons of its own, inside brackets.
+  const size_t colon = address.find(':', address.front() == '[' ? address.find(']') : 0);
+  if (colon == std::string::npos) return address + std::string(kDefaultPort);
+  const std::string_view digits = std::string_view{address}.substr(colon + 1);
+  if (uint16_t port = 0; colon == 0 || digits.empty() || !Parse(digits, port, 10) || port == 0) {
+    ThrowRefused("'" + address +
+                 "' is no coordinator's address: write HOST:PORT, as in node0:29600");
+  }
+  return address;
+}
+
+// Reads hangdog://HOST:PORT/JOB as the Python package does.
+std::shared_ptr<native::Channel> OpenChannel(std::string_view url) {
+  if (url.substr(0, kScheme.size()) != kScheme ||
+      url.find_first_of("?#") != std::string_view::npos) {
+    ThrowRefused("'" + std::string(url) + "' does not have the form hangdog://HOST:PORT/JOB");
+  }
+  url.remove_prefix(kScheme.size());
+  const std::string address(url.substr(0, url.find('/')));
+  url.remove_prefix(std::min(address.size() + 1, url.size()));
+  const std::string coordinator =
+      WithPort(OrVariable(address, "HANGDOG_COORDINATOR", "coordinator"));
+  return std::make_shared<native::Channel>(coordinator,
+                                           OrVariable(Unescape(url), "HANGDOG_JOB", "job"));
+}
+
+}  // namespace
 
 using std::chrono::milliseconds;
 
 Store::Store(std::string_view url, milliseconds timeout)
-    : channel_(std::make_shared<native::Channel>(native::ParsePlace(url))), timeout_(timeout) {}
+    : channel_(OpenChannel(url)), timeout_(timeout) {}
 
 Store Store::Join(std::string_view url, int rank, int world_size, milliseconds timeout) {
   if (world_size < 1 || rank < kAnyRank || rank >= world_size) {
-    throw StoreError(StoreError::Kind::kRefused,
-                     "there is no rank " + std::to_string(rank) + " in a world of " +
-                         std::to_string(world_size) + ": ranks count from 0");
+    ThrowRefused("there is no rank " + std::to_string(rank) + " in a world of " +
+                 std::to_string(world_size) + ": ranks count from 0");
   }
   Store store(url, timeout);
   // Threads may play ranks, and a forked child has its parent's id.
@@ -22,11 +90,11 @@ Store Store::Join(std::string_view url, int rank, int world_size, milliseconds t
   const std::string member = process + "-" + pid + "-" + std::to_string(native::os::ThreadId());
   const std::string wanted = rank == kAnyRank ? "" : std::to_string(rank);
   const std::string size = std::to_string(world_size);
-  const native::Fields seat =
+  const native::Fields assigned =
       store.Ask("join", {"ranks", member, wanted, /*local index*/ "0", pid, size, size, "0"});
-  store.attempt_ = std::stoll(seat.at(0));
-  store.rank_ = std::stoi(seat.at(1));
-  store.world_size_ = std::stoi(seat.at(2));
+  store.attempt_ = std::stoll(assigned.at(0));
+  store.rank_ = std::stoi(assigned.at(1));
+  store.world_size_ = std::stoi(assigned.at(2));
   return store;
 }
 
@@ -42,8 +110,8 @@ Store Store::Join(Rank& world, std::string_view url, int rank, int world_size, m
 }
 
 std::string Store::url() const {
-  std::string url = "hangdog://" + channel_->place().address + "/";
-  for (const char c : channel_->place().job) {
+  std::string url = "hangdog://" + channel_->address() + "/";
+  for (const char c : channel_->job()) {
     url += c == '%' ? "%25" : c == '?' ? "%3F" : c == '#' ? "%23" : std::string(1, c);
   }
   return url;

@@ -1,3 +1,8 @@
+// Has Python's stacks written to a file from a signal handler, for the adapter's traces_linux.py.
+//
+// faulthandler does the writing, but is not left to itself. It would keep a descriptor that the
+// program may close and use again, and it puts back old handlers over those of other runtimes.
+
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -6,11 +11,10 @@
 #include <cerrno>
 #include <climits>
 #include <csignal>
+#include <cstdint>
 #include <cstdio>
 #include <string_view>
 #include <tuple>
-
-#include "client/rank/traces/traces.h"
 
 namespace hangdog::traces {
 namespace {
@@ -75,45 +79,55 @@ void OnFatal(int signal, siginfo_t* info, void* /*context*/) {
 }
 
 }  // namespace
-}  // namespace hangdog::traces
-
-namespace traces = hangdog::traces;
 
 // NOLINTBEGIN(readability-identifier-naming): the C interface.
+#pragma GCC visibility push(default)
+extern "C" {
 
-void hangdog_traces_set_file(const char* path, int descriptor) {
-  traces::owner = 0;
-  std::ignore = std::snprintf(traces::file.data(), traces::file.size(), "%s", path);
-  traces::descriptor = descriptor;
-  traces::owner = getpid();
+// Names this process's file; an empty path is none. It is open only during a dump, as `number`. If
+// the program has that descriptor then, there is no dump.
+void hangdog_traces_set_file(const char* path, int number) {
+  owner = 0;
+  std::ignore = std::snprintf(file.data(), file.size(), "%s", path);
+  descriptor = number;
+  owner = getpid();
 }
 
+// The address of a signal's handler; 0 is the default action.
 uintptr_t hangdog_traces_handler(int signal) {
-  return reinterpret_cast<uintptr_t>(traces::ActionOf(signal).sa_handler);
+  return reinterpret_cast<uintptr_t>(ActionOf(signal).sa_handler);
 }
 
+// Remembers the signal's action and this thread's alternate stack, for one of the next two.
 void hangdog_traces_save(int signal) {
-  traces::saved_action = traces::ActionOf(signal);
-  sigaltstack(nullptr, &traces::saved_stack);
+  saved_action = ActionOf(signal);
+  sigaltstack(nullptr, &saved_stack);
 }
 
+// Follows faulthandler.register: from then on the signal dumps to the file.
 void hangdog_traces_adopt(int signal) {
-  if ((traces::saved_stack.ss_flags & SS_DISABLE) == 0) sigaltstack(&traces::saved_stack, nullptr);
-  traces::Action action = traces::ActionOf(signal);
-  if (action.sa_handler == SIG_DFL || action.sa_handler == traces::OnRequest) return;
-  traces::write_stacks = action.sa_handler;
-  action.sa_handler = traces::OnRequest;
+  if ((saved_stack.ss_flags & SS_DISABLE) == 0) sigaltstack(&saved_stack, nullptr);
+  Action action = ActionOf(signal);
+  if (action.sa_handler == SIG_DFL || action.sa_handler == OnRequest) return;
+  write_stacks = action.sa_handler;
+  action.sa_handler = OnRequest;
   sigaction(signal, &action, nullptr);
 }
 
-void hangdog_traces_restore(int signal) { sigaction(signal, &traces::saved_action, nullptr); }
+// Follows faulthandler.unregister: gives the signal back to its owner.
+void hangdog_traces_restore(int signal) { sigaction(signal, &saved_action, nullptr); }
 
+// Has `signal` dump as the adopted `dump_signal` does, and then take its present course, which must
+// be one that ends the process.
 void hangdog_traces_catch(int signal, int dump_signal) {
-  traces::signal_for_fatal = dump_signal;
-  traces::Action action{};
-  action.sa_sigaction = traces::OnFatal;
+  signal_for_fatal = dump_signal;
+  Action action{};
+  action.sa_sigaction = OnFatal;
   action.sa_flags = static_cast<int>(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND);
-  sigaction(signal, &action, &traces::next_actions[signal]);
+  sigaction(signal, &action, &next_actions[signal]);
 }
-
+}
+#pragma GCC visibility pop
 // NOLINTEND(readability-identifier-naming)
+
+}  // namespace hangdog::traces

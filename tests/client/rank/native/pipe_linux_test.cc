@@ -8,7 +8,7 @@
 #include <memory>
 #include <string>
 
-#include "client/rank/native/os_relay.h"
+#include "client/rank/native/os.h"
 
 namespace hangdog::native::os {
 namespace {
@@ -28,14 +28,14 @@ TEST(PipeTest, LeavesAloneADescriptorThatTheProgramHasClosedAndUsedAgain) {
   close(number);
   std::unique_ptr<Pipe> pipe = Pipe::Connect(name);
   ASSERT_NE(pipe, nullptr);
-  const std::chrono::seconds patience(60);
-  ASSERT_EQ(pipe->Write("ours", patience), Pipe::Outcome::kDone);
+  const std::chrono::seconds timeout(60);
+  ASSERT_EQ(pipe->Write("ours", timeout), Pipe::Outcome::kDone);
 
   ASSERT_EQ(dup2(programs[0], number), number);
   ASSERT_EQ(write(programs[1], "a", 1), 1);
   char byte = 0;
-  EXPECT_EQ(pipe->Write("ours", patience), Pipe::Outcome::kBroken);
-  EXPECT_EQ(pipe->Read(&byte, 1, patience), Pipe::Outcome::kBroken);
+  EXPECT_EQ(pipe->Write("ours", timeout), Pipe::Outcome::kBroken);
+  EXPECT_EQ(pipe->Read(&byte, 1, timeout), Pipe::Outcome::kBroken);
   pipe = nullptr;
 
   // Nothing was sent, taken, shut down or closed.

@@ -20,7 +20,7 @@ namespace native {
 class Channel;
 }  // namespace native
 
-// All that a Store throws. Its message names who is missing, or what to mend.
+// All that a Store throws. Its message names who is missing, or what to fix.
 class StoreError : public std::runtime_error {
  public:
   enum class Kind : uint8_t {
@@ -52,7 +52,7 @@ class Store {
   // The job's own keys, which outlive its processes. Nothing is sent until the first call.
   explicit Store(std::string_view url, std::chrono::milliseconds timeout = kDefaultTimeout);
 
-  // Waits until all ranks have come, and gives keys that only this meeting has. With kAnyRank the
+  // Waits until all ranks have come, and gives keys that only this attempt has. With kAnyRank the
   // coordinator assigns one, in order of host and process id.
   static Store Join(std::string_view url, int rank, int world_size,
                     std::chrono::milliseconds timeout = kDefaultTimeout);

@@ -1,4 +1,4 @@
-#include "client/relay/frames.h"
+#include "client/relay/messages.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -6,30 +6,33 @@
 namespace hangdog::relay {
 namespace {
 
+using framing::DecodeFields;
+using framing::EncodeFrame;
+using framing::kLengthBytes;
 using testing::ElementsAre;
 
-TEST(FramesTest, FieldsSurviveWhateverTheyHold) {
+TEST(FramingTest, FieldsSurviveWhateverTheyHold) {
   const Fields fields = {"set", "", std::string("\0\xff\n", 3), std::string(70000, 'v')};
   const std::string frame = EncodeFrame(fields);
-  EXPECT_EQ(DecodeCount(frame), frame.size() - kCountBytes);
-  EXPECT_EQ(DecodeFields(frame.substr(kCountBytes)), fields);
+  EXPECT_EQ(framing::DecodeLength(frame), frame.size() - kLengthBytes);
+  EXPECT_EQ(DecodeFields(frame.substr(kLengthBytes)), fields);
 }
 
-TEST(FramesTest, AFieldThatIsCutShortIsMalformed) {
-  const std::string body = EncodeFrame({"abc"}).substr(kCountBytes);
+TEST(FramingTest, AFieldThatIsCutShortIsMalformed) {
+  const std::string body = EncodeFrame({"abc"}).substr(kLengthBytes);
   for (size_t size = 1; size < body.size(); ++size) {
     EXPECT_EQ(DecodeFields(body.substr(0, size)), std::nullopt) << size;
   }
 }
 
-TEST(FramesTest, EmptyNumbersAreAbsent) {
+TEST(MessagesTest, EmptyNumbersAreAbsent) {
   EXPECT_EQ(ParseCall({"add", "3", "0", "", "", "k", "-2"})->ShortDebugString(),
             R"(sequence: 3 add { key: "k" amount: -2 })");
   EXPECT_EQ(ParseCall({"wait", "3", "1", "0", "0.5", ""})->ShortDebugString(),
             R"(sequence: 3 attempt: 1 rank: 0 timeout_seconds: 0.5 wait { keys: "" })");
 }
 
-TEST(FramesTest, WrongCallsAreRefused) {
+TEST(MessagesTest, WrongCallsAreRefused) {
   for (const Fields& fields : std::vector<Fields>{{},
                                                   {"leave", "1", "0", "", ""},
                                                   {"set", "1", "0", "", "", "key"},
@@ -39,7 +42,7 @@ TEST(FramesTest, WrongCallsAreRefused) {
   }
 }
 
-TEST(FramesTest, AFaultIsAWordAndAMessage) {
+TEST(MessagesTest, AFaultIsAWordAndAMessage) {
   v1::CallResponse answer;
   answer.set_fault(v1::FAULT_TIMED_OUT);
   answer.set_message("rank 1 is missing");

@@ -1,4 +1,4 @@
-#include "client/relay/frames.h"
+#include "client/relay/messages.h"
 
 #include <utility>
 
@@ -10,10 +10,6 @@
 
 namespace hangdog::relay {
 namespace {
-
-void AppendCount(size_t count, std::string& bytes) {
-  for (size_t i = 0; i < kCountBytes; ++i) bytes += static_cast<char>(count >> (8 * i));
-}
 
 // Gives empty values once it has run out or met a bad one.
 class FieldReader {
@@ -110,39 +106,6 @@ void ReadArguments(const std::string& verb, FieldReader& reader, v1::CallRequest
 }
 
 }  // namespace
-
-uint32_t DecodeCount(std::string_view bytes) {
-  uint32_t count = 0;
-  for (size_t i = 0; i < kCountBytes; ++i) {
-    count |= uint32_t{static_cast<uint8_t>(bytes[i])} << (8 * i);
-  }
-  return count;
-}
-
-std::optional<Fields> DecodeFields(std::string_view body) {
-  Fields fields;
-  while (!body.empty()) {
-    if (body.size() < kCountBytes || DecodeCount(body) > body.size() - kCountBytes) {
-      return std::nullopt;
-    }
-    body.remove_prefix(kCountBytes +
-                       fields.emplace_back(body, kCountBytes, DecodeCount(body)).size());
-  }
-  return fields;
-}
-
-std::string EncodeFrame(const Fields& fields) {
-  size_t size = 0;
-  for (const std::string& field : fields) size += kCountBytes + field.size();
-  std::string frame;
-  frame.reserve(kCountBytes + size);
-  AppendCount(size, frame);
-  for (const std::string& field : fields) {
-    AppendCount(field.size(), frame);
-    frame += field;
-  }
-  return frame;
-}
 
 absl::StatusOr<v1::CallRequest> ParseCall(Fields fields) {
   FieldReader reader(std::move(fields));
