@@ -39,12 +39,12 @@ def test_abort_after_ends_a_wait_for_a_work_that_hangdog_never_saw(train):
 
 def test_abort_after_ends_a_wait_whose_events_were_lost(train):
     source = """
-        from hangdog._adapter import ledger, probe
+        from hangdog._adapter import recorder
         def flood():
-            while not ledger.waiting:
+            while not recorder.waiting:
                 time.sleep(0.01)
             for _ in range(20000):
-                probe.record(probe.WAIT_END)
+                recorder.end_inferred_wait(0, True)
             say("flooded", dist.get_rank())
         def worker(rank):
             say("joined", rank)

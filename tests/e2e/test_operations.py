@@ -118,6 +118,8 @@ def test_an_unknown_operation_gets_one_notice_and_rules_out_proof(train):
 
 
 TWO_BACKENDS = """
+from hangdog._adapter.capabilities import BACKENDS
+BACKENDS["queued"] = BACKENDS["nccl"]._replace(name="queued")
 def make_backend(store, rank, size, timeout):
     return dist.ProcessGroupGloo(dist.PrefixStore("queued", store), rank, size, timeout)
 dist.Backend.register_backend("queued", make_backend, devices=["meta"])
@@ -128,12 +130,12 @@ def join(rank):
 
 def test_the_calls_on_the_cpu_are_numbered_apart_from_a_devices(train):
     job = train(f"""{TWO_BACKENDS}
-from hangdog._adapter import calls, ledger
+from hangdog._adapter import recorder
 def worker(rank):
     join(rank)
     def on_device():
-        group, tensor = calls.groups[dist.group.WORLD], torch.ones(8, device="meta")
-        ledger.issued(ledger.begin(group, calls.Operation.BROADCAST, tensor, 0), None)
+        group, tensor = recorder.groups[dist.group.WORLD], torch.ones(8, device="meta")
+        recorder.issued(recorder.begin(group, recorder.Operation.BROADCAST, tensor, 0, 0, 0), None)
     steps = [on_device, lambda: dist.all_reduce(torch.ones(1))]
     for step in steps if rank else reversed(steps):
         step()
@@ -150,12 +152,13 @@ launch(worker, 3, init=None)
 def test_a_collective_with_no_elements_is_not_counted_on_nccl(start, script):
     path = script("""
         import torch
-        from hangdog._adapter import calls, ledger
+        from hangdog._adapter import capabilities, recorder
         for backend in ("nccl", "gloo"):
-            group = calls.Group([0, 1], backend)
+            group = recorder.new_group((0, 1), *capabilities.of_config(backend))
+            all_reduce = recorder.Operation.ALL_REDUCE
             for elements in (1, 0, 1):
-                call = ledger.begin(group, calls.Operation.ALL_REDUCE, torch.ones(elements))
-                call and ledger.issued(call, None)
+                call = recorder.begin(group, all_reduce, torch.ones(elements), -1, 0, 0)
+                call and recorder.issued(call, None)
             print(backend, group.issued)
     """)
     job = start(PYTHON, path, env=WITH_PACKAGE)

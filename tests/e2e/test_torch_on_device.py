@@ -1,7 +1,7 @@
 """PyTorch on a backend whose calls return once they are queued.
 
-gloo stands in under another name, so that hangdog trusts none of its Works, and the scripts spin
-where they would synchronise.
+gloo stands in under another name with NCCL's capabilities, so that hangdog trusts none of its
+Works, and the scripts spin where they would synchronise.
 """
 
 import textwrap
@@ -12,6 +12,8 @@ from harness import GPU_DOUBLES, ROOT, SOON, text_of
 
 BACKEND = """
 import json
+from hangdog._adapter.capabilities import BACKENDS
+BACKENDS["queued"] = BACKENDS["nccl"]._replace(name="queued")
 def make_backend(store, rank, size, timeout):
     return dist.ProcessGroupGloo(store, rank, size, timeout)
 dist.Backend.register_backend("queued", make_backend, devices=["cpu"])

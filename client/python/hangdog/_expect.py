@@ -63,4 +63,4 @@ def _tell_agent() -> None:
     try:
         probe.note("expectation", expectation)
     except OSError as error:
-        probe.go_blind(error)
+        probe.report_failure(error)

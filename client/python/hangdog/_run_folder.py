@@ -12,19 +12,19 @@ from pathlib import Path
 from typing import Callable
 
 from ._adapter import probe
-from ._descriptor import Descriptor
+from ._system import Descriptor
 
-_PLENTY_OF_MEMORY = 1 << 30
+_MIN_SHARED_MEMORY = 1 << 30
 # client/platform/internal.h says what it is for.
 _MARK = ".owner"
 
 
 if sys.platform == "win32":
 
-    def _places() -> list[str]:
+    def _parents() -> list[str]:
         return [tempfile.gettempdir()]
 
-    def _hold(mark: Path) -> Callable[[], object]:
+    def _lock(mark: Path) -> Callable[[], object]:
         system = ctypes.WinDLL("kernel32", use_last_error=True)
         system.CreateFileW.restype = ctypes.c_ssize_t
         write, share_read, create_new = 0x40000000, 1, 1
@@ -43,15 +43,15 @@ else:
         ctypes.CDLL(None).statfs(os.fsencode(folder), figures)
         return figures[0] in (tmpfs, ramfs)
 
-    def _places() -> list[str]:
+    def _parents() -> list[str]:
         shared = "/dev/shm"
-        places = [os.environ.get("TMPDIR", ""), "/tmp", shared]
+        parents = [os.environ.get("TMPDIR", ""), "/tmp", shared]
         with contextlib.suppress(OSError):
-            if shutil.disk_usage(shared).free >= _PLENTY_OF_MEMORY:
-                places.insert(0, shared)
-        return [os.path.abspath(place) for place in places if _is_in_memory(place)]
+            if shutil.disk_usage(shared).free >= _MIN_SHARED_MEMORY:
+                parents.insert(0, shared)
+        return [os.path.abspath(parent) for parent in parents if _is_in_memory(parent)]
 
-    def _hold(mark: Path) -> Callable[[], object]:
+    def _lock(mark: Path) -> Callable[[], object]:
         """The mark gets its name last, so that no sweep finds it unlocked."""
         number, draft = tempfile.mkstemp(dir=mark.parent)
         descriptor = Descriptor(number)
@@ -69,19 +69,19 @@ class RunFolder:
 
     def __init__(self) -> None:
         failures = []
-        for place in _places():
+        for parent in _parents():
             try:
-                self._make(place)
+                self._make(parent)
                 return
             except OSError as error:
                 failures.append(error)
         raise failures[0] if failures else OSError("neither /dev/shm nor TMPDIR is a tmpfs")
 
-    def _make(self, place: str) -> None:
-        self.path = tempfile.mkdtemp(prefix="hangdog-", dir=place)
+    def _make(self, parent: str) -> None:
+        self.path = tempfile.mkdtemp(prefix="hangdog-", dir=parent)
         try:
             Path(self.path, probe.UNTOLD_FILE).touch()
-            self._release = _hold(Path(self.path, _MARK))
+            self._release = _lock(Path(self.path, _MARK))
         except OSError:
             shutil.rmtree(self.path, ignore_errors=True)
             raise

@@ -13,8 +13,8 @@ from typing import Any, Iterator, NamedTuple
 
 from . import _adapter
 from ._adapter import devices, probe
-from ._descriptor import Descriptor
 from ._run_folder import RunFolder
+from ._system import EXECUTABLE, PACKAGE, Descriptor
 
 _RUN_DIR = "HANGDOG_RUN_DIR"
 _AGENT_PID_FILE = "agent.pid"
@@ -23,9 +23,10 @@ _VERDICT_TIMEOUT_S = 30
 # A shared agent does not say when it has nothing to tell.
 _SHARED_TIMEOUT_S = 6
 _POLL_S = 0.05
+# These two are Timings::agent_heartbeat_period and agent_heartbeat_timeout, in timings.h.
 _TICK_S = 1
-# Counted in ticks, so that the time for which the whole job was suspended is left out.
-_LONGEST_SILENCE_TICKS = 15
+# This is counted in ticks, so that the time for which the whole job was suspended is left out.
+_MAX_SILENCE_TICKS = 15
 
 
 class Verdict(NamedTuple):
@@ -37,9 +38,9 @@ class _Agent:
     """Speaks the lines that client/agent/agent.h lists."""
 
     def __init__(self, folder: str, flags: list[str]) -> None:
-        command = [probe.EXECUTABLE, "agent", f"--run-dir={folder}", f"--root-pid={os.getpid()}"]
-        (its_input, orders), (news, its_output) = os.pipe(), os.pipe()
-        self._orders, self._news = Descriptor(orders), Descriptor(news)
+        command = [EXECUTABLE, "agent", f"--run-dir={folder}", f"--root-pid={os.getpid()}"]
+        (its_input, commands), (replies, its_output) = os.pipe(), os.pipe()
+        self._commands, self._replies = Descriptor(commands), Descriptor(replies)
         try:
             self._process = subprocess.Popen(command + flags, stdin=its_input, stdout=its_output)
         except OSError:
@@ -54,23 +55,23 @@ class _Agent:
         self.has_ended_ranks = False
         self._folder = Path(folder)
         self._silent_ticks = 0
-        self._dismissed = threading.Event()
+        self._finishing = threading.Event()
         self._listener = threading.Thread(target=self._listen, name="hangdog", daemon=True)
-        self._minder = threading.Thread(target=self._mind, name="hangdog", daemon=True)
+        self._supervisor = threading.Thread(target=self._supervise, name="hangdog", daemon=True)
         self._listener.start()
-        self._minder.start()
+        self._supervisor.start()
 
     def _close_pipes(self) -> None:
-        self._orders.close()
-        self._news.close()
+        self._commands.close()
+        self._replies.close()
 
     def _listen(self) -> None:
         partial = b""
-        while data := self._news.read():
+        while data := self._replies.read():
             self._silent_ticks = 0
             *lines, partial = (partial + data).split(b"\n")
             self.has_ended_ranks = self.has_ended_ranks or b"ended" in map(bytes.strip, lines)
-        if not self._dismissed.is_set():
+        if not self._finishing.is_set():
             how = "stopped answering" if self._has_fallen_silent() else "has exited"
             probe.tell_user(
                 f"this job is no longer watched, because hangdog's agent {how}."
@@ -78,11 +79,11 @@ class _Agent:
             )
 
     def _has_fallen_silent(self) -> bool:
-        return self._silent_ticks >= _LONGEST_SILENCE_TICKS
+        return self._silent_ticks >= _MAX_SILENCE_TICKS
 
-    def _mind(self) -> None:
+    def _supervise(self) -> None:
         """Does what the supervisor of `hangdog run` does for an agent that hangs or dies."""
-        while not self._dismissed.wait(_TICK_S):
+        while not self._finishing.wait(_TICK_S):
             self._silent_ticks += 1
             if not self._listener.is_alive():
                 self._discard_rings()
@@ -97,12 +98,12 @@ class _Agent:
                         path.unlink()
 
     def finish(self, *, interrupted: bool) -> None:
-        self._dismissed.set()
-        self._orders.write(b"interrupted\nfinish\n" if interrupted else b"finish\n")
+        self._finishing.set()
+        self._commands.write(b"interrupted\nfinish\n" if interrupted else b"finish\n")
         self._listener.join(_VERDICT_TIMEOUT_S)
         self._process.kill()
         self._listener.join(1)
-        self._minder.join(1)
+        self._supervisor.join(1)
         self._close_pipes()
         self._process.wait()
 
@@ -147,7 +148,7 @@ class Watch:
     @contextlib.contextmanager
     def launching(self) -> Iterator[None]:
         """The children that start inside this block are watched."""
-        boot = os.path.join(probe.PACKAGE, "_boot")
+        boot = os.path.join(PACKAGE, "_boot")
         before = {name: os.environ.get(name) for name in (_RUN_DIR, "PYTHONPATH")}
         os.environ[_RUN_DIR] = self._folder
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (boot, before["PYTHONPATH"])))
@@ -186,8 +187,8 @@ class Watch:
     def _verdict_files(self) -> list[Path]:
         return sorted(Path(self._folder).glob("verdict-*.json"))
 
-    def _await_verdict(self, patience: float) -> Verdict | None:
-        deadline = time.monotonic() + patience
+    def _await_verdict(self, timeout: float) -> Verdict | None:
+        deadline = time.monotonic() + timeout
         while True:
             for path in self._verdict_files():
                 incident = json.loads(path.read_bytes())

@@ -8,20 +8,14 @@
 #include <optional>
 
 #include "client/rank/recorder/python.h"
+#include "proto/util/signature.h"
 
 namespace hangdog::recorder {
-
-// Origin of job.proto, as far as the ledger tells them apart.
-inline constexpr int kBackward = 1;
-inline constexpr int kDdpBackward = 2;
-inline constexpr int kDdpSetup = 4;
-inline constexpr int kObjectCollective = 6;
-inline constexpr int kFsdp = 7;
 
 struct Caller {
   // The innermost frame of the user's, or else of an installed package. Null if there is neither.
   py::Ref frame;
-  int origin = 0;
+  uint8_t origin = origin::kUnspecified;
 };
 
 // Looks from `frame` outwards, which may be null or None.
@@ -31,7 +25,7 @@ std::optional<Caller> FindUser(py::Object* frame);
 std::optional<uint32_t> SiteOf(py::Object* frame);
 
 // For when frames.py's answers, or the probe's definitions, no longer hold.
-void ForgetCallers();
+void ClearCallers();
 
 }  // namespace hangdog::recorder
 

@@ -1,11 +1,13 @@
-// Shows the ledger to Python. ledger.py loads this, and declares each thing that it gets.
+// Shows the recorder to Python. recorder.py loads this, and declares each thing that it gets.
 
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdlib>
+#include <tuple>
+#include <type_traits>
 
 #include "client/rank/recorder/callers.h"
-#include "client/rank/recorder/links.h"
 #include "client/rank/recorder/recorder.h"
 #include "client/rank/recorder/tensors.h"
 #include "client/rank/recorder/torch.h"
@@ -27,285 +29,227 @@ constexpr int kInt64Member = 17;
 constexpr int kReadOnly = 1;
 constexpr int kDeallocSlot = 52;
 constexpr int kMembersSlot = 72;
-constexpr unsigned kBaseType = 1U << 10;
 constexpr unsigned kDefaultFlags = 1U << 18;
 
-template <typename... Places>
-bool Parse(Object* args, const char* format, Places... places) {
-  return py::PyArg_ParseTuple(args, format, places...) != 0;
+// A frame, or None.
+struct Frame {
+  Object* object;
+};
+
+bool HasType(Object* value, Object* type) {
+  return *Ref(py::PyObject_Type(value)) == type || py::PyErr_BadArgument() != 0;
 }
 
-Ref NoneIf(bool succeeded) { return Ref::Share(succeeded ? py::none : nullptr); }
+// An argument from Python, for a parameter of type T.
+template <typename T>
+struct Argument {
+  bool Read(Object* value) {
+    object = value;
+    if constexpr (std::is_reference_v<T>) return HasType(value, std::remove_cvref_t<T>::type);
+    if constexpr (std::same_as<T, Frame>) {
+      return value == py::none || HasType(value, py::frame_type);
+    }
+    if constexpr (std::integral<T>) number = py::PyLong_AsLongLong(value);
+    return number != -1 || py::PyErr_Occurred() == nullptr;
+  }
 
-// Null unless the tuple is one Call.
-Object* OnlyCall(Object* args) {
-  Object* call = nullptr;
-  return Parse(args, "O!", call_type, &call) ? call : nullptr;
+  T Get() const {
+    if constexpr (std::is_reference_v<T>) {
+      return py::FieldsOf<std::remove_cvref_t<T>>(object);
+    } else if constexpr (std::integral<T>) {
+      return static_cast<T>(number);
+    } else {
+      return T{object};
+    }
+  }
+
+  Object* object = nullptr;
+  int64_t number = 0;
+};
+
+// Calls a function with a tuple of arguments. A result of type bool says whether it has succeeded.
+template <typename Result, typename... Parameters>
+Ref Apply(Result (*function)(Parameters...), Object* args) {
+  if (py::PyTuple_Size(args) != sizeof...(Parameters) && py::PyErr_BadArgument() == 0) return {};
+  const auto call = [&](Argument<Parameters>&... argument) {
+    [[maybe_unused]] py::Size next = 0;
+    if (!(argument.Read(py::PyTuple_GetItem(args, next++)) && ...)) return Ref();
+    if constexpr (std::is_void_v<Result>) {
+      function(argument.Get()...);
+      return Ref::Share(py::none);
+    } else if constexpr (std::same_as<Result, bool>) {
+      return Ref::Share(function(argument.Get()...) ? py::none : nullptr);
+    } else if constexpr (std::integral<Result>) {
+      return py::Int(function(argument.Get()...));
+    } else {
+      return function(argument.Get()...);
+    }
+  };
+  std::tuple<Argument<Parameters>...> arguments;
+  return std::apply(call, arguments);
 }
 
-// Null unless the tuple is one frame, or None.
-Object* OnlyFrame(Object* args) {
-  Object* frame = nullptr;
-  if (!Parse(args, "O", &frame)) return nullptr;
-  return frame == py::none || Parse(args, "O!", py::frame_type, &frame) ? frame : nullptr;
+template <auto Function>
+bool Export(Object* exports, const char* name) {
+  Object* (*entry)(Object*, Object*) = [](Object* /*self*/, Object* args) {
+    const py::CriticalSection section;
+    return Apply(Function, args).Release();
+  };
+  // It is assigned apart, since an initializer would need the C++ runtime's guard.
+  static py::MethodDef definition;
+  definition = {name, reinterpret_cast<void*>(entry), kTakesTuple};
+  const Ref function(py::PyCFunction_NewEx(&definition, nullptr, nullptr));
+  return function && py::PyDict_SetItemString(exports, name, *function) == 0;
 }
 
-Ref LinkFunction(Object* args) {
-  const char* name = nullptr;
-  Object* value = nullptr;
-  return Parse(args, "sO", &name, &value) ? py::Int(Link(name, value) ? 1 : 0) : Ref();
+void ClearCaches() {
+  ClearCallers();
+  ClearDtypes();
+  ClearReduceOps();
+  ClearExceptionInFlight();
 }
 
-Ref ForgetFunction(Object* /*args*/) {
-  ForgetCallers();
-  ForgetDtypes();
-  ForgetReduceOps();
-  ForgetThread();
-  return NoneIf(true);
-}
-
-Ref FindUserFunction(Object* args) {
-  Object* frame = OnlyFrame(args);
-  const auto caller = frame != nullptr ? FindUser(frame) : std::nullopt;
+Ref UserOf(Frame frame) {
+  const auto caller = FindUser(frame.object);
   if (!caller) return {};
   return Ref(py::Py_BuildValue("Oi", caller->frame ? *caller->frame : py::none, caller->origin));
 }
 
-Ref SiteFunction(Object* args) {
-  Object* frame = OnlyFrame(args);
-  const auto site = frame != nullptr ? SiteOf(frame) : std::nullopt;
+Ref SiteId(Frame frame) {
+  const auto site = SiteOf(frame.object);
   return site ? py::Int(*site) : Ref();
 }
 
-Ref NewCallFunction(Object* args) {
-  Object* group = nullptr;
-  int64_t number = 0;
-  int32_t thread = 0;
-  uint32_t site = 0;
-  int origin = 0;
-  if (!Parse(args, "O!LiIi", group_type, &group, &number, &thread, &site, &origin)) return {};
-  return NewCall(group, number, thread, site, origin);
-}
-
-Ref BeginFunction(Object* args) {
-  Object* group = nullptr;
-  Arguments given;
-  const bool parsed = Parse(args, "O!i|OLiI", group_type, &group, &given.operation, &given.tensors,
-                            &given.peer, &given.tag, &given.reduce_op);
-  return parsed ? Begin(group, given) : Ref();
-}
-
-Ref IssuedFunction(Object* args) {
-  Object* call = nullptr;
-  Object* work = nullptr;
-  return NoneIf(Parse(args, "O!O", call_type, &call, &work) && Issued(call, work));
-}
-
-Ref RetractFunction(Object* args) {
-  Object* call = OnlyCall(args);
-  return NoneIf(call != nullptr && Retract(call));
-}
-
-Ref RetireFunction(Object* args) {
-  Object* call = OnlyCall(args);
-  return NoneIf(call != nullptr && Retire(call));
-}
-
-Ref EndFunction(Object* args) {
-  Object* call = nullptr;
-  int flags = 0;
-  return NoneIf(Parse(args, "O!i", call_type, &call, &flags) && End(call, flags));
-}
-
-Ref CallOfFunction(Object* args) {
-  Object* work = nullptr;
-  return Parse(args, "O", &work) ? CallOf(work) : Ref();
-}
-
-Ref BeginWaitFunction(Object* args) {
-  Object* call = nullptr;
-  int32_t timeout_ms = 0;
-  return NoneIf(Parse(args, "O!i", call_type, &call, &timeout_ms) && BeginWait(call, timeout_ms));
-}
-
-Ref EndWaitFunction(Object* args) {
-  Object* call = nullptr;
-  int32_t timeout_ms = 0;
-  int failed = 0;
-  return NoneIf(Parse(args, "O!ip", call_type, &call, &timeout_ms, &failed) &&
-                EndWait(call, py::none, timeout_ms, failed != 0));
-}
-
-Ref RecordWaitFunction(Object* args) {
-  Object* call = nullptr;
-  int32_t thread = 0;
-  uint32_t site = 0;
-  int flags = 0;
-  if (!Parse(args, "O!iIi", call_type, &call, &thread, &site, &flags)) return {};
-  RecordWait(call, thread, site, flags);
-  return NoneIf(true);
-}
-
-Ref RepeatWaitsFunction(Object* /*args*/) {
-  RepeatWaits();
-  return NoneIf(true);
-}
-
-Ref LastGroupFunction(Object* /*args*/) { return LastGroup(); }
-
-Ref NoteExceptionFunction(Object* /*args*/) { return NoneIf(NoteExceptionInFlight()); }
-
-Ref PresentReduceOpFunction(Object* /*args*/) { return py::Int(PresentReduceOp()); }
-
-// A built-in function that gets `self` as its first argument.
-template <typename Function>
-Ref NewFunction(const char* name, Function* function, int flags, Object* self,
-                const char* doc = nullptr) {
-  // Python does not say when it has done with this.
-  auto* definition = static_cast<py::MethodDef*>(std::malloc(sizeof(py::MethodDef)));
-  if (definition == nullptr) return Ref(py::PyErr_NoMemory());
-  *definition = {name, reinterpret_cast<void*>(function), flags, doc};
-  return Ref(py::PyCFunction_NewEx(definition, self, nullptr));
-}
-
-Ref HooksFunction(Object* args) {
+Ref MakeHooks(Group& group, Object* operations) {
   static py::MethodDef before = {"before", reinterpret_cast<void*>(BeforeCall), kTakesOne};
   static py::MethodDef after = {"after", reinterpret_cast<void*>(AfterCall), kTakesOne};
-  Object* group = nullptr;
-  Object* operations = nullptr;
-  if (!Parse(args, "O!O!", group_type, &group, *Ref(py::PyObject_Type(pending)), &operations)) {
-    return {};
-  }
-  return Ref(py::Py_BuildValue("NN", py::PyCFunction_NewEx(&before, args, nullptr),
-                               py::PyCFunction_NewEx(&after, args, nullptr)));
+  const Ref bound(py::Py_BuildValue("OO", py::ObjectOf(group), operations));
+  if (!bound) return {};
+  return Ref(py::Py_BuildValue("NN", py::PyCFunction_NewEx(&before, *bound, nullptr),
+                               py::PyCFunction_NewEx(&after, *bound, nullptr)));
 }
 
 // Gives a method of the same make as pybind11's, which adds no frame to a traceback.
 template <Object* (*Wrapper)(Object*, Object*, Object*)>
-Ref WrapFunction(Object* args) {
-  Object* setting = nullptr;
-  const char* name = nullptr;
-  const char* doc = nullptr;
-  if (!Parse(args, "Osz", &setting, &name, &doc)) return {};
-  py::Py_IncRef(args);  // It owns the two strings.
-  const Ref function = NewFunction(name, Wrapper, kTakesKeywords, setting, doc);
+Ref Wrap(Object* bound, Object* name_and_doc) {
+  // Python does not say when it has done with the definition, so that and its strings are kept.
+  auto* definition = static_cast<py::MethodDef*>(std::malloc(sizeof(py::MethodDef)));
+  if (definition == nullptr) return Ref(py::PyErr_NoMemory());
+  *definition = {.function = reinterpret_cast<void*>(Wrapper), .flags = kTakesKeywords};
+  py::Py_IncRef(name_and_doc);
+  if (py::PyArg_ParseTuple(name_and_doc, "sz", &definition->name, &definition->doc) == 0) return {};
+  const Ref function(py::PyCFunction_NewEx(definition, bound, nullptr));
   return Ref(function ? py::PyInstanceMethod_New(*function) : nullptr);
 }
 
-template <Ref (*Function)(Object*)>
-Object* InTurn(Object* /*self*/, Object* args) {
-  const py::Turn turn;
-  return Function(args).Release();
+py::MemberDef Member(const char* name, int type, size_t offset) {
+  return {name, type, py::header_size + static_cast<py::Size>(offset), kReadOnly};
 }
 
-template <Ref (*Function)(Object*)>
-py::MethodDef Define(const char* name) {
-  return {name, reinterpret_cast<void*>(InTurn<Function>), kTakesTuple};
-}
-
-py::MemberDef Member(const char* name, int type, size_t offset, int flags = 0) {
-  return {name, type, py::header_size + static_cast<py::Size>(offset), flags};
-}
-
-Object* NewType(const char* name, size_t size, unsigned flags, py::MemberDef* members,
-                void (*destroy)(Object*)) {
-  std::array<py::TypeSlot, 3> slots = {{{kMembersSlot, members}}};
-  if (destroy != nullptr) slots[1] = {kDeallocSlot, reinterpret_cast<void*>(destroy)};
-  py::TypeSpec spec = {name, static_cast<int>(py::header_size + size), 0, kDefaultFlags | flags,
+// Makes the type whose objects hold a `Fields`, and own its members `Owned`.
+template <typename Fields, Object* Fields::*... Owned>
+bool InitType(const char* name, const std::array<py::MemberDef, 8>& members) {
+  void (*destroy)(Object*) = [](Object* object) {
+    const std::array owned = {Ref(Fields::type), Ref(py::FieldsOf<Fields>(object).*Owned)...};
+    py::PyObject_Free(object);
+  };
+  static std::array<py::MemberDef, 8> kept;
+  kept = members;
+  std::array<py::TypeSlot, 3> slots = {
+      {{kMembersSlot, kept.data()}, {kDeallocSlot, reinterpret_cast<void*>(destroy)}}};
+  py::TypeSpec spec = {name, static_cast<int>(py::header_size + sizeof(Fields)), 0, kDefaultFlags,
                        slots.data()};
-  return py::PyType_FromSpec(&spec);
+  Fields::type = py::PyType_FromSpec(&spec);
+  return Fields::type != nullptr;
 }
 
 bool InitTypes() {
-  static std::array<py::MemberDef, 8> group;
-  group = {Member("id", kInt32Member, offsetof(Group, id)),
-           Member("issued", kInt64Member, offsetof(Group, issued)),
-           Member("on_host", kBoolMember, offsetof(Group, on_host)),
-           Member("has_cpu_side", kBoolMember, offsetof(Group, has_cpu_side)),
-           Member("drops_empty_calls", kBoolMember, offsetof(Group, drops_empty_calls)),
-           Member("has_messages", kBoolMember, offsetof(Group, has_messages)),
-           Member("knows_device", kBoolMember, offsetof(Group, knows_device))};
-  static std::array<py::MemberDef, 8> call;
-  call = {Member("group", kObjectMember, offsetof(Call, group), kReadOnly),
-          Member("id", kInt64Member, offsetof(Call, id), kReadOnly),
-          Member("number", kInt64Member, offsetof(Call, number), kReadOnly),
-          Member("thread", kInt32Member, offsetof(Call, thread), kReadOnly),
-          Member("site", kInt32Member, offsetof(Call, site), kReadOnly),
-          Member("origin", kInt32Member, offsetof(Call, origin), kReadOnly),
-          Member("tracked", kBoolMember, offsetof(Call, tracked), kReadOnly)};
-  group_type = NewType("hangdog._adapter.ledger.GroupCounts", sizeof(Group), kBaseType,
-                       group.data(), nullptr);
-  if (group_type == nullptr) return false;
-  call_type = NewType("hangdog._adapter.ledger.Call", sizeof(Call), 0, call.data(), DestroyCall);
-  return call_type != nullptr;
+  return InitType<Group, &Group::ranks, &Group::backend, &Group::cpu_side>(
+             "hangdog._adapter.recorder.Group",
+             {Member("id", kInt32Member, offsetof(Group, id)),
+              Member("ranks", kObjectMember, offsetof(Group, ranks)),
+              Member("backend", kObjectMember, offsetof(Group, backend)),
+              Member("cpu_side", kObjectMember, offsetof(Group, cpu_side)),
+              Member("issued", kInt64Member, offsetof(Group, issued)),
+              Member("has_messages", kBoolMember, offsetof(Group, has_messages))}) &&
+         InitType<Call, &Call::group_object, &Call::key, &Call::work>(
+             "hangdog._adapter.recorder.Call",
+             {Member("group", kObjectMember, offsetof(Call, group_object)),
+              Member("id", kInt64Member, offsetof(Call, id)),
+              Member("thread", kInt32Member, offsetof(Call, thread)),
+              Member("origin", kInt32Member, offsetof(Call, origin)),
+              Member("tracked", kBoolMember, offsetof(Call, tracked))});
 }
 
 Ref Load() {
-  static std::array<py::MethodDef, 22> functions;
-  functions = {Define<LinkFunction>("link"),
-               Define<ForgetFunction>("forget"),
-               Define<FindUserFunction>("find_user"),
-               Define<SiteFunction>("site_id"),
-               Define<NewCallFunction>("new_call"),
-               Define<BeginFunction>("begin"),
-               Define<IssuedFunction>("issued"),
-               Define<RetractFunction>("retract"),
-               Define<RetireFunction>("retire"),
-               Define<EndFunction>("end"),
-               Define<CallOfFunction>("call_of"),
-               Define<BeginWaitFunction>("begin_wait"),
-               Define<EndWaitFunction>("end_wait"),
-               Define<RecordWaitFunction>("record_wait"),
-               Define<RepeatWaitsFunction>("repeat_waits"),
-               Define<LastGroupFunction>("last_group"),
-               Define<NoteExceptionFunction>("note_exception_in_flight"),
-               Define<PresentReduceOpFunction>("present_reduce_op"),
-               Define<HooksFunction>("hooks"),
-               Define<WrapFunction<Collective>>("wrap_collective"),
-               Define<WrapFunction<SetReduceOp>>("wrap_op_setter"),
-               Define<WrapFunction<Wait>>("wrap_wait")};
-  if (!InitLinks() || !InitLedger() || !InitTypes()) return {};
-  Ref all(py::Py_BuildValue("{sOsOsOsOsOsOsOsO}", "GroupCounts", group_type, "Call", call_type,
-                            "pending", pending, "waiting", waiting, "waiting_unmatched",
-                            waiting_unmatched, "issuing", issuing, "unpolled", unpolled, "by_work",
-                            by_work));
-  if (!all) return {};
-  for (py::MethodDef& definition : functions) {
-    const Ref function(py::PyCFunction_NewEx(&definition, nullptr, nullptr));
-    if (!function || py::PyDict_SetItemString(*all, definition.name, *function) != 0) return {};
-  }
-  return all;
+  if (!Init() || !InitTypes()) return {};
+  const auto view = py::PyDictProxy_New;
+#define HANGDOG_FORMAT(constant, name, number) "si"
+#define HANGDOG_ENTRY(constant, name, number) , #name, number
+  const Ref operations(py::Py_BuildValue(
+      "{" HANGDOG_OPERATIONS(HANGDOG_FORMAT) "}" HANGDOG_OPERATIONS(HANGDOG_ENTRY)));
+  const Ref origins(
+      py::Py_BuildValue("{" HANGDOG_ORIGINS(HANGDOG_FORMAT) "}" HANGDOG_ORIGINS(HANGDOG_ENTRY)));
+#undef HANGDOG_ENTRY
+#undef HANGDOG_FORMAT
+  Ref exports(py::Py_BuildValue(
+      "{sOsOsOsNsNsNsNsN}", "operations", *operations, "origins", *origins, "callbacks", callbacks,
+      "pending", view(pending), "waiting", view(waiting), "waiting_unmatched",
+      view(waiting_unmatched), "issuing", view(issuing), "unpolled", view(unpolled)));
+  Object* all = *exports;
+  // clang-format off
+  const bool exported = exports &&
+      Export<Begin>(all, "begin") &&
+      Export<BeginDdpPass>(all, "begin_ddp_pass") &&
+      Export<BeginWait>(all, "begin_wait") &&
+      Export<CallOf>(all, "call_of") &&
+      Export<ClearCaches>(all, "clear_caches") &&
+      Export<CurrentReduceOp>(all, "current_reduce_op") &&
+      Export<DdpReductions>(all, "ddp_reductions") &&
+      Export<End>(all, "end") &&
+      Export<EndInferredWait>(all, "end_inferred_wait") &&
+      Export<EndWait>(all, "end_wait") &&
+      Export<InferCall>(all, "infer_call") &&
+      Export<InferWait>(all, "infer_wait") &&
+      Export<Issued>(all, "issued") &&
+      Export<MakeHooks>(all, "make_hooks") &&
+      Export<NewGroup>(all, "new_group") &&
+      Export<NoteExceptionInFlight>(all, "note_exception_in_flight") &&
+      Export<RepeatWaits>(all, "repeat_waits") &&
+      Export<ResetAfterFork>(all, "reset_after_fork") &&
+      Export<Retire>(all, "retire") &&
+      Export<Retract>(all, "retract") &&
+      Export<SetBarrierOnCpu>(all, "set_barrier_on_cpu") &&
+      Export<SiteId>(all, "site_id") &&
+      Export<UnmatchedCall>(all, "unmatched_call") &&
+      Export<UserOf>(all, "find_user") &&
+      Export<Wrap<Collective>>(all, "wrap_collective") &&
+      Export<Wrap<SetReduceOp>>(all, "wrap_op_setter") &&
+      Export<Wrap<Wait>>(all, "wrap_wait");
+  // clang-format on
+  return exported ? std::move(exports) : Ref();
 }
 
 }  // namespace
 }  // namespace hangdog::recorder
 
 namespace recorder = hangdog::recorder;
+namespace py = recorder::py;
 
 #pragma GCC visibility push(default)
 extern "C" {
 
-const char* hangdog_recorder_needs() { return recorder::py::FunctionNames(); }
+const char* hangdog_recorder_needs() { return py::FunctionNames(); }
 
-// `functions` are the addresses of those that hangdog_recorder_needs names. Returns a dictionary,
+// Takes the probe's hangdog_probe_record, and then the arguments of py::Init. Returns a dictionary,
 // and the same one each time, since what torch was given must go on working if the adapter is
 // imported anew.
-recorder::py::Object* hangdog_recorder_load(void* const* functions,
-                                            void (*record)(const HangdogEvent*),
-                                            recorder::py::Size header_size,
-                                            recorder::py::Object* basics) {
-  static recorder::py::Object* loaded;
-  if (loaded == nullptr) {
-    recorder::py::SetFunctions(functions);
-    recorder::py::header_size = header_size;
-    recorder::record_event = record;
-    if (!recorder::Parse(basics, "OOOO", &recorder::py::none, &recorder::py::exception_class,
-                         &recorder::py::attribute_error, &recorder::py::frame_type)) {
-      return nullptr;
-    }
-    loaded = recorder::Load().Release();
-  }
-  return recorder::py::Ref::Share(loaded).Release();
+py::Object* hangdog_recorder_load(void (*record)(const HangdogEvent*), void* const* functions,
+                                  py::Object* basics) {
+  static py::Object* loaded;
+  recorder::record_event = record;
+  if (loaded == nullptr && py::Init(functions, basics)) loaded = recorder::Load().Release();
+  return py::Ref::Share(loaded).Release();
 }
 }
 #pragma GCC visibility pop

@@ -8,7 +8,7 @@ const char* FunctionNames() {
 #undef HANGDOG_NAME
 }
 
-void SetFunctions(void* const* addresses) {
+bool Init(void* const* addresses, Object* basics) {
   const auto take = [&]<typename Function>(Function*& function) {
     function = reinterpret_cast<Function*>(*addresses++);
   };
@@ -20,6 +20,13 @@ void SetFunctions(void* const* addresses) {
   take(PyFrame_GetLasti);
   take(PyCriticalSection_Begin);
   take(PyCriticalSection_End);
+#define HANGDOG_INTERN(name) names::name = PyUnicode_InternFromString(#name);
+  HANGDOG_NAMES(HANGDOG_INTERN)
+#undef HANGDOG_INTERN
+  CriticalSection::lock = PyDict_New();
+  return PyErr_Occurred() == nullptr &&
+         PyArg_ParseTuple(basics, "OOOOn", &none, &exception_class, &attribute_error, &frame_type,
+                          &header_size) != 0;
 }
 
 void Drop(Object* table, Object* key) {
@@ -33,18 +40,12 @@ bool IsListOrTuple(Object* object) {
   return (PyType_GetFlags(*Ref(PyObject_Type(object))) & kListOrTupleSubclass) != 0;
 }
 
-Raised::~Raised() {
-  for (Object* part : {type_, value_, traceback_}) {
-    if (part != nullptr) Py_DecRef(part);
-  }
-}
-
-Object* Raised::Instance() {
+Object* SavedError::Instance() {
   PyErr_NormalizeException(&type_, &value_, &traceback_);
   return value_;
 }
 
-void Raised::RaiseAgain() {
+void SavedError::Restore() {
   PyErr_Restore(std::exchange(type_, nullptr), std::exchange(value_, nullptr),
                 std::exchange(traceback_, nullptr));
 }

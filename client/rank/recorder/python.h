@@ -50,6 +50,9 @@ struct TypeSpec {
 #define HANGDOG_PYTHON_FUNCTIONS(X)                                 \
   X(int, PyArg_ParseTuple, (Object*, const char*, ...))             \
   X(Object*, PyCFunction_NewEx, (MethodDef*, Object*, Object*))     \
+  X(Object*, PyDictProxy_New, (Object*))                            \
+  X(void, PyDict_Clear, (Object*))                                  \
+  X(Object*, PyDict_Copy, (Object*))                                \
   X(int, PyDict_DelItem, (Object*, Object*))                        \
   X(Object*, PyDict_GetItem, (Object*, Object*))                    \
   X(Object*, PyDict_New, ())                                        \
@@ -57,6 +60,7 @@ struct TypeSpec {
   X(int, PyDict_SetItem, (Object*, Object*, Object*))               \
   X(int, PyDict_SetItemString, (Object*, const char*, Object*))     \
   X(Size, PyDict_Size, (Object*))                                   \
+  X(int, PyErr_BadArgument, ())                                     \
   X(void, PyErr_Clear, ())                                          \
   X(int, PyErr_ExceptionMatches, (Object*))                         \
   X(void, PyErr_Fetch, (Object**, Object**, Object**))              \
@@ -77,7 +81,6 @@ struct TypeSpec {
   X(Object*, PyObject_GetAttr, (Object*, Object*))                  \
   X(Size, PyObject_Hash, (Object*))                                 \
   X(int, PyObject_IsTrue, (Object*))                                \
-  X(int, PyObject_SetAttr, (Object*, Object*, Object*))             \
   X(Object*, PyObject_Type, (Object*))                              \
   X(Object*, PySequence_GetItem, (Object*, Size))                   \
   X(Size, PySequence_Size, (Object*))                               \
@@ -111,13 +114,14 @@ inline Object* none;
 inline Object* exception_class;
 inline Object* attribute_error;
 inline Object* frame_type;
-// The size of a bare object. The fields of the ledger's own types follow it.
+// The size of a bare object. The fields of the recorder's own types follow it.
 inline Size header_size;
 
 // The names of the functions above, in order and parted by spaces. Those that may be null end in
 // "?".
 const char* FunctionNames();
-void SetFunctions(void* const* addresses);
+// Takes their addresses, and a tuple: None, Exception, AttributeError, FrameType and `header_size`.
+bool Init(void* const* addresses, Object* basics);
 
 // An owned reference, or null.
 class Ref {
@@ -145,17 +149,22 @@ class Ref {
   Object* object_ = nullptr;
 };
 
+// Has `owned`, which may be null, hold `value`, and only then releases what it held.
+inline void Replace(Object*& owned, Ref value) {
+  const Ref replaced(std::exchange(owned, value.Release()));
+}
+
 // Stands in for the GIL where there is none, and like it is given up while the thread is blocked.
-class Turn {
+class CriticalSection {
  public:
-  Turn() {
+  CriticalSection() {
     if (PyCriticalSection_Begin != nullptr) PyCriticalSection_Begin(&section_, lock);
   }
-  ~Turn() {
+  ~CriticalSection() {
     if (PyCriticalSection_End != nullptr) PyCriticalSection_End(&section_);
   }
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  CriticalSection(const CriticalSection&) = delete;
+  CriticalSection& operator=(const CriticalSection&) = delete;
 
   static inline Object* lock;
 
@@ -208,22 +217,27 @@ void Drop(Object* table, Object* key);
 
 bool IsListOrTuple(Object* object);
 
-// The struct that an object of one of the ledger's types holds.
+// The struct that an object of one of the recorder's types holds, and the way back.
 template <typename Fields>
 Fields& FieldsOf(Object* object) {
   return *reinterpret_cast<Fields*>(reinterpret_cast<char*>(object) + header_size);
 }
 
+template <typename Fields>
+Object* ObjectOf(Fields& fields) {
+  return reinterpret_cast<Object*>(reinterpret_cast<char*>(&fields) - header_size);
+}
+
 // Sets the present exception aside, if there is one.
-class Raised {
+class SavedError {
  public:
-  Raised() { PyErr_Fetch(&type_, &value_, &traceback_); }
-  ~Raised();
-  Raised(const Raised&) = delete;
-  Raised& operator=(const Raised&) = delete;
+  SavedError() { PyErr_Fetch(&type_, &value_, &traceback_); }
+  ~SavedError() { const std::array owned = {Ref(type_), Ref(value_), Ref(traceback_)}; }
+  SavedError(const SavedError&) = delete;
+  SavedError& operator=(const SavedError&) = delete;
 
   Object* Instance();
-  void RaiseAgain();
+  void Restore();
 
  private:
   Object* type_ = nullptr;
@@ -232,5 +246,20 @@ class Raised {
 };
 
 }  // namespace hangdog::recorder::py
+
+// The interned names of the attributes that the recorder reads, and of its callbacks.
+// clang-format off
+#define HANGDOG_NAMES(X)                                                                           \
+  X(_source_rank) X(completion) X(ddp_caller) X(define_site) X(drops_empty_calls) X(dtype)         \
+  X(f_back) X(f_code) X(f_lasti) X(f_lineno) X(input_tensors) X(is_completed) X(is_cpu)            \
+  X(is_sparse) X(name) X(name_id) X(note_device) X(note_exception) X(note_unknown) X(numel)        \
+  X(output_tensors) X(pop) X(reduce_op_id) X(report_failure) X(role_of) X(root) X(timeout_ms) X(work)
+// clang-format on
+
+namespace hangdog::recorder::names {
+#define HANGDOG_DECLARE(name) inline py::Object* name;
+HANGDOG_NAMES(HANGDOG_DECLARE)  // NOLINT(readability-identifier-naming): Python's names.
+#undef HANGDOG_DECLARE
+}  // namespace hangdog::recorder::names
 
 #endif  // HANGDOG_CLIENT_RANK_RECORDER_PYTHON_H_

@@ -1,41 +1,55 @@
+// Records a rank's calls and waits, however they were seen, and writes their events to the probe.
+// It is native because it runs on every collective. recorder.py declares the same for Python.
+//
+// Ownership: all state below is written by this library alone. Python sees the fields that
+// module.cc lists, and the tables, as read-only, and changes them through the functions. The one
+// thing that Python writes, and this library only reads, is `callbacks`.
+//
+// Locking: every entry from Python holds the GIL, or a py::CriticalSection where there is none.
+// Errors: as in python.h.
 #ifndef HANGDOG_CLIENT_RANK_RECORDER_RECORDER_H_
 #define HANGDOG_CLIENT_RANK_RECORDER_RECORDER_H_
 
-// The ledger of a rank's calls and waits, whichever way they were seen. It writes their events to
-// the probe. This is the adapter's work on every collective, which is why it is not in Python.
-// ledger.py declares what Python sees of it.
-
 #include <cstdint>
-#include <optional>
 
+#include "client/rank/probe/probe.h"
 #include "client/rank/recorder/python.h"
-#include "proto/util/signature.h"
 
 namespace hangdog::recorder {
 
-using namespace operation;  // NOLINT(google-build-using-namespace)
-inline constexpr int kUnknown = operation::kUnspecified;
+namespace op = operation;
 
-// The fields of a `GroupCounts`.
+// Completion of capabilities.py.
+enum class Completion : uint8_t { kUnknown, kWork, kStream };
+
+// The calls that one backend of a process group gets. It holds no reference to torch's group, which
+// must close its sockets when it is destroyed.
 struct Group {
+  static inline py::Object* type;
+
+  // A tuple of global ranks.
+  py::Object* ranks;
+  // A row of capabilities.py, from which `completion` and `drops_empty_calls` are copied.
+  py::Object* backend;
+  // The Group of the calls on the CPU, if another backend gets them and numbers them; or None.
+  py::Object* cpu_side;
   int64_t issued;
   int64_t finished;
   int32_t id;
   // How many pending calls are marked as overtaken.
   int32_t overtaken;
-  // Whether a Work tells of its call's end.
-  bool on_host;
-  // Calls on the CPU go to another backend, and are numbered apart.
-  bool has_cpu_side;
-  // The backend sends nothing for a collective with no elements.
+  Completion completion;
   bool drops_empty_calls;
+  // These two are kept only on a stream.
   bool has_messages;
   bool knows_device;
 };
 
-// The fields of a `Call`.
 struct Call {
-  py::Object* group;
+  static inline py::Object* type;
+  Group& group() const { return py::FieldsOf<Group>(group_object); }
+
+  py::Object* group_object;
   // `id`, as a key of `pending`.
   py::Object* key;
   // Null unless the call is pending and can be polled.
@@ -51,73 +65,91 @@ struct Call {
   uint32_t wait_site;
   int32_t timeout_ms;
   uint8_t operation;
+  // Its backend's Works tell when a call has ended.
   bool tracked;
   bool from_any;
   bool overtaken;
 };
 
-inline py::Object* group_type;
-inline py::Object* call_type;
-
-// Dictionaries, which ledger.py describes.
+// The tables, which are dictionaries of Calls. A thread is its native id.
+// By id: the collectives that are not known to have ended, oldest first.
 inline py::Object* pending;
+// By thread: the call whose wait() it is in.
 inline py::Object* waiting;
+// By thread, with None: it is in the wait() of a Work that is no known call's.
 inline py::Object* waiting_unmatched;
+// By thread: the call that torch has not returned from yet, or has refused.
 inline py::Object* issuing;
+// By thread: its last call, if that is off a stream and its Work cannot be polled.
 inline py::Object* unpolled;
-inline py::Object* by_work;
 
-bool InitLedger();
-void DestroyCall(py::Object* call);
+// The Python functions that do what is rare, by name: ddp_caller, define_site, is_completed,
+// name_id, note_device, note_exception, note_unknown, reduce_op_id, report_failure, role_of and
+// timeout_ms.
+inline py::Object* callbacks;
+// The probe's hangdog_probe_record.
+inline void (*record_event)(const HangdogEvent*);
 
-// The present thread's native id.
-int32_t ThisThread();
-// As a key of the dictionaries.
-py::Ref ThreadKey(int32_t thread = ThisThread());
-// For the only thread of a forked child.
-void ForgetThread();
+template <typename... Arguments>
+py::Ref Callback(py::Object* name, Arguments*... arguments) {
+  const py::Ref function = py::Find(callbacks, name);
+  return py::Invoke(function ? *function : py::none, arguments...);
+}
 
-struct Arguments {
-  int operation = 0;
-  // Those whose elements all ranks must agree on: null, a tensor, or lists of them to any depth.
-  py::Object* tensors = nullptr;
-  // A rank of the group.
-  int64_t peer = -1;
-  int32_t tag = 0;
-  uint32_t reduce_op = 0;
-};
+bool Init();
+// For a forked child, whose calls and threads are the parent's.
+bool ResetAfterFork();
+// The present thread, as a key of the tables.
+py::Ref ThreadKey();
 
-// Makes a call, and records nothing.
-py::Ref NewCall(py::Object* group, int64_t number, int32_t thread, uint32_t site, int origin);
-// The id of the newest call.
-int64_t LastCallId();
-// The group of the newest call, or None.
-py::Ref LastGroup();
+// `cpu_backend` is None unless the calls on the CPU go to another backend.
+py::Ref NewGroup(py::Object* ranks, py::Object* backend, py::Object* cpu_backend);
+// A barrier has no tensor that would tell which side of its group it is for.
+void SetBarrierOnCpu(bool on_cpu);
 
-// Records a call that this thread is about to issue. None if the backend will drop it.
-py::Ref Begin(py::Object* group, Arguments arguments);
+// Records a call that this thread is about to issue. None if the backend will drop it. `tensors`
+// are those whose elements all ranks must agree on. `peer` is a rank of the group, or -1.
+py::Ref Begin(Group& group, uint8_t operation, py::Object* tensors, int64_t peer, int32_t tag,
+              uint32_t reduce_op);
 // Ties a call to the Work that torch has returned for it, which may be None.
-bool Issued(py::Object* call, py::Object* work);
+bool Issued(Call& call, py::Object* work);
 // For a call that torch has refused, as for a wrong argument. The peers never see it.
-bool Retract(py::Object* call);
-bool End(py::Object* call, int flags, int64_t source = -1);
+void Retract(Call& call);
 // Ends a pending call if it is complete, and no thread waits for it.
-bool Retire(py::Object* call);
+bool Retire(Call& call);
+// `completed` is false if the call is only no longer followed.
+void End(Call& call, bool completed);
+int64_t LastCallId();
 
 // Has a wait on `work` count as one for `call`.
-bool Tie(py::Object* work, py::Object* call);
+bool Tie(py::Object* work, Call& call);
 // None if it is no call's.
 py::Ref CallOf(py::Object* work);
 // `timeout_ms` is the wait's own, or 0. `work` may be None.
-bool BeginWait(py::Object* call, int32_t timeout_ms);
-bool EndWait(py::Object* call, py::Object* work, int32_t timeout_ms, bool failed);
-// Records a wait that was deduced.
-void RecordWait(py::Object* call, int32_t thread, uint32_t site, int flags);
+bool BeginWait(Call& call, int32_t timeout_ms);
+bool EndWait(Call& call, py::Object* work, int32_t timeout_ms, bool failed);
 // Records the present waits again, in case the agent has lost their events.
 void RepeatWaits();
 
+// What Python has deduced, and nothing has seen.
+// A collective, which stays pending until End. With no `thread`, its end is never known.
+py::Ref InferCall(Group& group, uint8_t operation, int32_t thread, uint32_t site, uint8_t origin);
+// `spins` says that the thread does nothing but poll the call, so that the wait is certain.
+void InferWait(Call& call, int32_t thread, uint32_t site, bool spins, bool guessed);
+void EndInferredWait(int32_t thread, bool spins);
+// Stands for an unknown call of the latest group. None if there is none, or if that is on a stream,
+// where the agent reads waits from the counts.
+py::Ref UnmatchedCall();
+
+// For each forward pass of DDP that expects a backward pass.
+void BeginDdpPass();
+// How many all_reduces DDP has made since.
+int64_t DdpReductions();
+
 // A collective in a `finally` or `except` block can hang with the real error unprinted.
 bool NoteExceptionInFlight();
+// Has it noted again, for when the probe is opened anew.
+void ClearExceptionInFlight();
 
 }  // namespace hangdog::recorder
 

@@ -1,7 +1,7 @@
 #include "client/rank/recorder/tensors.h"
 
-#include "client/rank/recorder/known_ids.h"
-#include "client/rank/recorder/links.h"
+#include "client/rank/recorder/id_cache.h"
+#include "client/rank/recorder/recorder.h"
 
 namespace hangdog::recorder {
 namespace {
@@ -9,22 +9,20 @@ namespace {
 using py::Object;
 using py::Ref;
 
-constexpr int kDeepestList = 4;
+constexpr int kMaxListDepth = 4;
 
-KnownIds dtypes;
+IdCache dtypes;
 
 std::optional<uint32_t> DtypeOf(Object* tensor) {
   const Ref dtype = py::Get(tensor, names::dtype);
   if (!dtype) return std::nullopt;
   if (const auto known = dtypes.Find(*dtype)) return known;
-  const auto id = py::AsInt(py::Invoke(links::name_id, *dtype));
-  if (id) dtypes.Keep(*dtype, *id);
-  return id;
+  return dtypes.Keep(*dtype, 0, py::AsInt(Callback(names::name_id, *dtype)));
 }
 
 bool Add(Object* value, int depth, Tensors& tensors) {
   if (py::IsListOrTuple(value)) {
-    const py::Size size = depth < kDeepestList ? py::PySequence_Size(value) : 0;
+    const py::Size size = depth < kMaxListDepth ? py::PySequence_Size(value) : 0;
     for (py::Size i = 0; i < size; ++i) {
       const Ref item(py::PySequence_GetItem(value, i));
       if (!item || !Add(*item, depth + 1, tensors)) return false;
@@ -46,8 +44,7 @@ bool Add(Object* value, int depth, Tensors& tensors) {
 
 std::optional<Tensors> Measure(Object* argument, bool count_elements) {
   Tensors tensors = {.elements = 0};
-  if (argument != nullptr && argument != py::none && !Add(argument, 0, tensors))
-    return std::nullopt;
+  if (argument != py::none && !Add(argument, 0, tensors)) return std::nullopt;
   if (!tensors.first) return Tensors();
   const auto is_sparse = py::AsBool(py::Get(*tensors.first, names::is_sparse));
   const auto dtype = is_sparse ? DtypeOf(*tensors.first) : std::nullopt;
@@ -59,13 +56,13 @@ std::optional<Tensors> Measure(Object* argument, bool count_elements) {
 
 Ref FirstIn(Object* argument) {
   Ref first = Ref::Share(argument);
-  for (int depth = 0; first && depth < kDeepestList && py::IsListOrTuple(*first); ++depth) {
+  for (int depth = 0; first && depth < kMaxListDepth && py::IsListOrTuple(*first); ++depth) {
     first = Ref(py::PySequence_GetItem(*first, 0));
   }
   if (!first) py::PyErr_Clear();
   return first;
 }
 
-void ForgetDtypes() { dtypes.Clear(); }
+void ClearDtypes() { dtypes.Clear(); }
 
 }  // namespace hangdog::recorder

@@ -19,7 +19,7 @@ struct Tensors {
   uint32_t dtype = 0;
 };
 
-// `argument` is null, a tensor, or lists of them. Anything else in it is passed over, since torch
+// `argument` is None, a tensor, or lists of them. Anything else in it is passed over, since torch
 // has not always checked it yet.
 std::optional<Tensors> Measure(py::Object* argument, bool count_elements);
 
@@ -27,7 +27,7 @@ std::optional<Tensors> Measure(py::Object* argument, bool count_elements);
 py::Ref FirstIn(py::Object* argument);
 
 // For when the probe's definitions no longer hold.
-void ForgetDtypes();
+void ClearDtypes();
 
 }  // namespace hangdog::recorder
 

@@ -3,8 +3,7 @@
 #include <optional>
 #include <utility>
 
-#include "client/rank/recorder/known_ids.h"
-#include "client/rank/recorder/links.h"
+#include "client/rank/recorder/id_cache.h"
 #include "client/rank/recorder/recorder.h"
 #include "client/rank/recorder/tensors.h"
 
@@ -26,7 +25,7 @@ struct Method {
 };
 thread_local Method method;
 // The last hook before a call was for one that is left to others, such as a send.
-thread_local bool passed_over;
+thread_local bool skipped;
 
 // The options whose reduce op was set last, and the member of the enum that it was set to. To read
 // it back would have torch make an object. Both are owned, or null.
@@ -35,20 +34,31 @@ struct Choice {
   Object* member;
 };
 Choice last_choice;
-KnownIds reduce_ops;
+IdCache reduce_ops;
+
+// For a failure of the adapter's, which must not reach the program. Returns false if the exception
+// is still set, since it is one like KeyboardInterrupt.
+bool ReportFailure() {
+  if (py::PyErr_ExceptionMatches(py::exception_class) == 0) return false;
+  py::SavedError error;
+  if (Callback(names::report_failure, error.Instance())) return true;
+  if (py::PyErr_ExceptionMatches(py::exception_class) == 0) return false;
+  py::PyErr_Clear();
+  return true;
+}
 
 Object* Conclude(bool succeeded) {
-  return succeeded || GoBlind() ? Ref::Share(py::none).Release() : nullptr;
+  return succeeded || ReportFailure() ? Ref::Share(py::none).Release() : nullptr;
 }
 
 // Calls the wrapped method, and then `after` with its result, which is null if it raised.
 template <typename After>
-Object* CallThen(Object* setting, Object* args, Object* kwargs, const After& after) {
-  Ref result(py::PyObject_Call(py::PyTuple_GetItem(setting, 0), args, kwargs));
-  const py::Turn turn;
-  if (result) return after(*result) || GoBlind() ? result.Release() : nullptr;
-  py::Raised error;
-  if (after(nullptr) || GoBlind()) error.RaiseAgain();
+Object* CallThen(Object* bound, Object* args, Object* kwargs, const After& after) {
+  Ref result(py::PyObject_Call(py::PyTuple_GetItem(bound, 0), args, kwargs));
+  const py::CriticalSection section;
+  if (result) return after(*result) || ReportFailure() ? result.Release() : nullptr;
+  py::SavedError error;
+  if (after(nullptr) || ReportFailure()) error.Restore();
   return nullptr;
 }
 
@@ -71,43 +81,43 @@ std::optional<int> OperationOf(Object* hook_arguments, Object* inputs, Object* o
   const py::Size hash = name ? py::PyObject_Hash(*name) : -1;
   if (hash == -1) return std::nullopt;
   const Ref known = py::Find(operations, *py::Int(hash));
-  const auto operation = known ? py::AsInt(known) : kUnknown;
+  const auto operation = known ? py::AsInt(known) : op::kUnspecified;
   if (!operation) return std::nullopt;
   // A hook does not see a tag, so sends and recvs are recorded by the wrappers of their methods.
   // One made from C++ passes through none.
-  const bool is_message = *operation >= kSend;
+  const bool is_message = *operation >= op::kSend;
   if (is_message && IsIssuing(*operation)) return kNoCall;
-  if (!is_message && *operation != kUnknown) return operation;
-  if (!py::Invoke(links::note_unknown, *py::Get(*name, names::name))) return std::nullopt;
-  return kUnknown;
+  if (!is_message && *operation != op::kUnspecified) return operation;
+  if (!Callback(names::note_unknown, *py::Get(*name, names::name))) return std::nullopt;
+  return op::kUnspecified;
 }
 
-bool BeginFromHook(Object* setting, Object* hook_arguments) {
+bool BeginFromHook(Object* bound, Object* hook_arguments) {
   Ref tensors = py::Get(hook_arguments, names::input_tensors);
   if (!tensors) return false;
-  const auto operation = OperationOf(hook_arguments, *tensors, py::PyTuple_GetItem(setting, 1));
+  const auto operation = OperationOf(hook_arguments, *tensors, py::PyTuple_GetItem(bound, 1));
   if (!operation) return false;
-  passed_over = *operation == kNoCall;
-  if (passed_over) return true;
+  skipped = *operation == kNoCall;
+  if (skipped) return true;
   // Of a gather or scatter only the root has the list, and shards may be uneven.
-  if (*operation == kAllGather || *operation == kScatter) {
+  if (*operation == op::kAllGather || *operation == op::kScatter) {
     tensors = py::Get(hook_arguments, names::output_tensors);
     if (!tensors) return false;
   }
-  const bool has_root = *operation == kBroadcast || *operation == kReduce ||
-                        *operation == kGather || *operation == kScatter;
+  const bool has_root = *operation == op::kBroadcast || *operation == op::kReduce ||
+                        *operation == op::kGather || *operation == op::kScatter;
   const auto root = has_root ? py::AsInt(py::Get(hook_arguments, names::root)) : -1;
-  return root &&
-         Begin(py::PyTuple_GetItem(setting, 0), {*operation, *tensors, *root, 0, method.reduce_op});
+  return root && Begin(FieldsOf<Group>(py::PyTuple_GetItem(bound, 0)), *operation, *tensors, *root,
+                       0, method.reduce_op);
 }
 
 bool IssuedFromHook(Object* hook_arguments) {
-  if (std::exchange(passed_over, false)) return true;
+  if (std::exchange(skipped, false)) return true;
   const Ref call = py::Find(issuing, *ThreadKey());
   if (!call) return true;
-  if (!FieldsOf<Call>(*call).tracked) return Issued(*call, py::none);
-  const Ref work = py::Get(hook_arguments, names::work);
-  return work && Issued(*call, *work);
+  const Ref work =
+      FieldsOf<Call>(*call).tracked ? py::Get(hook_arguments, names::work) : Ref::Share(py::none);
+  return work && Issued(FieldsOf<Call>(*call), *work);
 }
 
 bool FindReduceOp(Object* args, Object* kwargs) {
@@ -120,9 +130,9 @@ bool FindReduceOp(Object* args, Object* kwargs) {
     return true;
   }
   const auto id =
-      py::AsInt(py::Invoke(links::reduce_op_id, args, kwargs != nullptr ? kwargs : py::none));
+      py::AsInt(Callback(names::reduce_op_id, args, kwargs != nullptr ? kwargs : py::none));
   method.reduce_op = id.value_or(0);
-  if (member && id) reduce_ops.Keep(*member, method.reduce_op);
+  if (member) reduce_ops.Keep(*member, 0, id);
   return id.has_value();
 }
 
@@ -139,55 +149,56 @@ bool BeginWaitFor(Object* args, Object* kwargs, Ref& call, int32_t& timeout_ms) 
   }
   if (count > 1 || HasKeywords(kwargs)) {
     const auto given =
-        py::AsInt(py::Invoke(links::timeout_ms, args, kwargs != nullptr ? kwargs : py::none));
+        py::AsInt(Callback(names::timeout_ms, args, kwargs != nullptr ? kwargs : py::none));
     if (!given) return false;
     // The arguments are wrong; the method will say how.
     if (*given < 0) return true;
     timeout_ms = static_cast<int32_t>(*given);
   }
-  if (!BeginWait(*found, timeout_ms)) return false;
+  if (!BeginWait(FieldsOf<Call>(*found), timeout_ms)) return false;
   call = std::move(found);
   return true;
 }
 
 }  // namespace
 
-Object* BeforeCall(Object* setting, Object* hook_arguments) {
-  const py::Turn turn;
-  return Conclude(BeginFromHook(setting, hook_arguments));
+Object* BeforeCall(Object* bound, Object* hook_arguments) {
+  const py::CriticalSection section;
+  return Conclude(BeginFromHook(bound, hook_arguments));
 }
 
 Object* AfterCall(Object* /*unused*/, Object* hook_arguments) {
-  const py::Turn turn;
+  const py::CriticalSection section;
   return Conclude(IssuedFromHook(hook_arguments));
 }
 
-Object* Collective(Object* setting, Object* args, Object* kwargs) {
+Object* Collective(Object* bound, Object* args, Object* kwargs) {
   int64_t last_before = 0;
   {
-    const py::Turn turn;
-    const auto operation = static_cast<int>(py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 1)));
-    if (operation != kBroadcast && !FindReduceOp(args, kwargs) && !GoBlind()) return nullptr;
+    const py::CriticalSection section;
+    const auto operation = static_cast<int>(py::PyLong_AsLongLong(py::PyTuple_GetItem(bound, 1)));
+    if (operation != op::kBroadcast && !FindReduceOp(args, kwargs) && !ReportFailure())
+      return nullptr;
     last_before = LastCallId();
     method.operation = operation;
     // After the group itself.
-    const py::Size at = py::PyLong_AsLongLong(py::PyTuple_GetItem(setting, 2)) + 1;
+    const py::Size at = py::PyLong_AsLongLong(py::PyTuple_GetItem(bound, 2)) + 1;
     method.tensor = at < py::PyTuple_Size(args) ? *FirstIn(py::PyTuple_GetItem(args, at)) : nullptr;
   }
-  return CallThen(setting, args, kwargs, [&](Object* work) {
+  return CallThen(bound, args, kwargs, [&](Object* work) {
     method = {};
     if (work == nullptr || work == py::none || py::PyDict_Size(unpolled) == 0) return true;
     const Ref call = py::Find(unpolled, *ThreadKey());
-    return !call || FieldsOf<Call>(*call).id <= last_before || Tie(work, *call);
+    return !call || FieldsOf<Call>(*call).id <= last_before || Tie(work, FieldsOf<Call>(*call));
   });
 }
 
-Object* SetReduceOp(Object* setting, Object* args, Object* kwargs) {
-  return CallThen(setting, args, kwargs, [&](Object* result) {
+Object* SetReduceOp(Object* bound, Object* args, Object* kwargs) {
+  return CallThen(bound, args, kwargs, [&](Object* result) {
     Choice choice{};
     if (result != nullptr && py::PyTuple_Size(args) == 2) {
       Object* value = py::PyTuple_GetItem(args, 1);
-      if (*Ref(py::PyObject_Type(value)) == py::PyTuple_GetItem(setting, 1)) {
+      if (*Ref(py::PyObject_Type(value)) == py::PyTuple_GetItem(bound, 1)) {
         choice = {Ref::Share(py::PyTuple_GetItem(args, 0)).Release(), Ref::Share(value).Release()};
       }
     }
@@ -198,21 +209,22 @@ Object* SetReduceOp(Object* setting, Object* args, Object* kwargs) {
   });
 }
 
-uint32_t PresentReduceOp() { return method.reduce_op; }
+uint32_t CurrentReduceOp() { return method.reduce_op; }
 
-void ForgetReduceOps() { reduce_ops.Clear(); }
+void ClearReduceOps() { reduce_ops.Clear(); }
 
-Object* Wait(Object* setting, Object* args, Object* kwargs) {
+Object* Wait(Object* bound, Object* args, Object* kwargs) {
   Ref call;
   int32_t timeout_ms = 0;
   {
-    const py::Turn turn;
-    if (!BeginWaitFor(args, kwargs, call, timeout_ms) && !GoBlind()) return nullptr;
+    const py::CriticalSection section;
+    if (!BeginWaitFor(args, kwargs, call, timeout_ms) && !ReportFailure()) return nullptr;
   }
-  return CallThen(setting, args, kwargs, [&](Object* result) {
+  return CallThen(bound, args, kwargs, [&](Object* result) {
     if (*call == py::none) py::Drop(waiting_unmatched, *ThreadKey());
     return !call || *call == py::none ||
-           EndWait(*call, py::PyTuple_GetItem(args, 0), timeout_ms, result == nullptr);
+           EndWait(FieldsOf<Call>(*call), py::PyTuple_GetItem(args, 0), timeout_ms,
+                   result == nullptr);
   });
 }
 

@@ -1,7 +1,7 @@
 #ifndef HANGDOG_CLIENT_RANK_RECORDER_TORCH_H_
 #define HANGDOG_CLIENT_RANK_RECORDER_TORCH_H_
 
-// The functions that torch calls on every collective. They only look on: their own errors never
+// The functions that torch calls on every collective. They only observe: their own errors never
 // reach the program, and a wrapper cannot change a method's outcome.
 
 #include <cstdint>
@@ -10,25 +10,25 @@
 
 namespace hangdog::recorder {
 
-// A process group's hooks. `setting` is a tuple: the group, and a dictionary from the hash of each
+// A process group's hooks. `bound` is a tuple: the group, and a dictionary from the hash of each
 // HookOpName that is known to its Operation, or to -1 if it is no call.
-py::Object* BeforeCall(py::Object* setting, py::Object* hook_arguments);
+py::Object* BeforeCall(py::Object* bound, py::Object* hook_arguments);
 py::Object* AfterCall(py::Object* unused, py::Object* hook_arguments);
 
 // Wraps a ProcessGroup's method that reduces, since hooks do not see the reduce op, nor the very
 // Work that the caller will wait on; or its broadcast, only to spare the hook asking what it is.
-// `setting` is a tuple: the method, its Operation, and the position of its inputs.
-py::Object* Collective(py::Object* setting, py::Object* args, py::Object* kwargs);
-// Wraps the setter of the reduce op in such a method's options. `setting` is a tuple: the setter,
+// `bound` is a tuple: the method, its Operation, and the position of its inputs.
+py::Object* Collective(py::Object* bound, py::Object* args, py::Object* kwargs);
+// Wraps the setter of the reduce op in such a method's options. `bound` is a tuple: the setter,
 // and the enum of ops.
-py::Object* SetReduceOp(py::Object* setting, py::Object* args, py::Object* kwargs);
+py::Object* SetReduceOp(py::Object* bound, py::Object* args, py::Object* kwargs);
 // The reduce op of the method that this thread is in, or 0.
-uint32_t PresentReduceOp();
+uint32_t CurrentReduceOp();
 // For when the probe's definitions no longer hold.
-void ForgetReduceOps();
+void ClearReduceOps();
 
 // Wraps Work.wait, which is all that the tuple holds.
-py::Object* Wait(py::Object* setting, py::Object* args, py::Object* kwargs);
+py::Object* Wait(py::Object* bound, py::Object* args, py::Object* kwargs);
 
 }  // namespace hangdog::recorder
 

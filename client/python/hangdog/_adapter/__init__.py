@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import sys
 
-from . import children, debuggers, devices, distributed, endings, forks, frames, loaders, probe
-from .patching import when_imported
+from . import children, devices, distributed, endings, frames, loaders, probe, threads
+from .patching import Steps, observe, when_imported
 
 if sys.platform == "win32":
     from . import traces_windows as traces
@@ -13,6 +13,13 @@ else:
     from . import traces_linux as traces
 
 _installed = False
+
+
+def _in_debugger(*_: object, **__: object) -> Steps:
+    """A process that a person is looking at must never be ended."""
+    probe.note("in_debugger", True)
+    yield
+    probe.note("in_debugger", False)
 
 
 def install(run_dir: str) -> None:
@@ -24,10 +31,14 @@ def install(run_dir: str) -> None:
     _installed = True
     traces.install()
     children.install()
-    debuggers.install()
     endings.install()
-    forks.install()
+    threads.install()
     loaders.install()
+    when_imported("pdb", lambda m: observe(m.Pdb, "interaction", _in_debugger))
+    # The debugger of PyCharm and of VS Code.
+    when_imported(
+        "pydevd", lambda m: observe(getattr(m, "PyDB", None), "do_wait_suspend", _in_debugger)
+    )
     when_imported("torch.version", frames.add_torch)
     when_imported("torch.cuda", devices.install)
     when_imported("torch.distributed.distributed_c10d", distributed.install)

@@ -13,6 +13,7 @@ import sys
 import threading
 from typing import Any
 
+from .._system import ON_WINDOWS, after_fork
 from . import devices, frames, loaders, probe
 from .patching import Steps, arguments, observe, when_imported
 
@@ -85,7 +86,7 @@ def _child_awaited(pid: int | None) -> None:
 
 def _child_polled(pid: int, status: int | None) -> None:
     if status is not None and _children.pop(pid, False) is not False:
-        by_signal = status < 0 and not probe.ON_WINDOWS
+        by_signal = status < 0 and not ON_WINDOWS
         outcome = {"signal": -status} if by_signal else {"code": probe.exit_code(status)}
         probe.note("child_exited", {"pid": pid, **outcome})
 
@@ -200,7 +201,7 @@ def _watch_subprocess(module: Any) -> None:
     observe(module.Popen, "__init__", _popen)
     observe(module.Popen, "wait", _await_popen)
     observe(module.Popen, "poll", _await_popen)
-    if probe.ON_WINDOWS:
+    if ON_WINDOWS:
         _watch_termination(module.Popen)
 
 
@@ -208,11 +209,6 @@ def _kill(pid: int, number: int) -> Steps:
     if pid in _children and number in _ENDING_SIGNALS:
         probe.note("child_signalled", {"pid": pid, "signal": int(number)})
     yield
-
-
-def _forget() -> None:
-    for table in (_children, _open_launches, _torch_launches, _starting):
-        table.clear()
 
 
 def install() -> None:
@@ -228,5 +224,4 @@ def install() -> None:
     when_imported("torch.distributed.elastic.multiprocessing.api", _watch_torchrun)
     observe(os, "kill", _kill)
     observe(os, "killpg", _kill)
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_forget)
+    after_fork(_children.clear, _open_launches.clear, _torch_launches.clear, _starting.clear)

@@ -13,20 +13,14 @@ import weakref
 from types import FrameType
 from typing import Any, Iterator
 
-from . import calls, ddp, frames, ledger, probe
-from .calls import Operation
-from .frames import Origin
+from .._system import after_fork
+from . import ddp, recorder
 from .patching import Observer, Steps, observe
+from .recorder import Operation, Origin
 
 LIMIT = (
     "This torch is older than 2.4, so the collectives that DDP makes are inferred from a counter:"
     " their sizes are unknown, and a mismatch of sizes that involves one is not seen."
-)
-
-
-DEVICE_LIMIT = (
-    "This torch is older than 2.4, so on the {} backend the collectives of DDP are not seen,"
-    " and neither is a hang in one."
 )
 
 
@@ -41,25 +35,26 @@ _counts: weakref.WeakKeyDictionary[Any, _Count] = weakref.WeakKeyDictionary()
 _lock = threading.RLock()
 # The wrapped DDP function that is running: its operation and its thread's two ids.
 _scope: tuple[int, int, int] | None = None
-_open_calls: list[ledger.Call] = []
+_open_calls: list[recorder.Call] = []
 
 
 def install(distributed: Any, native: Any) -> None:
     for name in ("_verify_params_across_processes", "_verify_model_across_ranks"):
-        observe(distributed, name, _in_scope(Operation.UNKNOWN))
+        observe(distributed, name, _in_scope(Operation.UNSPECIFIED))
     observe(distributed, "_broadcast_coalesced", _in_scope(Operation.BROADCAST))
     observe(native.Reducer, "_rebuild_buckets", _in_scope(Operation.BROADCAST))
+    after_fork(_reset)
 
 
-def forget_after_fork() -> None:
+def _reset() -> None:
     global _lock, _scope
     _lock, _scope = threading.RLock(), None
     _counts.clear()
     _open_calls.clear()
 
 
-def attach(process_group: Any, group: calls.Group) -> None:
-    if group.backend == "gloo" and hasattr(process_group, "_get_sequence_number_for_group"):
+def attach(process_group: Any, group: recorder.Group) -> None:
+    if group.backend.counts_calls and hasattr(process_group, "_get_sequence_number_for_group"):
         _counts[process_group] = _Count(process_group._get_sequence_number_for_group())
 
 
@@ -77,7 +72,7 @@ def seen_call(process_group: Any) -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def _explaining(process_group: Any, count: _Count) -> Iterator[None]:
     with _lock:
-        _settle()
+        _sync()
         count.explained_by_python += 1
     try:
         yield
@@ -91,17 +86,17 @@ def _in_scope(operation: int) -> Observer:
     def observer(*_: object, **__: object) -> Steps:
         global _scope
         with _lock:
-            _settle()
+            _sync()
             _scope = (operation, threading.get_native_id(), threading.get_ident())
         yield
         with _lock:
-            _settle()
+            _sync()
             _scope = None
 
     return observer
 
 
-def _settle() -> None:
+def _sync() -> None:
     """For a rank's own thread, which is in Python and so no longer waits for DDP."""
     _catch_up({threading.get_ident(): sys._getframe()})
     _close_calls(threading.get_native_id())
@@ -110,7 +105,7 @@ def _settle() -> None:
 def _close_calls(thread: int) -> None:
     for call in [call for call in _open_calls if call.thread == thread]:
         _open_calls.remove(call)
-        ledger.end(call, 0)
+        recorder.end(call, True)
 
 
 def poll(stacks: dict[int, FrameType]) -> None:
@@ -119,7 +114,7 @@ def poll(stacks: dict[int, FrameType]) -> None:
         return
     with _lock:
         _catch_up(stacks)
-        if _scope is None and frames.find_user(stacks.get(ddp.state.ident))[1] != Origin.BACKWARD:
+        if _scope is None and recorder.find_user(stacks.get(ddp.state.ident))[1] != Origin.BACKWARD:
             _close_calls(ddp.state.thread)
 
 
@@ -129,37 +124,21 @@ def _catch_up(stacks: dict[int, FrameType]) -> None:
             continue
         value = process_group._get_sequence_number_for_group()
         steps, count.value = value - count.value, value
-        group = calls.groups.get(process_group)
+        group = recorder.groups.get(process_group)
         if group is not None:
             for _ in range(steps):
                 _infer_call(group, stacks)
 
 
-def _infer_call(group: calls.Group, stacks: dict[int, FrameType]) -> None:
+def _infer_call(group: recorder.Group, stacks: dict[int, FrameType]) -> None:
     operation, thread, ident = _scope or (Operation.ALL_REDUCE, ddp.state.thread, ddp.state.ident)
-    frame, origin = frames.find_user(stacks.get(ident))
-    flags = probe.INFERRED if thread else probe.INFERRED | probe.UNTRACKED
+    frame, origin = recorder.find_user(stacks.get(ident))
     if _scope is None:
-        flags |= 0 if ddp.state.reductions else probe.OPENS_PASS
-        ddp.state.reductions += 1
         # If the backward pass is over, the thread's present line is not the call's.
         frame = frame if origin == Origin.BACKWARD else None
         origin = Origin.DDP_BACKWARD
-        if not ddp.state.armed:
-            operation, origin = Operation.UNKNOWN, Origin.NONE
-    group.issued += 1
-    call = ledger.new_call(group, group.issued, thread, frames.site_id(frame), origin)
-    probe.record(
-        probe.CALL,
-        flags,
-        thread,
-        call.id,
-        call.site,
-        group=group.id,
-        number=call.number,
-        operation=operation,
-        origin=origin,
-    )
+    if not thread:
+        operation, origin = Operation.UNSPECIFIED, Origin.UNSPECIFIED
+    call = recorder.infer_call(group, operation, thread, recorder.site_id(frame), origin)
     if thread:
         _open_calls.append(call)
-        ledger.pending[call.id] = call

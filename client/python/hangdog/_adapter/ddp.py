@@ -8,27 +8,28 @@ import weakref
 from types import FrameType
 from typing import Any, Callable
 
-from . import frames, ledger, probe
+from . import frames, probe, recorder
 from .patching import Steps
+from .recorder import Origin
 
-_MOST_NAMES = 8
+ORIGINS = (Origin.DDP_BACKWARD, Origin.DDP_FORWARD, Origin.DDP_SETUP, Origin.DDP_JOIN)
+_MAX_NAMES = 8
 
 
-class _State:
-    """The last forward pass that expects a backward pass."""
+class _Pass:
+    """The last forward pass that expects a backward pass. The recorder counts its reductions."""
 
     def __init__(self) -> None:
-        self.armed = False
+        # 0 before the first.
         self.thread = 0
         self.ident = 0
         self.site: probe.Json = {}
         self.model: Callable[[], Any] = lambda: None
-        self.reductions = 0
         self.usual_reductions = 1
         self.reported = False
 
 
-state = _State()
+state = _Pass()
 
 
 def _caller() -> tuple[int, FrameType | None]:
@@ -36,7 +37,7 @@ def _caller() -> tuple[int, FrameType | None]:
     return state.thread, sys._current_frames().get(state.ident)
 
 
-ledger.link(ddp_state=state, ddp_caller=_caller)
+recorder.callbacks["ddp_caller"] = _caller
 
 
 def _find_model() -> None:
@@ -50,10 +51,9 @@ def prepare_for_backward(reducer: object, *_: object) -> Steps:
     if getattr(state.model(), "reducer", None) is not reducer:
         _find_model()
     state.site = frames.user_site()
-    state.armed = True
     state.thread, state.ident = threading.get_native_id(), threading.get_ident()
-    state.usual_reductions = state.reductions or state.usual_reductions
-    state.reductions = 0
+    state.usual_reductions = recorder.ddp_reductions() or state.usual_reductions
+    recorder.begin_ddp_pass()
     if state.reported:
         state.reported = False
         probe.note("unreduced", {})
@@ -62,7 +62,7 @@ def prepare_for_backward(reducer: object, *_: object) -> Steps:
 
 def report_unreduced() -> None:
     """For a rank that waits outside its backward pass: says if that pass left gradients out."""
-    if not state.armed or state.reported or state.reductions >= state.usual_reductions:
+    if not state.thread or state.reported or recorder.ddp_reductions() >= state.usual_reductions:
         return
     state.reported = True
     names: list[str] = []
@@ -72,4 +72,4 @@ def report_unreduced() -> None:
         names = [name for name, parameter in trained if parameter.grad is None]
         if len(names) == len(trained):
             names = []
-    probe.note("unreduced", {"parameters": names[:_MOST_NAMES], "site": state.site})
+    probe.note("unreduced", {"parameters": names[:_MAX_NAMES], "site": state.site})

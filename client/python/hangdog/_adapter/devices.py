@@ -8,7 +8,8 @@ import re
 import sys
 from typing import Any
 
-from . import frames, probe
+from .._system import EXECUTABLE
+from . import frames, probe, recorder
 
 _DEVICE_ERROR = re.compile(
     r"invalid device ordinal|Invalid device id|CUDA_ERROR_INVALID_DEVICE"
@@ -66,7 +67,7 @@ def check_launch(ranks: int) -> None:
     if not probe.run_dir or not (demand or (built_for_cuda and ranks > 1)):
         return
     option = f"--gpus-per-rank={demand}" if demand else f"--gpu-timeout={_NOTICE_TIMEOUT_S}"
-    command = [probe.EXECUTABLE, "internal-check-launch", f"--ranks={ranks}", option]
+    command = [EXECUTABLE, "internal-check-launch", f"--ranks={ranks}", option]
     result = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=False)
     answer = result.stdout.decode(errors="replace")
     if result.returncode == 0 and answer.strip():
@@ -78,13 +79,23 @@ def check_launch(ranks: int) -> None:
         raise LaunchRefused(1)
 
 
-def note_use(ordinal: int | None = None) -> None:
+def _note_use(ordinal: int | None = None) -> None:
     try:
         probe.note("gpu_use", {**_context(), "ordinal": ordinal})
     except Exception as error:
-        probe.go_blind(error)
+        probe.report_failure(error)
+
+
+def _note_device(tensor: Any) -> bool:
+    """The recorder calls this with each call's first tensor, until one is on a GPU."""
+    if tensor.is_cuda:
+        _note_use(tensor.device.index)
+    return bool(tensor.is_cuda)
+
+
+recorder.callbacks["note_device"] = _note_device
 
 
 def install(cuda: Any) -> None:
     if hasattr(cuda, "_lazy_call"):
-        cuda._lazy_call(note_use)
+        cuda._lazy_call(_note_use)

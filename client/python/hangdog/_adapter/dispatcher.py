@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 from typing import Any, Callable
 
-from . import calls, ledger, probe
-from .calls import Operation
-from .signatures import SIGNATURES, Signature
+from . import probe, recorder
+from .operations import COLLECTIVES, Collective, note_unknown
+from .recorder import Operation
 
 # The order of c10d::ReduceOp::RedOpType.
 _REDUCE_OPS = ("SUM", "AVG", "PRODUCT", "MIN", "MAX", "BAND", "BOR", "BXOR", "PREMUL_SUM")
@@ -30,8 +30,8 @@ def is_available(torch: Any, native: Any) -> bool:
 
 
 def unknown_operators(torch: Any) -> list[str]:
-    """Those that act on a group, and that have no Signature."""
-    known = {*_LEFT_TO_METHODS, *(name for each in SIGNATURES for name in each.operators)}
+    """Those that act on a group, and that have no Collective."""
+    known = {*_LEFT_TO_METHODS, *(name for each in COLLECTIVES for name in each.operators)}
     names = (n[6:] for n in torch._C._dispatch_get_all_op_names() if n.startswith("c10d::"))
     return [
         name
@@ -51,20 +51,20 @@ def install(torch: Any, native: Any) -> None:
     _library = torch.library.Library("c10d", "IMPL")
     # Autograd's keys are skipped under inference_mode; this one never is.
     key = torch._C.DispatchKey.BackendSelect
-    unknown = Signature(Operation.UNKNOWN, (), tuple(unknown_operators(torch)), (), None)
-    for signature in (*SIGNATURES, unknown):
-        for name in signature.operators:
+    unknown = Collective(Operation.UNSPECIFIED, None, operators=tuple(unknown_operators(torch)))
+    for collective in (*COLLECTIVES, unknown):
+        for name in collective.operators:
             if hasattr(torch.ops.c10d, name):
                 operator = getattr(torch.ops.c10d, name).default
-                kernel = _kernel(native, operator, signature, key)
+                kernel = _kernel(native, operator, collective, key)
                 _library.impl(name, kernel, key.name, with_keyset=True)
 
 
-def _kernel(native: Any, operator: Any, signature: Signature, key: Any) -> Callable[..., Any]:
+def _kernel(native: Any, operator: Any, collective: Collective, key: Any) -> Callable[..., Any]:
     position = _positions(operator)
     group_at, root_at = position["process_group"], position.get("root_rank")
-    reduce_op_at, tensors_at = position.get("reduce_op"), signature.tensors
-    operation = int(signature.operation)
+    reduce_op_at, tensors_at = position.get("reduce_op"), collective.tensors
+    operation = collective.operation
     unbox_group, unbox_work = native.ProcessGroup.unbox, native.Work.unbox
     # OpOverload.redispatch does no more than call this.
     handle = getattr(operator, "_handle", None)
@@ -73,25 +73,27 @@ def _kernel(native: Any, operator: Any, signature: Signature, key: Any) -> Calla
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         call = None
         try:
-            group = calls.groups.get(unbox_group(args[group_at]))
+            group = recorder.groups.get(unbox_group(args[group_at]))
             tensors = None if tensors_at is None else args[tensors_at]
             if group is not None and not _is_traced(tensors):
                 if not operation:
-                    calls.note_unknown(operator._schema.name)
+                    note_unknown(operator._schema.name)
                 reduce_op = 0
                 if reduce_op_at is not None:
-                    reduce_op = ledger.present_reduce_op() or _reduce_op_id(args[reduce_op_at])
+                    reduce_op = recorder.current_reduce_op() or _reduce_op_id(args[reduce_op_at])
                 root = -1 if root_at is None else args[root_at]
-                call = ledger.begin(group, operation, tensors, root, 0, reduce_op)
+                call = recorder.begin(group, operation, tensors, root, 0, reduce_op)
         except Exception as error:
-            probe.go_blind(error)
+            probe.report_failure(error)
         result = redispatch(keys.remove(key), *args, **kwargs)
         try:
             if call is not None:
                 work = result[-1] if isinstance(result, tuple) else result
-                ledger.issued(call, unbox_work(work) if call.tracked and work is not None else None)
+                recorder.issued(
+                    call, unbox_work(work) if call.tracked and work is not None else None
+                )
         except Exception as error:
-            probe.go_blind(error)
+            probe.report_failure(error)
         return result
 
     return kernel

@@ -10,38 +10,33 @@ import sys
 import threading
 from typing import Any, Callable, Generator
 
+from .._system import ON_WINDOWS
 from . import (
-    calls,
+    capabilities,
     counter,
     ddp,
     dispatcher,
     frames,
     hooks,
-    ledger,
     methods,
     probe,
+    recorder,
     streams,
     watcher,
 )
+from .capabilities import Completion
 from .patching import Outcome, Steps, arguments, observe
-
-_OLDEST_TORCH = (1, 9)
-# These run every rank in one process.
-_PRETEND_BACKENDS = ("fake", "threaded")
-_DEVICE_LIMIT = (
-    "On the {} backend a call returns once it is queued, so a stall there is inferred, is only a"
-    " warning, and ends no job."
-)
 
 
 def install(c10d: Any) -> None:
     torch = sys.modules["torch"]
     release = str(getattr(sys.modules.get("torch.version"), "__version__", "0.0"))
     version = tuple(int(number) for number in re.findall(r"\d+", release)[:2])
-    if version < _OLDEST_TORCH:
+    row = capabilities.of_torch(version)
+    if row is None:
         probe.note("notice", f"torch {release} is older than 1.9, so its collectives are unwatched")
         return
-    world = _World(torch, c10d, version)
+    world = _World(torch, c10d, row)
     for name, observer in (
         ("init_process_group", world.init_process_group),
         ("new_group", world.new_group),
@@ -87,8 +82,8 @@ def _membership(passed: dict[str, Any]) -> probe.Json | None:
             if value < 0:
                 value = int(known.get(name) or os.environ[name.upper()])
             membership[name] = value
-        if place := _hangdog_place(passed):
-            membership["store"] = place
+        if job := _hangdog_url(passed):
+            membership["store"] = job
         elif url.scheme == "env":
             membership["store"] = _tcp(os.environ["MASTER_ADDR"], os.environ["MASTER_PORT"])
         elif url.scheme == "tcp":
@@ -106,20 +101,20 @@ def _membership(passed: dict[str, Any]) -> probe.Json | None:
     return membership if 0 <= membership["rank"] < 2**24 > membership["world_size"] > 0 else None
 
 
-def _hangdog_place(passed: dict[str, Any]) -> str:
+def _hangdog_url(passed: dict[str, Any]) -> str:
     """Empty if the store is of another kind."""
-    from .._rendezvous.place import parse_url
+    from .._rendezvous.urls import parse_url
 
     try:
         return str(parse_url(str(passed.get("init_method")), ("rank", "world_size"))[0])
     except ValueError:
-        return str(getattr(passed.get("store"), "hangdog_place", ""))
+        return str(getattr(passed.get("store"), "hangdog_url", ""))
 
 
 def _store_path(url: Any) -> str:
     """On Windows, file:///d:/f, file://D:/f and file://d:\\f are one file."""
     path = url.path
-    if probe.ON_WINDOWS:
+    if ON_WINDOWS:
         from urllib.request import url2pathname
 
         path = url2pathname(url.netloc + path)
@@ -132,30 +127,22 @@ def _tcp(host: object, port: Any) -> str:
     return f"tcp://{'127.0.0.1' if host == 'localhost' else host}:{int(port)}"
 
 
-def _backends(config: str) -> tuple[str, str]:
-    """From "gloo" or "cpu:gloo,cuda:nccl": the devices' backend, and the CPU's if that differs."""
-    by_device = dict(part.strip().rpartition(":")[::2] for part in config.split(","))
-    on_cpu = by_device.get("cpu", "")
-    others = sorted(set(by_device.values()) - {on_cpu})
-    return (",".join(others), on_cpu) if others else (on_cpu, "")
-
-
 def _waiting(wait: probe.Json) -> Generator[None, Outcome, Outcome]:
     thread = threading.get_native_id()
-    ledger.waiting[thread] = None
+    watcher.in_group_change.add(thread)
     probe.note("wait_began", {**wait, "thread": thread, "site": frames.user_site()})
     result, error = yield
-    ledger.waiting.pop(thread, None)
+    watcher.in_group_change.discard(thread)
     probe.note("wait_ended", {"thread": thread, "failed": error is not None})
     return result, error
 
 
 class _World:
-    def __init__(self, torch: Any, c10d: Any, version: tuple[int, ...]) -> None:
+    def __init__(self, torch: Any, c10d: Any, row: capabilities.Torch) -> None:
         self._torch = torch
         self._c10d = c10d
         self._native = torch._C._distributed_c10d
-        self._version = version
+        self._capabilities = row
         self._source = ""
         self._joined_pid = 0
         self._requests = 0
@@ -168,10 +155,11 @@ class _World:
         """Leaves torch untouched until a process turns out to be a rank."""
         if self._source:
             return
-        if hooks.are_available(self._native):
+        sources = self._capabilities.sources
+        if "hooks" in sources and hooks.is_available(self._native):
             self._source = "hooks"
             atexit.register(self._detach_hooks)
-        elif self._version >= (2, 4) and dispatcher.is_available(self._torch, self._native):
+        elif "dispatcher" in sources and dispatcher.is_available(self._torch, self._native):
             self._source = "dispatcher"
             dispatcher.install(self._torch, self._native)
         else:
@@ -182,12 +170,12 @@ class _World:
         observe(self._torch._C.Future, "wait", watcher.wait_for_future)
 
     def _detach_hooks(self) -> None:
-        for process_group in list(calls.groups):
+        for process_group in list(recorder.groups):
             hooks.detach(process_group)
 
     def init_process_group(self, passed: dict[str, Any]) -> Steps:
-        pretend = str(passed.get("backend")).lower() in _PRETEND_BACKENDS
-        if pretend or not probe.run_dir or self._c10d.is_initialized():
+        simulated = capabilities.of_backend(str(passed.get("backend"))).simulated
+        if simulated or not probe.run_dir or self._c10d.is_initialized():
             return
         membership = _membership(passed)
         if membership is not None:
@@ -201,7 +189,7 @@ class _World:
         if membership is None:
             # The rank was assigned, by hangdog's coordinator or by MPI.
             known = {
-                "store": _hangdog_place(passed),
+                "store": _hangdog_url(passed),
                 "site": frames.user_site(),
                 **_timeout(passed),
             }
@@ -242,7 +230,7 @@ class _World:
 
     def _ends_in_barrier(self) -> bool:
         asked = getattr(self._c10d, "_is_barrier_after_init", None)
-        return self._version < (2, 1) if asked is None else bool(asked())
+        return self._capabilities.new_group_ends_in_barrier if asked is None else bool(asked())
 
     def split_group(self, passed: dict[str, Any]) -> Steps:
         process_group, _ = yield
@@ -251,39 +239,45 @@ class _World:
 
     def _add_group(self, process_group: Any, passed: dict[str, Any], name: str = "") -> None:
         is_group = isinstance(process_group, self._native.ProcessGroup)
-        if not is_group or process_group in calls.groups:
+        if not is_group or process_group in recorder.groups:
             return
         c10d = self._c10d
         state = getattr(c10d, "_world", None)
         ranks = (state.pg_group_ranks if state else c10d._pg_group_ranks)[process_group]
         names = state.pg_names if state else c10d._pg_names
-        backend = str(c10d.get_backend(process_group))
-        if backend == "undefined":
-            backend = str(c10d.get_backend_config(process_group))
-        members = sorted(ranks, key=ranks.get)
-        group = calls.groups[process_group] = calls.Group(members, *_backends(backend))
-        description = {"ranks": [] if name else members, "site": frames.user_site()}
-        description.update(_timeout(passed))
+        config = str(c10d.get_backend(process_group))
+        if config == "undefined":
+            config = str(c10d.get_backend_config(process_group))
+        members = tuple(map(int, sorted(ranks, key=ranks.get)))
+        group = recorder.new_group(members, *capabilities.of_config(config))
+        recorder.groups[process_group] = group
+        description = {
+            "ranks": [] if name else members,
+            "site": frames.user_site(),
+            **_timeout(passed),
+        }
         name = name or str(names[process_group])
-        for side, suffix in zip(group.sides(), ("", ":cpu")):
-            self._announce(side, {**description, "name": name + suffix})
-        if group.has_cpu_side:
+        self._announce(group, {**description, "name": name})
+        if group.cpu_side is not None:
+            self._announce(group.cpu_side, {**description, "name": f"{name}:cpu"})
             methods.watch_barriers(self._native)
-        if not group.on_host:
-            streams.follow(self._native, process_group, group)
+        if group.backend.completion == Completion.STREAM:
+            streams.attach(self._native, process_group, group)
         if self._source == "hooks":
             hooks.attach(self._native, process_group, group)
         elif self._source == "counter":
             counter.attach(process_group, group)
 
-    def _announce(self, group: calls.Group, description: probe.Json) -> None:
+    def _announce(self, group: recorder.Group, description: probe.Json) -> None:
         backend = group.backend
-        probe.note("group_made", {"id": group.id, "group": {**description, "backend": backend}})
-        if not group.on_host:
-            probe.note("limit", _DEVICE_LIMIT.format(backend))
-            if self._source == "counter":
-                probe.note("limit", counter.DEVICE_LIMIT.format(backend))
-                probe.note("notice", counter.DEVICE_LIMIT.format(backend))
+        description.update(
+            backend=backend.name,
+            connects_eagerly=backend.connects_eagerly,
+            unknown_backend=backend.completion == Completion.UNKNOWN,
+        )
+        probe.note("group_made", {"id": group.id, "group": description})
+        for sentence, is_notice in capabilities.limits(backend, self._source):
+            probe.note_limit(sentence, is_notice=is_notice)
 
     def destroy_process_group(self, passed: dict[str, Any]) -> Steps:
         if not self._joined:
@@ -292,22 +286,24 @@ class _World:
         leaving = chosen is None or chosen is self._c10d.GroupMember.WORLD
         del chosen
         watcher.catch_up()
-        ledger.note_exception_in_flight()
-        before = set(calls.groups.values())
+        recorder.note_exception_in_flight()
+        before = set(recorder.groups.values())
         _, error = yield from _waiting({"kind": "WAIT_KIND_DESTROY"})
         if error is not None:
             return
         state = getattr(self._c10d, "_world", None)
         living = state.pg_map if state else self._c10d._pg_map
-        for process_group in [group for group in calls.groups if group not in living]:
-            del calls.groups[process_group]
+        for process_group in [group for group in recorder.groups if group not in living]:
+            del recorder.groups[process_group]
             counter.detach(process_group)
             if self._source == "hooks":
                 hooks.detach(process_group)
-        for group in before - set(calls.groups.values()):
-            streams.forget(group)
-            for side in group.sides():
-                calls.abandon(side)
+        for group in before - set(recorder.groups.values()):
+            streams.detach(group)
+            for side in filter(None, (group, group.cpu_side)):
+                for call in [*recorder.pending.values(), *recorder.unpolled.values()]:
+                    if call.group is side:
+                        recorder.end(call, False)
                 probe.note("group_destroyed", side.id)
         if leaving:
             self._joined_pid = 0

@@ -2,34 +2,22 @@
 
 from __future__ import annotations
 
-import enum
 import os
 import sys
 from types import CodeType, FrameType, ModuleType
 from typing import Any, Iterator
 
-from . import ledger, probe, variables
+from .._system import PACKAGE
+from . import probe, recorder, redaction
+from .recorder import Origin
 
-_MOST_FRAMES = 60
-
-
-class Origin(enum.IntEnum):
-    """Origin of job.proto."""
-
-    NONE = 0
-    BACKWARD = 1
-    DDP_BACKWARD = 2
-    DDP_FORWARD = 3
-    DDP_SETUP = 4
-    DDP_JOIN = 5
-    OBJECT_COLLECTIVE = 6
-    FSDP = 7
+_MAX_FRAMES = 60
 
 
 # Whose a file is. Those that imply an Origin are that Origin instead.
 _USER, _PACKAGE, _LIBRARY, _C10D = -1, -2, -3, -4
 
-_TORCH_PARTS = {
+_TORCH_PARTS: dict[str, int] = {
     "autograd/": Origin.BACKWARD,
     "nn/parallel/distributed.py": Origin.DDP_FORWARD,
     "distributed/algorithms/join.py": Origin.DDP_JOIN,
@@ -47,7 +35,7 @@ def add_torch(version_module: ModuleType) -> None:
     _torch_root = os.path.dirname(version_module.__file__ or "")
     probe.library_roots.append(_torch_root)
     _owners.clear()
-    ledger.forget()
+    recorder.clear_caches()
     probe.say_hello()
 
 
@@ -67,7 +55,7 @@ def _find_owner(file: str) -> int:
     path = torch_path(file)
     if path:
         return next((o for part, o in _TORCH_PARTS.items() if path.startswith(part)), _LIBRARY)
-    if _is_under(file, probe.PACKAGE) or "torchinductor_" in file:
+    if _is_under(file, PACKAGE) or "torchinductor_" in file:
         return _LIBRARY
     if "site-packages" in file or "dist-packages" in file:
         return _PACKAGE
@@ -78,21 +66,18 @@ def _find_owner(file: str) -> int:
 
 
 def _owner(file: str) -> int:
-    owner = _owners.get(file)
-    if owner is None:
-        owner = _owners[file] = _find_owner(file)
-    return owner
+    return _owners.get(file) or _owners.setdefault(file, _find_owner(file))
 
 
 def _role_of(code: CodeType) -> int:
-    """For the ledger, which walks the stacks, and remembers the answer."""
+    """For the recorder, which walks the stacks, and remembers the answer."""
     owner = _owner(code.co_filename)
     if owner == _LIBRARY and _is_command_line(code):
         return _USER
     if owner == _C10D and "object" in code.co_name:
-        return Origin.OBJECT_COLLECTIVE
+        owner = Origin.OBJECT_COLLECTIVE
     if owner == Origin.DDP_FORWARD and code.co_name == "__init__":
-        return Origin.DDP_SETUP
+        owner = Origin.DDP_SETUP
     return owner
 
 
@@ -105,10 +90,13 @@ def _define_site(code: CodeType, line: int | None) -> int:
     return probe.site_id(code.co_filename, line or 0, code.co_name)
 
 
-ledger.link(role_of=_role_of, define_site=_define_site)
-# Gives the innermost frame of the user's, or else of an installed package, and the Origin.
-find_user = ledger.find_user
-site_id = ledger.site_id
+def _note_exception(error: Exception | None) -> None:
+    probe.note("exception_in_flight", {} if error is None else describe_exception(error))
+
+
+recorder.callbacks.update(
+    role_of=_role_of, define_site=_define_site, note_exception=_note_exception
+)
 
 
 def as_json(frame: FrameType, line: int | None = None) -> probe.Json:
@@ -117,7 +105,7 @@ def as_json(frame: FrameType, line: int | None = None) -> probe.Json:
 
 
 def user_site() -> probe.Json:
-    frame, _ = find_user(sys._getframe(1))
+    frame, _ = recorder.find_user(sys._getframe(1))
     return as_json(frame) if frame else {}
 
 
@@ -132,7 +120,7 @@ def is_users(frame: FrameType) -> bool:
 
 
 def is_ours(frame: FrameType) -> bool:
-    return frame.f_code.co_filename.startswith(probe.PACKAGE + os.sep)
+    return frame.f_code.co_filename.startswith(PACKAGE + os.sep)
 
 
 def traceback_of(error: BaseException) -> list[tuple[FrameType, int]]:
@@ -153,10 +141,10 @@ def message_of(error: BaseException) -> str:
 
 
 def describe_exception(error: BaseException) -> probe.Json:
-    message = variables.without_secrets(message_of(error))
+    message = redaction.redact(message_of(error))
     if len(message) > 4000:
         message = f"{message[:2000]} ... {message[-2000:]}"
-    stack = [as_json(frame, line) for frame, line in traceback_of(error)[:_MOST_FRAMES]]
+    stack = [as_json(frame, line) for frame, line in traceback_of(error)[:_MAX_FRAMES]]
     return {"type": type(error).__name__, "message": message, "frames": stack}
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import calls, ledger
-from .calls import Operation
-from .signatures import SIGNATURES
+from . import recorder
+from .operations import COLLECTIVES
+from .recorder import Operation
 
 # Any number that nobody else is likely to choose.
 _HOOK_ID = 0x68616E67
@@ -15,22 +15,22 @@ _HOOK_ID = 0x68616E67
 _NO_CALLS = ("SPLIT", "NEW_WINDOW", "RECONFIGURE")
 # By HookOpName. Any other is recorded as unknown, which rules out proof in its group.
 OPERATIONS: dict[str, int] = {
-    **{name: int(signature.operation) for signature in SIGNATURES for name in signature.hooks},
-    "SEND": int(Operation.SEND),
-    "RECV": int(Operation.RECV),
+    **{name: collective.operation for collective in COLLECTIVES for name in collective.hooks},
+    "SEND": Operation.SEND,
+    "RECV": Operation.RECV,
     **dict.fromkeys(_NO_CALLS, -1),
 }
 
 
-def are_available(native: Any) -> bool:
+def is_available(native: Any) -> bool:
     return hasattr(native.ProcessGroup, "register_pre_hook") and hasattr(native, "HookOpName")
 
 
-def attach(native: Any, process_group: Any, group: calls.Group) -> None:
+def attach(native: Any, process_group: Any, group: recorder.Group) -> None:
     members = native.HookOpName.__members__
     # Comparing two members takes longer than all the rest of a hook.
     operations = {hash(members[n]): OPERATIONS[n] for n in members if n in OPERATIONS}
-    before, after = ledger.hooks(group, operations)
+    before, after = recorder.make_hooks(group, operations)
     process_group.register_pre_hook(_HOOK_ID, before)
     process_group.register_post_hook(_HOOK_ID, after)
 

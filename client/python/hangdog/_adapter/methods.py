@@ -8,31 +8,33 @@ import functools
 import operator
 import os
 import sys
-import threading
-from typing import Any, Callable
+from typing import Any
 
-from . import calls, counter, frames, ledger, probe
-from .calls import Operation
-from .frames import Origin
+from .._system import after_fork
+from . import counter, ddp, frames, probe, recorder, watcher
+from .operations import COLLECTIVES, REDUCTIONS, ROOTED, Collective, note_unknown, reduce_op_id
 from .patching import Observer, Steps, observe
-from .signatures import REDUCTIONS, ROOTED, SIGNATURES, Signature, reduce_op_id
+from .recorder import Operation, Origin
 
-_LONGEST_TIMEOUT_MS = 2**31 - 1
+_MAX_TIMEOUT_MS = 2**31 - 1
 
 
 def install(native: Any, *, sees_collectives: bool) -> None:
     """`sees_collectives` says that the hooks or the dispatcher do, so that little is left."""
     group = native.ProcessGroup
-    ledger.link(
-        is_completed=native.Work.is_completed, reduce_op_id=_reduce_op, timeout_ms=_wait_timeout_ms
+    recorder.callbacks.update(
+        is_completed=native.Work.is_completed,
+        note_unknown=note_unknown,
+        reduce_op_id=_reduce_op,
+        timeout_ms=_wait_timeout_ms,
     )
-    for signature in SIGNATURES:
-        for name in signature.methods:
+    for collective in COLLECTIVES:
+        for name in collective.methods:
             if not sees_collectives:
-                observe(group, name, _collective(signature))
-            elif signature.operation in (*REDUCTIONS, Operation.BROADCAST):
+                observe(group, name, _collective(collective))
+            elif collective.operation in (*REDUCTIONS, Operation.BROADCAST):
                 _wrap(
-                    group, name, ledger.wrap_collective, int(signature.operation), signature.tensors
+                    group, name, recorder.wrap_collective, collective.operation, collective.tensors
                 )
     if sees_collectives:
         _watch_reduce_ops(native)
@@ -40,16 +42,15 @@ def install(native: Any, *, sees_collectives: bool) -> None:
     observe(group, "recv", _message(Operation.RECV, "srcRank"))
     observe(group, "recv_anysource", _recv_from_any)
     observe(group, "monitored_barrier", _monitored_barrier)
-    _wrap(native.Work, "wait", ledger.wrap_wait)
-    observe(native.Work, "is_completed", _poll)
-    if hasattr(os, "register_at_fork"):
-        rank = os.getpid()
+    _wrap(native.Work, "wait", recorder.wrap_wait)
+    observe(native.Work, "is_completed", watcher.count_poll)
+    rank = os.getpid()
 
-        def watch_child() -> None:
-            if os.getppid() == rank:  # Its own children inherit the observer.
-                observe(native.Work, "wait", _wait_after_fork)
+    def watch_child() -> None:
+        if os.getppid() == rank:  # Its own children inherit the observer.
+            observe(native.Work, "wait", _wait_after_fork)
 
-        os.register_at_fork(after_in_child=watch_child)
+    after_fork(watch_child)
 
 
 @functools.lru_cache(maxsize=None)
@@ -60,16 +61,16 @@ def watch_barriers(native: Any) -> None:
 
 def _barrier(_group: Any, opts: Any = None, **_: Any) -> Steps:
     if getattr(getattr(opts, "device", None), "type", "") == "cpu":
-        calls.in_cpu_barrier.add(threading.get_ident())
+        recorder.set_barrier_on_cpu(True)
         yield
-        calls.in_cpu_barrier.discard(threading.get_ident())
+        recorder.set_barrier_on_cpu(False)
 
 
-def _wrap(owner: Any, name: str, wrap: Callable[..., Any], *details: object) -> None:
+def _wrap(owner: Any, name: str, wrap: recorder.Wrap, *details: object) -> None:
     original = getattr(owner, name, None)
     if original is not None:
         with contextlib.suppress(AttributeError, TypeError):
-            setattr(owner, name, wrap((original, *details), name, original.__doc__))
+            setattr(owner, name, wrap((original, *details), (name, original.__doc__)))
 
 
 def _watch_reduce_ops(native: Any) -> None:
@@ -79,7 +80,7 @@ def _watch_reduce_ops(native: Any) -> None:
         options = getattr(native, name, object)
         field = vars(options).get("reduceOp")
         if type(field) is property and field.fset is not None:
-            setter = ledger.wrap_op_setter((field.fset, ops), "reduceOp", None)
+            setter = recorder.wrap_op_setter((field.fset, ops), ("reduceOp", None))
             with contextlib.suppress(AttributeError, TypeError):
                 options.reduceOp = field.setter(setter)  # type: ignore[union-attr]
 
@@ -92,31 +93,26 @@ def _reduce_op(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> int:
 
 def _is_for_ddp() -> bool:
     """With no counter, these must not count: other ranks may make the same call unseen, in C++."""
-    frame, origin = frames.find_user(sys._getframe())
-    return frame is None or origin in (
-        Origin.BACKWARD,
-        Origin.DDP_FORWARD,
-        Origin.DDP_SETUP,
-        Origin.DDP_JOIN,
-    )
+    frame, origin = recorder.find_user(sys._getframe())
+    return frame is None or origin == Origin.BACKWARD or origin in ddp.ORIGINS
 
 
-def _collective(signature: Signature) -> Observer:
+def _collective(collective: Collective) -> Observer:
     def observer(process_group: Any, *args: Any, **kwargs: Any) -> Steps:
-        group = calls.groups.get(process_group)
-        if group is None or (group.backend != "gloo" and _is_for_ddp()):
+        group = recorder.groups.get(process_group)
+        if group is None or (not group.backend.counts_calls and _is_for_ddp()):
             return
         last = kwargs.get("opts", kwargs.get("root", args[-1] if args else None))
-        root = getattr(last, "rootRank", last) if signature.operation in ROOTED else -1
-        at = signature.tensors
+        root = getattr(last, "rootRank", last) if collective.operation in ROOTED else -1
+        at = collective.tensors
         with counter.seen_call(process_group):
-            call = ledger.begin(
+            call = recorder.begin(
                 group,
-                signature.operation,
+                collective.operation,
                 args[at] if at is not None and at < len(args) else None,
                 root if isinstance(root, int) and root < len(group.ranks) else -1,
                 0,
-                _reduce_op(args, kwargs) if signature.operation in REDUCTIONS else 0,
+                _reduce_op(args, kwargs) if collective.operation in REDUCTIONS else 0,
             )
             work, error = yield
         _issued(call, work, error)
@@ -124,17 +120,17 @@ def _collective(signature: Signature) -> Observer:
     return observer
 
 
-def _issued(call: ledger.Call | None, work: Any, error: BaseException | None) -> None:
+def _issued(call: recorder.Call | None, work: Any, error: BaseException | None) -> None:
     if call is None:
         return
     if error is None:
-        ledger.issued(call, work)
+        recorder.issued(call, work)
     else:
-        ledger.retract(call)
+        recorder.retract(call)
 
 
 def _point_to_point(process_group: Any, operation: int, tensors: Any, peer: Any, tag: Any) -> Steps:
-    group = calls.groups.get(process_group)
+    group = recorder.groups.get(process_group)
     try:
         peer, tag = operator.index(peer), operator.index(tag)
     except (TypeError, RuntimeError):
@@ -142,7 +138,7 @@ def _point_to_point(process_group: Any, operation: int, tensors: Any, peer: Any,
     if group is None or abs(tag) >> 31 or abs(peer) >> 31:
         return
     with counter.seen_call(process_group):
-        call = ledger.begin(group, operation, tensors, peer, tag)
+        call = recorder.begin(group, operation, tensors, peer, tag, 0)
         work, error = yield
     _issued(call, work, error)
 
@@ -159,19 +155,19 @@ def _recv_from_any(group: Any, tensors: Any, tag: Any = 0) -> Steps:
 
 
 def _monitored_barrier(process_group: Any, timeout: Any = None, *_: Any, **__: Any) -> Steps:
-    group = calls.groups.get(process_group)
+    group = recorder.groups.get(process_group)
     if group is not None:
         with counter.seen_call(process_group):
-            call = ledger.begin(group, Operation.MONITORED_BARRIER)
+            call = recorder.begin(group, Operation.MONITORED_BARRIER, None, -1, 0, 0)
             assert call is not None
-            ledger.begin_wait(call, _milliseconds(timeout))
+            recorder.begin_wait(call, _milliseconds(timeout))
             _, error = yield
-            ledger.end_wait(call, _milliseconds(timeout), error is not None)
+            recorder.end_wait(call, None, _milliseconds(timeout), error is not None)
 
 
 def _milliseconds(timeout: object) -> int:
     seconds = timeout.total_seconds() if isinstance(timeout, datetime.timedelta) else 0
-    return max(0, min(int(seconds * 1000), _LONGEST_TIMEOUT_MS))
+    return max(0, min(int(seconds * 1000), _MAX_TIMEOUT_MS))
 
 
 def _wait_timeout_ms(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> int:
@@ -179,15 +175,6 @@ def _wait_timeout_ms(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> in
     named = kwargs or {}
     given = (*args[1:], *named.values())
     return _milliseconds(given[0]) if len(given) == 1 and set(named) <= {"timeout"} else -1
-
-
-def _poll(work: Any) -> Steps:
-    call = ledger.call_of(work)
-    if call is not None:
-        thread = threading.get_native_id()
-        _, count = calls.polled.get(thread, (call, 0))
-        calls.polled[thread] = (call, count + 1)
-    yield
 
 
 def _wait_after_fork(*_: object, **__: object) -> Steps:

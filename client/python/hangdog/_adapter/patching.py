@@ -1,4 +1,4 @@
-"""Ways to look on at other code without changing what it does."""
+"""Ways to observe other code without changing what it does."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _advance(steps: Steps, outcome: Any) -> bool:
     except StopIteration:
         return False
     except Exception as error:
-        probe.go_blind(error)
+        probe.report_failure(error)
         return False
     return True
 
@@ -82,6 +82,6 @@ def when_imported(name: str, callback: Callable[[Any], None]) -> None:
         try:
             callback(module)
         except Exception as error:
-            probe.go_blind(error)
+            probe.report_failure(error)
 
     _imports.when_imported(name, guarded)

@@ -11,7 +11,7 @@ from typing import Any, Iterator
 from . import frames, loaders, probe
 
 _SEARCH_S = 3
-_MOST_STEPS = 40
+_MAX_STEPS = 40
 # Their own pickling is sound, and would copy or share their memory.
 _TRUSTED_MODULES = ("multiprocessing", "numpy", "torch.storage")
 
@@ -54,7 +54,7 @@ def _descend(parts: list[tuple[str, object]]) -> tuple[str, object]:
     path, culprit = "", None
     on_path: set[int] = set()
     candidates = iter(parts)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         for step, value in candidates:
             if time.monotonic() > deadline:
                 return path, culprit

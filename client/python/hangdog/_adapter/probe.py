@@ -7,24 +7,16 @@ import ctypes
 import itertools
 import json
 import os
-import struct
-import sys
 from typing import Any, Callable, Dict
+
+from .._system import ON_WINDOWS, PACKAGE, after_fork
 
 Json = Dict[str, Any]
 
-CALL, CALL_END, WAIT, WAIT_END = 1, 2, 3, 4
-INFERRED, GUESSED, FAILED, UNTRACKED, ON_DEVICE, RETRACTED = 1, 2, 4, 8, 16, 32
-OPENS_PASS = 64
-
-PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-ON_WINDOWS = sys.platform == "win32"
-EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog.exe" if ON_WINDOWS else "hangdog")
 # client/rank/probe/untold.h says what it is for.
 UNTOLD_FILE = "untold"
 _NOTE_BYTES = 512 << 10
 _WORKER_NOTE_BYTES = 64 << 10
-_pack_event = struct.Struct("=BBxxiQIiIxxxxqBBxxiqII").pack
 
 
 def load_library(name: str) -> ctypes.PyDLL:
@@ -52,6 +44,7 @@ on_close: list[Callable[[], None]] = []
 _is_open = False
 _heartbeat_paused = False
 _definitions: dict[object, int] = {}
+_limits: set[str] = set()
 _definition_ids = itertools.count(1)
 
 
@@ -87,12 +80,12 @@ def _close() -> None:
     _library.hangdog_probe_close()
     _is_open = _heartbeat_paused = False
     _definitions.clear()
-    for forget in on_close:
-        forget()
+    _limits.clear()
+    for clear in on_close:
+        clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close)
+after_fork(_close)
 
 
 def _check(error: int) -> None:
@@ -163,7 +156,16 @@ def note(event: str, value: object) -> None:
     _library.hangdog_probe_note(text, len(text))
 
 
-def go_blind(error: Exception) -> None:
+def note_limit(sentence: str, *, is_notice: bool = True) -> None:
+    """Says what cannot be seen: in every incident, and as a notice once on the terminal too."""
+    if sentence not in _limits:
+        _limits.add(sentence)
+        note("limit", sentence)
+        if is_notice:
+            note("notice", sentence)
+
+
+def report_failure(error: Exception) -> None:
     """Called when the adapter itself has failed. The job goes on, and the user is told once."""
     reason = f"{type(error).__name__}: {error}"[:300]
     with contextlib.suppress(Exception):
@@ -197,27 +199,3 @@ def site_id(file: str, line: int, function: str) -> int:
     return _definitions.get(key) or _define(
         key, {"site": {"file": file, "line": line, "function": function}}
     )
-
-
-def record(
-    kind: int,
-    flags: int = 0,
-    thread: int = 0,
-    call: int = 0,
-    site: int = 0,
-    peer: int = -1,
-    tag: int = 0,
-    group: int = 0,
-    number: int = 0,
-    operation: int = 0,
-    origin: int = 0,
-    elements: int = -1,
-    dtype: int = 0,
-    reduce_op: int = 0,
-) -> None:
-    record_event(
-        _pack_event(
-            kind, flags, thread, call, site, tag, group, number,
-            operation, origin, peer, elements, dtype, reduce_op,
-        )
-    )  # fmt: skip

@@ -7,53 +7,41 @@ never asked for: torch would query their CUDA events, which fails a graph captur
 
 from __future__ import annotations
 
-import _thread
-import atexit
 import contextlib
 import json
-import os
-import threading
-import time
 from typing import Any
 
-from . import calls, ledger, probe
+from . import probe, recorder
+from .threads import PollingThread
 
 _PERIOD_S = 0.5
 _STATES = ("enqueued", "started", "completed")
 
 
-class _Follower:
+class _StatusPoller:
     def __init__(self, native: Any) -> None:
         self._native = native
-        self.uids: dict[calls.Group, str] = {}
+        self._has_status = hasattr(native, "_dump_nccl_trace_json")
+        self._issued: dict[recorder.Group, int] = {}
+        self.uids: dict[recorder.Group, str] = {}
+        self.drained: dict[recorder.Group, int] = {}
         self.wants_record = False
-        self.stopped = False
-        self.thread = 0
-        self._issued: dict[calls.Group, int] = {}
-        self.drained: dict[calls.Group, int] = {}
+        self.thread = PollingThread(self._poll, _PERIOD_S)
 
-    def run(self) -> None:
-        self.thread = threading.get_native_id()
-        has_status = hasattr(self._native, "_dump_nccl_trace_json")
-        while True:
-            time.sleep(_PERIOD_S)
-            if self.stopped:
-                return
-            before, self._issued = self._issued, {group: group.issued for group in list(self.uids)}
-            if self.wants_record:
-                self.wants_record = False
-                probe.write_own_file("flight", self._describe_statuses())
-            try:
-                if has_status:
-                    self._poll(
-                        [group for group, n in self._issued.items() if n == before.get(group)]
-                    )
-            except Exception:  # The ranks' counts are still compared.
-                has_status = False
+    def _poll(self) -> None:
+        before, self._issued = self._issued, {group: group.issued for group in list(self.uids)}
+        if self.wants_record:
+            self.wants_record = False
+            probe.write_own_file("flight", self._describe_statuses())
+        try:
+            if self._has_status:
+                self._report([group for group, n in self._issued.items() if n == before.get(group)])
+        except Exception:  # The ranks' counts are still compared.
+            self._has_status = False
 
-    def _poll(self, still: list[calls.Group]) -> None:
+    def _report(self, still: list[recorder.Group]) -> None:
         """Asks only about groups that stand still, so that a busy job pays nothing."""
-        issuing = {call.group for call in list(ledger.issuing.values())}
+        issuing = {call.group for call in list(recorder.issuing.values())}
         # torch counts sends and recvs apart, and its status does not say which count it shows.
         still = [
             group
@@ -106,49 +94,28 @@ class _Follower:
         return {"text": "\n".join(lines)} if lines else {"missing": off}
 
 
-_follower: _Follower | None = None
+_poller: _StatusPoller | None = None
 
 
-def follow(native: Any, process_group: Any, group: calls.Group) -> None:
-    global _follower
-    if _follower is None:
-        _follower = _Follower(native)
-        _thread.start_new_thread(_follower.run, ())
-    _follower.uids[group] = ""
+def attach(native: Any, process_group: Any, group: recorder.Group) -> None:
+    global _poller
+    if _poller is None or _poller.thread.stopped:
+        _poller = _StatusPoller(native)
+    _poller.uids[group] = ""
     # torch counts its NCCL groups from 0, and some versions do not tell a group's number.
     with contextlib.suppress(Exception):
         backends = (process_group._get_backend(device) for device in process_group._device_types)
-        _follower.uids[group] = str(next(b.uid for b in backends if hasattr(b, "uid")))
-    if not _follower.uids[group] and group.id == 1:
-        _follower.uids[group] = "0"
+        _poller.uids[group] = str(next(b.uid for b in backends if hasattr(b, "uid")))
+    if not _poller.uids[group] and group.id == 1:
+        _poller.uids[group] = "0"
 
 
-def forget(group: calls.Group) -> None:
-    if _follower is not None:
-        _follower.uids.pop(group, None)
-        _follower.drained.pop(group, None)
+def detach(group: recorder.Group) -> None:
+    if _poller is not None:
+        _poller.uids.pop(group, None)
+        _poller.drained.pop(group, None)
 
 
 def request_flight_record() -> None:
-    if _follower is not None:
-        _follower.wants_record = True
-
-
-@atexit.register
-def end_thread() -> int:
-    """Gives the id of the thread, which ends within a period, or 0."""
-    global _follower
-    ending, _follower = _follower, None
-    if ending is None:
-        return 0
-    ending.stopped = True
-    return ending.thread
-
-
-def _forget_after_fork() -> None:
-    global _follower
-    _follower = None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_after_fork)
+    if _poller is not None:
+        _poller.wants_record = True

@@ -1,4 +1,4 @@
-"""Stacks in a file, on a fatal signal and at the agent's request; see client/rank/traces/traces.h.
+"""Stacks in a file, on a fatal signal and at the agent's request; see client/rank/traces.
 
 Only signals that nobody handles are taken, since a runtime such as a JVM lives by its handlers.
 """

@@ -24,7 +24,7 @@ def _watch():  # type: () -> None
 
 
 def _is_subinterpreter():  # type: () -> bool
-    """The probe and the ledger are the process's, and belong to its first interpreter."""
+    """The probe and the recorder are the process's, and belong to its first interpreter."""
     ctypes = __import__("ctypes")
     current = getattr(ctypes.pythonapi, "PyInterpreterState_Get", None)
     if current is None:
@@ -49,7 +49,7 @@ def _admit_agent():  # type: () -> None
 
 
 def _say_once(text):  # type: (str) -> None
-    """As go_blind in _adapter/probe.py, which may be what cannot be imported."""
+    """As report_failure in _adapter/probe.py, which may be what cannot be imported."""
     try:
         os.unlink(os.path.join(os.environ["HANGDOG_RUN_DIR"], "untold"))
         os.write(2, ("hangdog: " + text + "\n").encode("utf-8", "replace"))

@@ -27,7 +27,7 @@ def torchrun_backend() -> Callable[[Any], Any]:
 
 def _register_scheme(module: Any) -> None:
     try:
-        module.register_rendezvous_handler(SCHEME, _meet)
+        module.register_rendezvous_handler(SCHEME, _join)
     except (AttributeError, RuntimeError):
         # Another copy of this package has the name. Nothing here may break the import of torch.
         return
@@ -40,11 +40,11 @@ def _register_backend(module: Any) -> None:
         return
 
 
-def _meet(url: str, timeout: Any = None, **_: object) -> Iterator[tuple[Any, int, int]]:
-    from .ranks import meet
+def _join(url: str, timeout: Any = None, **_: object) -> Iterator[tuple[Any, int, int]]:
+    from .ranks import join
 
     while True:
-        yield meet(url, timeout)
+        yield join(url, timeout)
 
 
 def _make_handler(parameters: Any) -> Any:

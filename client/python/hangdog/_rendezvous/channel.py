@@ -1,33 +1,36 @@
 """Calls to a coordinator, through a relay. It needs no torch.
 
-rendezvous.proto has the meaning of each call, and client/relay the form of the frames.
+rendezvous.proto has the meaning of each call, client/relay/messages.h its fields, and
+client/rank/framing/framing.h the form of the frames.
 """
 
 from __future__ import annotations
 
 import atexit
+import io
 import os
 import struct
 import threading
 import time
 from typing import NamedTuple, Sequence, Union
 
+from .._system import after_fork
 from . import relays
-from .pipes import Pipe, Silence
-from .place import Place
+from .pipes import Pipe, PipeTimeout
+from .urls import JobUrl
 
 Field = Union[bytes, str, int, float, None]
 
 _LENGTH = struct.Struct("<I")
-_MOST_FRAME_BYTES = 32 << 20
+_MAX_FRAME_BYTES = 32 << 20
 _READ_BYTES = 64 << 10
-_MOST_IDLE_CONNECTIONS = 8
+_MAX_IDLE_CONNECTIONS = 8
 # A relay answers soon after the call's timeout, unless it is frozen.
 _RELAY_GRACE_S = 30
 # A socket's timeout can be no longer than 24 days.
-_LONGEST_TIMEOUT_S = 2_000_000
+_MAX_TIMEOUT_S = 2_000_000
 # A relay that is dying may still accept a connection, so tries that fail in a row are spread out.
-_PAUSES_S = (0, 0.05, 0.2, 0.5, 1)
+_RETRY_DELAYS_S = (0, 0.05, 0.2, 0.5, 1)
 _LONG_TRY_S = 1
 _CREDENTIALS = ("HANGDOG_TOKEN_FILE", "HANGDOG_TLS_CA", "HANGDOG_TLS_CERT", "HANGDOG_TLS_KEY")
 
@@ -41,14 +44,14 @@ class Fault(Exception):
         self.details = details
 
 
-class Seat(NamedTuple):
+class Assignment(NamedTuple):
     attempt: int
     rank: int
     size: int
 
 
-class NodeTerms(NamedTuple):
-    """The part of an Arrival that only a node has."""
+class NodeOptions(NamedTuple):
+    """The part of a join that only a node has."""
 
     last_attempt: int = 0
     told: str = ""
@@ -61,31 +64,28 @@ def new_id() -> str:
     return os.urandom(16).hex()
 
 
-def _frame(fields: Sequence[Field]) -> bytes:
-    parts = []
-    for field in fields:
-        data = field if isinstance(field, bytes) else b"" if field is None else str(field).encode()
-        parts += [_LENGTH.pack(len(data)), data]
-    size = sum(map(len, parts))
-    if size > _MOST_FRAME_BYTES:
-        raise Fault("refused", f"a call of {size} bytes is too large; send it in parts")
-    return b"".join([_LENGTH.pack(size), *parts])
+def _encode(fields: Sequence[Field]) -> bytes:
+    parts = (f if isinstance(f, bytes) else b"" if f is None else str(f).encode() for f in fields)
+    body = b"".join(_LENGTH.pack(len(part)) + part for part in parts)
+    if len(body) > _MAX_FRAME_BYTES:
+        raise Fault("refused", f"a call of {len(body)} bytes is too large; send it in parts")
+    return _LENGTH.pack(len(body)) + body
 
 
-def _read_fields(pipe: Pipe, patience: float | None) -> list[bytes]:
+def _exchange(pipe: Pipe, request: bytes, timeout: float | None) -> list[bytes]:
+    pipe.write(request, timeout)
     # One call is open at a time, so nothing follows this frame.
     frame = bytearray()
     while len(frame) < 4 or len(frame) < 4 + _LENGTH.unpack_from(frame)[0]:
-        piece = pipe.read_some(_READ_BYTES, patience)
-        if not piece:
+        if not (piece := pipe.read_some(_READ_BYTES, timeout)):
             raise ConnectionResetError("the relay has closed the connection")
         frame += piece
-    fields = []
-    start = 4
-    while start < len(frame):
-        end = start + 4 + _LENGTH.unpack_from(frame, start)[0]
-        fields.append(bytes(frame[start + 4 : end]))
-        start = end
+    body = io.BytesIO(frame[4:])
+    outcome, *fields = (
+        body.read(*_LENGTH.unpack(size)) for size in iter(lambda: body.read(4), b"")
+    )
+    if outcome != b"ok":
+        raise Fault(outcome.decode(), fields[0].decode(errors="replace"), *fields[1:])
     return fields
 
 
@@ -109,48 +109,46 @@ class Connection:
     ) -> list[bytes]:
         self._sequence += 1
         start, left = time.monotonic(), timeout
-        pauses = iter(_PAUSES_S)
+        delays = iter(_RETRY_DELAYS_S)
         while True:
             began = time.monotonic()
             seconds = None if left is None else f"{left:.6f}"
-            request = _frame((verb, self._sequence, attempt, rank, seconds, *arguments))
+            request = _encode((verb, self._sequence, attempt, rank, seconds, *arguments))
             try:
-                return self._exchange(request, left)
+                return self._try(request, left)
             except Fault:
                 raise
             except BaseException as error:
                 # After Ctrl-C too, or the next call would read this one's answer.
                 self.close()
-                if isinstance(error, Silence):
+                if isinstance(error, PipeTimeout):
                     raise Fault("failed", "hangdog's relay on this host does not answer") from None
-                if not _is_breakage(error):
+                # A handler of SIGALRM often raises TimeoutError, and that must end the call.
+                if not isinstance(error, OSError) or isinstance(error, TimeoutError):
                     raise
                 if time.monotonic() - began > _LONG_TRY_S:
-                    pauses = iter(_PAUSES_S)
-                if (pause := next(pauses, None)) is None:
+                    delays = iter(_RETRY_DELAYS_S)
+                if (delay := next(delays, None)) is None:
                     message = f"cannot use hangdog's relay on this host: {error}"
                     raise Fault("failed", message) from None
-            time.sleep(pause)
+            time.sleep(delay)
             # The same client and sequence make a write that has arrived already count once.
             left = None if timeout is None else max(timeout - (time.monotonic() - start), 0.001)
 
-    def _exchange(self, request: bytes, timeout: float | None) -> list[bytes]:
-        endless = timeout is None or timeout > _LONGEST_TIMEOUT_S
-        patience = None if timeout is None or endless else timeout + _RELAY_GRACE_S
-        pipe = self._pipe or self._open(patience)
-        if self._aborted:
+    def _try(self, request: bytes, timeout: float | None) -> list[bytes]:
+        timeout = None if timeout is None or timeout > _MAX_TIMEOUT_S else timeout + _RELAY_GRACE_S
+        pipe = self._pipe or (None if self._aborted else self._open(timeout))
+        if pipe is None or self._aborted:
             raise Fault("closed", "the call was withdrawn")
-        return _ask(pipe, request, patience)
+        return _exchange(pipe, request, timeout)
 
-    def _open(self, patience: float | None) -> Pipe:
-        if self._aborted:
-            raise Fault("closed", "the call was withdrawn")
+    def _open(self, timeout: float | None) -> Pipe:
         address, job, *credentials = self.settings
-        opening = _frame(("open", address, job, self._client, *credentials))
+        opening = _encode(("open", address, job, self._client, *credentials))
         pipe = self._pipe = relays.connect()
         _open_connections.add(self)
         try:
-            _ask(pipe, opening, patience)
+            _exchange(pipe, opening, timeout)
         except Fault:
             self.close()
             raise
@@ -169,20 +167,6 @@ class Connection:
             pipe.close()
 
 
-def _is_breakage(error: BaseException) -> bool:
-    # A handler of SIGALRM often raises this one, and that must end the call.
-    return isinstance(error, OSError) and not isinstance(error, TimeoutError)
-
-
-def _ask(pipe: Pipe, request: bytes, patience: float | None) -> list[bytes]:
-    pipe.write(request, patience)
-    outcome, *fields = _read_fields(pipe, patience)
-    if outcome != b"ok":
-        message, *details = fields
-        raise Fault(outcome.decode(), message.decode(errors="replace"), *details)
-    return fields
-
-
 class Channel:
     """One job on one coordinator. Any thread may use it, and so may a forked child.
 
@@ -190,7 +174,7 @@ class Channel:
     """
 
     def __init__(self, address: str, job: str) -> None:
-        self.place = Place(address, job)
+        self.url = JobUrl(address, job)
         paths = (os.environ.get(name) for name in _CREDENTIALS)
         credentials = (os.fsencode(os.path.abspath(path)) if path else b"" for path in paths)
         self.settings: tuple[Field, ...] = (address, job, *credentials)
@@ -212,19 +196,19 @@ class Channel:
 
     def join(
         self,
-        party: str,
+        kind: str,
         member: str,
         sizes: tuple[int, int],
         *,
         rank: int | None = None,
         local_index: int = 0,
         last_call: float = 0,
-        terms: NodeTerms | None = None,
+        options: NodeOptions | None = None,
         timeout: float | None = None,
-    ) -> Seat:
-        arrival = (party, member, rank, local_index, os.getpid(), *sizes, last_call)
-        more = (terms or NodeTerms()) if party == "nodes" else ()
-        return Seat(*map(int, self.call("join", *arrival, *more, timeout=timeout)))
+    ) -> Assignment:
+        arrival = (kind, member, rank, local_index, os.getpid(), *sizes, last_call)
+        more = (options or NodeOptions()) if kind == "nodes" else ()
+        return Assignment(*map(int, self.call("join", *arrival, *more, timeout=timeout)))
 
     def _borrow(self) -> Connection:
         with _lock:
@@ -246,7 +230,7 @@ def _give_back(connection: Connection) -> None:
         # One that was closed has been forgotten by the coordinator, or is about to be.
         if connection in _open_connections:
             _idle.append(connection)
-        if len(_idle) > _MOST_IDLE_CONNECTIONS:
+        if len(_idle) > _MAX_IDLE_CONNECTIONS:
             _idle.pop(0).close()
 
 
@@ -260,15 +244,14 @@ def _leave() -> None:
         relays.stop_own()
 
 
-def _forget_after_fork() -> None:
+def _reset_after_fork() -> None:
     """The child's copy of a connection would keep its call open after the parent has died."""
     global _lock
     _lock = threading.RLock()
     _idle.clear()
     for connection in list(_open_connections):
         connection.close()
-    relays.forget_after_fork()
+    relays.reset_after_fork()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_after_fork)
+after_fork(_reset_after_fork)

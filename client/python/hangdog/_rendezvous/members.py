@@ -1,6 +1,6 @@
 """A node's name, from which another node on the same machine can tell that nothing is left of it.
 
-A torchrun that is killed cannot release its seat, and its workers may outlive it.
+A torchrun that is killed cannot release its slot, and its workers may outlive it.
 """
 
 from __future__ import annotations

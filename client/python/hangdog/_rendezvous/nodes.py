@@ -18,9 +18,9 @@ from torch.distributed.elastic.rendezvous import api
 from torch.distributed.elastic.utils.distributed import get_free_port
 
 from . import SCHEME, members
-from .channel import Channel, Connection, Fault, NodeTerms, Seat
-from .place import find_place
+from .channel import Assignment, Channel, Connection, Fault, NodeOptions
 from .store import AttemptStore, Text
+from .urls import job_url
 
 # What torchrun passes when it was given no --rdzv-id.
 _NO_RUN_ID = "none"
@@ -38,20 +38,20 @@ _ERRORS = {
 _log = logging.getLogger(__name__)
 
 
-class _Hold:
-    """Keeps a node's seat from a thread, so that torchrun never waits for the coordinator."""
+class _KeepAlive:
+    """Keeps a node's slot from a thread, so that torchrun never waits for the coordinator."""
 
-    def __init__(self, channel: Channel, seat: Seat) -> None:
-        self.seat = seat
+    def __init__(self, channel: Channel, assignment: Assignment) -> None:
+        self.assignment = assignment
         self.waiting = 0
         self.closed = False
         self._connection = Connection(channel)
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="hangdog seat", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="hangdog slot", daemon=True)
         self._thread.start()
 
     def _run(self) -> None:
-        attempt, rank, _ = self.seat
+        attempt, rank, _ = self.assignment
         while not self._stopped.is_set():
             try:
                 answer = self._connection.call("hold", self.waiting, attempt=attempt, rank=rank)
@@ -84,34 +84,34 @@ class _NodeStore(AttemptStore):
 
 
 class _Node:
-    """One torchrun's place in the job, from one attempt to the next."""
+    """One torchrun's slot in the job, from one attempt to the next."""
 
     def __init__(self, channel: Channel) -> None:
         self.member = members.new_member()
-        self.hold: _Hold | None = None
-        # Also while it joins, since it may be given a seat and not hear of it.
-        self.may_have_seat = False
+        self.keep_alive: _KeepAlive | None = None
+        # Also while it joins, since it may be given a slot and not hear of it.
+        self.may_have_slot = False
         self._channel = channel
         self._pid = os.getpid()
 
-    def take(self, seat: Seat) -> None:
+    def take(self, assignment: Assignment) -> None:
         os.environ[members.VARIABLE] = self.member
-        former, self.hold = self.hold, _Hold(self._channel, seat)
+        former, self.keep_alive = self.keep_alive, _KeepAlive(self._channel, assignment)
         if former:
             former.stop()
 
     def release(self, timeout: float) -> None:
-        """For when its workers have stopped. Without this word, no spare may replace it."""
+        """For when its workers have stopped. Until then no spare may replace it."""
         if self._pid != os.getpid():
             return
-        if self.may_have_seat:
-            self.may_have_seat = False
+        if self.may_have_slot:
+            self.may_have_slot = False
             try:
                 self._channel.call("release", self.member, timeout=timeout)
             except Fault as fault:
-                _log.warning("Could not release the seat at %s: %s", self._channel.place, fault)
-        if self.hold:
-            self.hold.stop()
+                _log.warning("Could not release the slot at %s: %s", self._channel.url, fault)
+        if self.keep_alive:
+            self.keep_alive.stop()
 
 
 def _error_of(fault: Fault) -> Exception:
@@ -133,15 +133,15 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
     def __init__(self, parameters: Any) -> None:
         job = "" if parameters.run_id == _NO_RUN_ID else str(parameters.run_id or "")
         endpoint = (parameters.endpoint or "").strip()
-        place = find_place(endpoint, job, "pass --rdzv-endpoint=HOST:PORT", "pass --rdzv-id=JOB")
-        self._channel = Channel(*place)
+        url = job_url(endpoint, job, "pass --rdzv-endpoint=HOST:PORT", "pass --rdzv-id=JOB")
+        self._channel = Channel(*url)
         self._sizes = (parameters.min_nodes, parameters.max_nodes)
         self._local_address = getattr(parameters, "local_addr", None)
         # The names and defaults of torch's c10d backend.
         self._join_timeout = _seconds(parameters, "join_timeout", 600)
         self._last_call = _seconds(parameters, "last_call_timeout", 30)
         self._close_timeout = _seconds(parameters, "close_timeout", 30)
-        self._terms = NodeTerms(
+        self._options = NodeOptions(
             replace_attempt=parameters.get_as_int("replace_attempt", 0),
             rerun=int(parameters.get_as_bool("rerun", False)),
         )
@@ -155,44 +155,46 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
         return SCHEME
 
     def get_run_id(self) -> str:
-        return self._channel.place.job
+        return self._channel.url.job
 
     def next_rendezvous(self) -> Any:
         if self.is_closed():
-            raise api.RendezvousClosedError(f"a node has closed the job at {self._channel.place}")
-        self._node.may_have_seat = True
+            raise api.RendezvousClosedError(f"a node has closed the job at {self._channel.url}")
+        self._node.may_have_slot = True
         try:
-            seat = self._join()
+            assignment = self._join()
         except Fault as fault:
-            self._node.may_have_seat = self._node.hold is not None
+            self._node.may_have_slot = self._node.keep_alive is not None
             self._closed = fault.kind in ("closed", "finished")
             if fault.kind != "finished":
                 raise _error_of(fault) from None
-            _log.warning("Leaving %s: %s", self._channel.place, fault)
+            _log.warning("Leaving %s: %s", self._channel.url, fault)
             # Old torch lacks RendezvousGracefulExitError, and new torchrun fails after catching it.
             raise SystemExit(0) from None
-        self._terms = self._terms._replace(last_attempt=seat.attempt, told="")
-        self._node.take(seat)
-        store = self._store = _NodeStore(self._channel, seat)
+        self._options = self._options._replace(last_attempt=assignment.attempt, told="")
+        self._node.take(assignment)
+        store = self._store = _NodeStore(self._channel, assignment)
         if not hasattr(api, "RendezvousInfo"):  # Before torch 2.4.
-            return store, seat.rank, seat.size
-        return api.RendezvousInfo(store, seat.rank, seat.size, self._share_master(store, seat))
+            return store, assignment.rank, assignment.size
+        return api.RendezvousInfo(
+            store, assignment.rank, assignment.size, self._share_master(store, assignment)
+        )
 
-    def _join(self) -> Seat:
+    def _join(self) -> Assignment:
         has_missed_answer = False
         while True:
-            terms = self._terms
+            options = self._options
             try:
                 return self._channel.join(
                     "nodes",
                     self._node.member,
                     self._sizes,
                     last_call=self._last_call,
-                    terms=terms,
+                    options=options,
                     timeout=self._join_timeout,
                 )
             except Fault as fault:
-                is_spare = terms.last_attempt and terms.told
+                is_spare = options.last_attempt and options.told
                 if fault.kind == "waiting":
                     self._note_wait(fault)
                     has_missed_answer = False
@@ -207,32 +209,32 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
         gone = list(filter(members.has_gone, unreachable))
         for member in gone:
             self._channel.call("release", member, timeout=self._join_timeout)
-        if not gone and str(answer) not in ("", self._terms.told):
-            _log.warning("Waiting at %s: %s", self._channel.place, answer)
-        self._terms = self._terms._replace(last_attempt=int(attempt), told=str(answer))
+        if not gone and str(answer) not in ("", self._options.told):
+            _log.warning("Waiting at %s: %s", self._channel.url, answer)
+        self._options = self._options._replace(last_attempt=int(attempt), told=str(answer))
 
-    def _share_master(self, store: AttemptStore, seat: Seat) -> Any:
+    def _share_master(self, store: AttemptStore, assignment: Assignment) -> Any:
         """The address for the workers' env://, with a new port in each attempt."""
         # RendezvousStoreInfo.build cannot be given the address on torch 2.4.
         keys = ["MASTER_ADDR", "MASTER_PORT"]
-        if seat.rank == 0:
+        if assignment.rank == 0:
             store.multi_set(keys, [self._local_address or socket.getfqdn(), str(get_free_port())])
         address, port = store.multi_get(keys)
         return api.RendezvousStoreInfo(address.decode(), int(port))
 
     def num_nodes_waiting(self) -> int:
-        return max(self._node.hold.waiting, 0) if self._node.hold else 0
+        return max(self._node.keep_alive.waiting, 0) if self._node.keep_alive else 0
 
     def is_closed(self) -> bool:
-        return self._closed or (self._node.hold is not None and self._node.hold.closed)
+        return self._closed or (self._node.keep_alive is not None and self._node.keep_alive.closed)
 
     def set_closed(self) -> None:
         self._close(finished=True)
 
     def _close(self, finished: bool) -> None:
         # A node that was never admitted has no say over the job.
-        if self._node.hold is not None and not self.is_closed():
-            attempt, rank, _ = self._node.hold.seat
+        if self._node.keep_alive is not None and not self.is_closed():
+            attempt, rank, _ = self._node.keep_alive.assignment
             try:
                 self._channel.call(
                     "close", int(finished), attempt=attempt, rank=rank, timeout=self._close_timeout
@@ -248,9 +250,9 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
         try:
             self._close(finished=self._store is not None and self._store.has_succeeded)
         except api.RendezvousError as error:
-            _log.warning("Could not close the job at %s: %s", self._channel.place, error)
-            # A spare would take a free seat, and run the job again.
-            self._node.may_have_seat = False
+            _log.warning("Could not close the job at %s: %s", self._channel.url, error)
+            # A spare would take a free slot, and run the job again.
+            self._node.may_have_slot = False
             return False
         finally:
             self._node.release(self._close_timeout)

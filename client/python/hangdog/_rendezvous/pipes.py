@@ -1,7 +1,7 @@
-"""The local line to a relay: a Unix socket, or on Windows a named pipe.
+"""The local connection to a relay: a Unix socket, or on Windows a named pipe.
 
-Ctrl-C interrupts a read, and so does `abort` from another thread. A line that has broken raises
-OSError, and one that stays silent for too long raises Silence.
+Ctrl-C interrupts a read, and so does `abort` from another thread. One that has broken raises
+OSError, and one that stays silent for too long raises PipeTimeout.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 
 
-class Silence(Exception):
+class PipeTimeout(Exception):
     pass
 
 
@@ -17,7 +17,7 @@ if sys.platform == "win32":
     import _winapi
     import time
 
-    _LOOK_UP_MS = 200
+    _POLL_MS = 200
     _BUSY_TIMEOUT_S = 30
     # SECURITY_SQOS_PRESENT at the anonymous level: the pipe's owner cannot act as this user.
     _NO_IMPERSONATION = 0x00100000
@@ -40,24 +40,24 @@ if sys.platform == "win32":
                         raise
                 time.sleep(0.01)
 
-        def write(self, data: bytes, patience: float | None) -> None:
+        def write(self, data: bytes, timeout: float | None) -> None:
             while data:
                 operation, _ = _winapi.WriteFile(self._handle, data, overlapped=True)
-                data = data[self._finish(operation, patience) :]
+                data = data[self._finish(operation, timeout) :]
 
-        def read_some(self, most: int, patience: float | None) -> bytes:
-            operation, _ = _winapi.ReadFile(self._handle, most, overlapped=True)
-            self._finish(operation, patience)
+        def read_some(self, size: int, timeout: float | None) -> bytes:
+            operation, _ = _winapi.ReadFile(self._handle, size, overlapped=True)
+            self._finish(operation, timeout)
             return operation.getbuffer() or b""
 
-        def _finish(self, operation: _winapi.Overlapped, patience: float | None) -> int:
+        def _finish(self, operation: _winapi.Overlapped, timeout: float | None) -> int:
             start = time.monotonic()
             try:
-                while _winapi.WaitForSingleObject(operation.event, _LOOK_UP_MS):
+                while _winapi.WaitForSingleObject(operation.event, _POLL_MS):
                     if self._aborted:
                         raise ConnectionAbortedError
-                    if patience is not None and time.monotonic() - start > patience:
-                        raise Silence
+                    if timeout is not None and time.monotonic() - start > timeout:
+                        raise PipeTimeout
             except BaseException:
                 operation.cancel()
                 raise
@@ -79,7 +79,7 @@ else:
     import socket
     import struct
 
-    from .._descriptor import Descriptor
+    from .._system import Descriptor
 
     # A program may have given SIGPIPE back its power to kill.
     _NO_SIGNAL = getattr(socket, "MSG_NOSIGNAL", 0)
@@ -93,7 +93,7 @@ else:
         def __init__(self, name: str) -> None:
             self._socket = _Socket(socket.AF_UNIX)
             self._descriptor = Descriptor(self._socket.fileno())
-            self._patience: float | None = None
+            self._timeout: float | None = None
             try:
                 self._socket.settimeout(None)
                 self._socket.connect(name)
@@ -101,34 +101,34 @@ else:
                 self.close()
                 raise
 
-        def write(self, data: bytes, patience: float | None) -> None:
+        def write(self, data: bytes, timeout: float | None) -> None:
             rest = memoryview(data)
             try:
                 while rest:
-                    rest = rest[self._ready(patience).send(rest, _NO_SIGNAL) :]
+                    rest = rest[self._ready(timeout).send(rest, _NO_SIGNAL) :]
             except BlockingIOError:
-                raise Silence from None
+                raise PipeTimeout from None
 
-        def read_some(self, most: int, patience: float | None) -> bytes:
+        def read_some(self, size: int, timeout: float | None) -> bytes:
             try:
-                return self._ready(patience).recv(most)
+                return self._ready(timeout).recv(size)
             except BlockingIOError:
-                raise Silence from None
+                raise PipeTimeout from None
 
-        def _ready(self, patience: float | None) -> socket.socket:
+        def _ready(self, timeout: float | None) -> socket.socket:
             if not self._descriptor.is_own():
                 raise OSError(errno.EBADF, os.strerror(errno.EBADF))
-            if patience != self._patience:
+            if timeout != self._timeout:
                 # Python's own timeout waits and then reads, and the number may be reused between.
-                limit = struct.pack("ll", math.ceil(patience or 0), 0)
+                limit = struct.pack("ll", math.ceil(timeout or 0), 0)
                 for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
                     self._socket.setsockopt(socket.SOL_SOCKET, option, limit)
-                self._patience = patience
+                self._timeout = timeout
             return self._socket
 
         def abort(self) -> None:
             with contextlib.suppress(OSError):
-                self._ready(self._patience).shutdown(socket.SHUT_RDWR)
+                self._ready(self._timeout).shutdown(socket.SHUT_RDWR)
 
         def close(self) -> None:
             if self._descriptor.is_own():

@@ -7,29 +7,29 @@ import threading
 from datetime import timedelta
 
 from .channel import Channel, Fault, new_id
-from .place import parse_url
 from .store import AttemptStore, seconds_of, torch_error
+from .urls import parse_url
 
 _DEFAULT_TIMEOUT = timedelta(minutes=30)
 _LOCAL_RANKS = ("LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK")
-_LARGEST = 2**31 - 1
+_MAX_INT = 2**31 - 1
 _PROCESS = new_id()
 
 
-def meet(url: str, timeout: timedelta | None) -> tuple[AttemptStore, int, int]:
+def join(url: str, timeout: timedelta | None) -> tuple[AttemptStore, int, int]:
     """Waits for all ranks. Gives a store with no keys yet, the rank and the world size."""
-    place, options = parse_url(url, ("rank", "world_size"))
+    job, options = parse_url(url, ("rank", "world_size"))
     rank, size = _number("rank", options), _number("world_size", options)
     if not size:
-        raise ValueError(f"{place} needs the number of ranks: pass world_size, or set WORLD_SIZE")
+        raise ValueError(f"{job} needs the number of ranks: pass world_size, or set WORLD_SIZE")
     if rank is not None and rank >= size:
         raise ValueError(f"there is no rank {rank} in a world of {size}: ranks count from 0")
     timeout = _DEFAULT_TIMEOUT if timeout is None else timeout
-    channel = Channel(*place)
+    channel = Channel(*job)
     # Threads may play ranks, and a forked child has its parent's id.
     member = f"{_PROCESS}-{os.getpid()}-{threading.get_native_id()}"
     try:
-        seat = channel.join(
+        assigned = channel.join(
             "ranks",
             member,
             (size, size),
@@ -39,7 +39,7 @@ def meet(url: str, timeout: timedelta | None) -> tuple[AttemptStore, int, int]:
         )
     except Fault as fault:
         raise torch_error(fault) from None
-    return AttemptStore(channel, seat, timeout), seat.rank, seat.size
+    return AttemptStore(channel, assigned, timeout), assigned.rank, assigned.size
 
 
 def _number(name: str, options: dict[str, str]) -> int | None:
@@ -47,12 +47,12 @@ def _number(name: str, options: dict[str, str]) -> int | None:
     for source, text in ((name, options.get(name)), (name.upper(), os.environ.get(name.upper()))):
         if not text or text == "-1":
             continue
-        if not text.strip().isdecimal() or int(text) > _LARGEST:
-            raise ValueError(f"{source} must be a whole number from 0 to {_LARGEST}, not {text!r}")
+        if not text.strip().isdecimal() or int(text) > _MAX_INT:
+            raise ValueError(f"{source} must be a whole number from 0 to {_MAX_INT}, not {text!r}")
         return int(text)
     return None
 
 
 def _local_index() -> int:
     texts = (os.environ.get(name, "") for name in _LOCAL_RANKS)
-    return next((min(int(text), _LARGEST) for text in texts if text.isdecimal()), 0)
+    return next((min(int(text), _MAX_INT) for text in texts if text.isdecimal()), 0)

@@ -9,11 +9,9 @@ import sys
 import threading
 import time
 
-from .._descriptor import Descriptor
+from .._system import EXECUTABLE, Descriptor
 from .pipes import Pipe
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-_EXECUTABLE = os.path.join(_PACKAGE, "bin", "hangdog.exe" if os.name == "nt" else "hangdog")
 # The agent starts at the same time as the command.
 _AGENT_START_S = 3
 _RELAY_EXIT_S = 2
@@ -59,7 +57,7 @@ def _start_own() -> None:
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
     # In a session of its own, it still serves a rank that handles a signal to its whole group.
     _own = subprocess.Popen(
-        [_EXECUTABLE, "relay"],
+        [EXECUTABLE, "relay"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         bufsize=0,
@@ -72,7 +70,7 @@ def _start_own() -> None:
     with _own.stdout as output:
         _own_name = _decode(output.readline())
     if not _own_name:
-        raise OSError(f"{_EXECUTABLE} relay exited with status {_own.wait()}")
+        raise OSError(f"{EXECUTABLE} relay exited with status {_own.wait()}")
 
 
 def _close_own_input() -> None:
@@ -92,7 +90,7 @@ def stop_own() -> None:
             relay.wait(_RELAY_EXIT_S)
 
 
-def forget_after_fork() -> None:
+def reset_after_fork() -> None:
     global _lock, _own
     _lock = threading.RLock()
     _close_own_input()

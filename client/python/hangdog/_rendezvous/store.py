@@ -8,8 +8,8 @@ from typing import Iterable, Sequence, Union
 
 import torch.distributed as dist
 
-from .channel import Channel, Fault, Field, Seat
-from .place import Place, parse_url
+from .channel import Assignment, Channel, Fault, Field
+from .urls import JobUrl, parse_url
 
 Text = Union[str, bytes, bytearray]
 
@@ -20,7 +20,7 @@ _KEPT_ATTEMPTS = 8
 # C++ holds only half of a store that is written in Python, and does not say when it lets go. So
 # these keep the other half, which is small and holds no connection.
 _job_stores: list[Store] = []
-_attempt_stores: dict[Place, dict[int, list[AttemptStore]]] = {}
+_attempt_stores: dict[JobUrl, dict[int, list[AttemptStore]]] = {}
 
 
 def torch_error(fault: Fault) -> Exception:
@@ -55,20 +55,20 @@ def _all_bytes(texts: Iterable[Text]) -> list[bytes]:
 class _Keys(dist.Store):  # type: ignore[misc]
     """torch's documents give the meaning of each method. Any thread may call them."""
 
-    def __init__(self, channel: Channel, seat: Seat | None, timeout: timedelta) -> None:
+    def __init__(self, channel: Channel, assignment: Assignment | None, timeout: timedelta) -> None:
         super().__init__()
         seconds_of(timeout)
         self.set_timeout(timeout)
         self._channel = channel
-        self._seat = seat
+        self._assignment = assignment
         self._clones: list[_Keys] = []
 
     @property
-    def hangdog_place(self) -> Place:
-        return self._channel.place
+    def hangdog_url(self) -> JobUrl:
+        return self._channel.url
 
     def _call(self, verb: str, *arguments: Field, timeout: timedelta | None = None) -> list[bytes]:
-        attempt, rank = (self._seat.attempt, self._seat.rank) if self._seat else (0, None)
+        attempt, rank, _ = self._assignment or (0, None, 0)
         seconds = seconds_of(self.timeout if timeout is None else timeout)
         try:
             return self._channel.call(verb, *arguments, attempt=attempt, rank=rank, timeout=seconds)
@@ -134,7 +134,7 @@ class _Keys(dist.Store):  # type: ignore[misc]
     def clone(self) -> _Keys:
         """The same keys, with a timeout of its own."""
         twin: _Keys = type(self).__new__(type(self))
-        _Keys.__init__(twin, self._channel, self._seat, self.timeout)
+        _Keys.__init__(twin, self._channel, self._assignment, self.timeout)
         self._clones.append(twin)
         return twin
 
@@ -153,18 +153,19 @@ class Store(_Keys):
     def __init__(self, url: str = "hangdog://", timeout: timedelta = _DEFAULT_TIMEOUT) -> None:
         if not isinstance(url, str):
             raise TypeError(f"url must be a str such as 'hangdog://HOST:PORT/JOB', not {url!r}")
-        place, _ = parse_url(url)
-        super().__init__(Channel(*place), None, timeout)
+        super().__init__(Channel(*parse_url(url)[0]), None, timeout)
         _job_stores.append(self)
 
 
 class AttemptStore(_Keys):
-    """The keys of one meeting."""
+    """The keys of one attempt."""
 
-    def __init__(self, channel: Channel, seat: Seat, timeout: timedelta = _DEFAULT_TIMEOUT) -> None:
-        super().__init__(channel, seat, timeout)
-        kept = _attempt_stores.setdefault(channel.place, {})
+    def __init__(
+        self, channel: Channel, assignment: Assignment, timeout: timedelta = _DEFAULT_TIMEOUT
+    ) -> None:
+        super().__init__(channel, assignment, timeout)
+        kept = _attempt_stores.setdefault(channel.url, {})
         # Threads that play ranks have a store each.
-        kept.setdefault(seat.attempt, []).append(self)
+        kept.setdefault(assignment.attempt, []).append(self)
         if len(kept) > _KEPT_ATTEMPTS:
             del kept[next(iter(kept))]

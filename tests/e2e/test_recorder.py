@@ -4,19 +4,19 @@ import shutil
 
 import pytest
 
-from harness import HANGDOG, PYTHON
+from harness import HANGDOG, PYTHON, WITH_PACKAGE
 
 
 @pytest.mark.every_torch
 def test_calls_may_be_retired_by_another_thread_at_any_moment(train):
     job = train("""
-        from hangdog._adapter import calls
+        from hangdog._adapter import recorder
         def worker(rank):
             sys.setswitchinterval(1e-6)
             done = threading.Event()
             def as_the_watcher():
                 while not done.is_set():
-                    calls.retire_all()
+                    recorder.retire_all()
             thread = threading.Thread(target=as_the_watcher)
             thread.start()
             for _ in range(40):
@@ -30,6 +30,29 @@ def test_calls_may_be_retired_by_another_thread_at_any_moment(train):
     """)
     assert "#801" in job.verdict("mismatch", [1])["summary"]
     assert "no longer watched" not in job.stderr
+
+
+def test_python_cannot_write_the_recorders_state(start, script):
+    path = script("""
+        import operator
+        from hangdog._adapter import capabilities, recorder
+        group = recorder.new_group((0, 1), *capabilities.of_config("gloo"))
+        for wrong in (
+            lambda: setattr(group, "issued", 1),
+            lambda: operator.setitem(recorder.pending, 1, None),
+            lambda: recorder.retire(group),
+            lambda: recorder.retire(),
+            lambda: recorder.find_user(7),
+            lambda: recorder.new_group([0], group.backend, None),
+            lambda: recorder.end_inferred_wait("main", False),
+        ):
+            try:
+                print(wrong())
+            except (AttributeError, SystemError, TypeError):
+                print("refused")
+    """)
+    job = start(PYTHON, path, env=WITH_PACKAGE)
+    assert (job.wait(), job.stdout) == (0, "refused\n" * 7)
 
 
 @pytest.mark.every_torch
@@ -82,7 +105,7 @@ def test_torchs_errors_come_through_unchanged(start, watch, torch_script):
             for wrong in (
                 lambda: work.wait("soon"),
                 lambda: work.wait(1, 2),
-                lambda: work.wait(patience=1),
+                lambda: work.wait(unknown=1),
                 lambda: type(work).wait(),
                 lambda: type(work).wait(7),
                 lambda: dist.group.WORLD.allreduce([], dist.AllreduceOptions()),

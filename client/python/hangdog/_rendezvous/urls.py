@@ -1,4 +1,4 @@
-"""Where a job meets: the URL hangdog://HOST:PORT/JOB, and the variables that fill its gaps."""
+"""A job's URL, hangdog://HOST:PORT/JOB, and the variables that fill its gaps."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _DEFAULT_PORT = 29600
 _FORM = "hangdog://HOST:PORT/JOB"
 
 
-class Place(NamedTuple):
+class JobUrl(NamedTuple):
     address: str
     job: str
 
@@ -21,15 +21,15 @@ class Place(NamedTuple):
         return f"{SCHEME}://{self.address}/{escaped}"
 
 
-def find_place(address: str, job: str, address_mend: str, job_mend: str) -> Place:
-    """Either may be empty. The mends say how the caller would have given them."""
+def job_url(address: str, job: str, address_hint: str, job_hint: str) -> JobUrl:
+    """Either may be empty. The hints say how the caller would have given them."""
     address = address or os.environ.get("HANGDOG_COORDINATOR", "")
     job = job or os.environ.get("HANGDOG_JOB", "")
     if not address:
-        raise ValueError(f"no coordinator is named: {address_mend}, or set HANGDOG_COORDINATOR")
+        raise ValueError(f"no coordinator is named: {address_hint}, or set HANGDOG_COORDINATOR")
     if not job:
-        raise ValueError(f"no job is named: {job_mend}, or set HANGDOG_JOB")
-    return Place(_with_port(address), job)
+        raise ValueError(f"no job is named: {job_hint}, or set HANGDOG_JOB")
+    return JobUrl(_with_port(address), job)
 
 
 def _with_port(address: str) -> str:
@@ -45,8 +45,8 @@ def _with_port(address: str) -> str:
     raise ValueError(f"{address!r} is no coordinator's address: write HOST:PORT, as in node0:29600")
 
 
-def parse_url(url: str, allowed_options: tuple[str, ...] = ()) -> tuple[Place, dict[str, str]]:
-    """The place, and the options after `?`."""
+def parse_url(url: str, allowed_options: tuple[str, ...] = ()) -> tuple[JobUrl, dict[str, str]]:
+    """The job's URL, and the options after `?`."""
     parts = urlsplit(url)
     if parts.scheme != SCHEME or parts.path[:1] not in ("", "/") or parts.fragment:
         raise ValueError(f"{url!r} does not have the form {_FORM}")
@@ -55,5 +55,5 @@ def parse_url(url: str, allowed_options: tuple[str, ...] = ()) -> tuple[Place, d
         if name not in allowed_options:
             allowed = " and ".join(allowed_options) or "none"
             raise ValueError(f"{name!r} is no option of {_FORM}, which here takes {allowed}")
-    mend = f"write {_FORM}"
-    return find_place(parts.netloc, unquote(parts.path[1:]), mend, mend), options
+    hint = f"write {_FORM}"
+    return job_url(parts.netloc, unquote(parts.path[1:]), hint, hint), options

@@ -21,7 +21,7 @@ _DOUBTFUL_NAME = (
 _RANDOM_VALUE = r"(?=.*\d)(?=.*[A-Za-z])\w\S*"
 _URL_PASSWORD = r"://[^\s/:@]*:([^\s/@]+)@"
 # A shorter value would be found all over ordinary text.
-_SHORTEST_VALUE = 6
+_MIN_LENGTH = 6
 
 
 def _arguments() -> Iterator[tuple[str, str]]:
@@ -42,10 +42,10 @@ def _secrets() -> Iterator[str]:
             yield value
 
 
-def without_secrets(text: str) -> str:
+def redact(text: str) -> str:
     lines = (line.strip() for value in _secrets() for line in value.splitlines())
     for line in sorted(lines, key=len, reverse=True):
-        if len(line) >= _SHORTEST_VALUE and line in text:
+        if len(line) >= _MIN_LENGTH and line in text:
             # A password such as "process" must leave "multiprocessing" alone.
             edge = r"\b" if line.isalpha() and line.islower() else ""
             text = re.sub(edge + re.escape(line) + edge, "(hidden)", text)

@@ -1,12 +1,26 @@
-"""A descriptor that the program may close behind our back, and whose number it may use again."""
+"""Where the package is, and how its parts outlast forks and closed descriptors."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+from typing import Callable
+
+ON_WINDOWS = os.name == "nt"
+PACKAGE = os.path.dirname(os.path.abspath(__file__))
+EXECUTABLE = os.path.join(PACKAGE, "bin", "hangdog.exe" if ON_WINDOWS else "hangdog")
+
+
+def after_fork(*resets: Callable[[], object]) -> None:
+    """Has each forked child call these, in order."""
+    if hasattr(os, "register_at_fork"):
+        for reset in resets:
+            os.register_at_fork(after_in_child=reset)
 
 
 class Descriptor:
+    """One that the program may close behind our back, and whose number it may use again."""
+
     def __init__(self, number: int) -> None:
         self._number = number
         self._identity = os.fstat(number)

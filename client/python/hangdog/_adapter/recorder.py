@@ -1,0 +1,116 @@
+"""The binding to the recorder, which owns the state of this rank's calls and waits.
+
+client/rank/recorder/recorder.h has the contract. The library is not an extension module, which
+would be built for one Python: it is handed the addresses of the functions that it needs.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import weakref
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Callable, Mapping, NamedTuple
+
+from .._system import after_fork
+from . import probe
+from .capabilities import Backend
+
+
+def _address(need: str) -> int | None:
+    name = need.rstrip("?")
+    try:
+        return ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p).value
+    except AttributeError:
+        if name == need:
+            raise
+        return None
+
+
+def _load() -> Any:
+    library = probe.load_library("hangdog_recorder")
+    library.hangdog_recorder_needs.restype = ctypes.c_char_p
+    names = library.hangdog_recorder_needs().decode().split()
+    library.hangdog_recorder_load.restype = ctypes.py_object
+    return library.hangdog_recorder_load(
+        probe.record_event,
+        (ctypes.c_void_p * len(names))(*map(_address, names)),
+        ctypes.py_object((None, Exception, AttributeError, FrameType, object.__basicsize__)),
+    )
+
+
+_native = _load()
+
+if TYPE_CHECKING:
+
+    class Group(NamedTuple):
+        id: int
+        ranks: tuple[int, ...]
+        backend: Backend
+        cpu_side: Group | None
+        issued: int
+        has_messages: bool
+
+    class Call(NamedTuple):
+        group: Group
+        id: int
+        thread: int
+        origin: int
+        tracked: bool
+
+    # Takes what torch.h says, and the name and docstring for the wrapper.
+    Wrap = Callable[[tuple[Any, ...], tuple[str, str | None]], Any]
+
+# The lists of proto/util/signature.h, as attributes such as ALL_REDUCE.
+Operation: Any = type("Operation", (), _native["operations"])
+Origin: Any = type("Origin", (), _native["origins"])
+
+callbacks: dict[str, Callable[..., object]] = _native["callbacks"]
+pending: Mapping[int, Call] = _native["pending"]
+waiting: Mapping[int, Call] = _native["waiting"]
+waiting_unmatched: Mapping[int, None] = _native["waiting_unmatched"]
+issuing: Mapping[int, Call] = _native["issuing"]
+unpolled: Mapping[int, Call] = _native["unpolled"]
+
+new_group: Callable[[tuple[int, ...], Backend, Backend | None], Group] = _native["new_group"]
+set_barrier_on_cpu: Callable[[bool], None] = _native["set_barrier_on_cpu"]
+begin: Callable[[Group, int, object, int, int, int], Call | None] = _native["begin"]
+issued: Callable[[Call, object], None] = _native["issued"]
+retract: Callable[[Call], None] = _native["retract"]
+retire: Callable[[Call], None] = _native["retire"]
+end: Callable[[Call, bool], None] = _native["end"]
+call_of: Callable[[object], Call | None] = _native["call_of"]
+begin_wait: Callable[[Call, int], None] = _native["begin_wait"]
+end_wait: Callable[[Call, object, int, bool], None] = _native["end_wait"]
+repeat_waits: Callable[[], None] = _native["repeat_waits"]
+infer_call: Callable[[Group, int, int, int, int], Call] = _native["infer_call"]
+infer_wait: Callable[[Call, int, int, bool, bool], None] = _native["infer_wait"]
+end_inferred_wait: Callable[[int, bool], None] = _native["end_inferred_wait"]
+unmatched_call: Callable[[], Call | None] = _native["unmatched_call"]
+begin_ddp_pass: Callable[[], None] = _native["begin_ddp_pass"]
+ddp_reductions: Callable[[], int] = _native["ddp_reductions"]
+note_exception_in_flight: Callable[[], None] = _native["note_exception_in_flight"]
+
+# callers.h
+find_user: Callable[[FrameType | None], tuple[FrameType | None, int]] = _native["find_user"]
+site_id: Callable[[FrameType | None], int] = _native["site_id"]
+clear_caches: Callable[[], None] = _native["clear_caches"]
+
+# torch.h
+make_hooks: Callable[[Group, dict[int, int]], tuple[Any, Any]] = _native["make_hooks"]
+current_reduce_op: Callable[[], int] = _native["current_reduce_op"]
+wrap_collective: Wrap = _native["wrap_collective"]
+wrap_op_setter: Wrap = _native["wrap_op_setter"]
+wrap_wait: Wrap = _native["wrap_wait"]
+
+# By torch's ProcessGroup.
+groups: weakref.WeakKeyDictionary[Any, Group] = weakref.WeakKeyDictionary()
+
+
+def retire_all() -> None:
+    for call in list(pending.values()):
+        retire(call)
+
+
+callbacks.update(report_failure=probe.report_failure, name_id=probe.name_id)
+probe.on_close.append(clear_caches)
+after_fork(groups.clear, _native["reset_after_fork"])

@@ -1,0 +1,75 @@
+"""The adapter's own threads, which end before a fork outside any group.
+
+From Python 3.12 on, os.fork warns in a process that has threads, and without hangdog this one may
+have none. The heartbeat comes back with the next note, and the others with the next group.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import os
+import sys
+import threading
+import time
+from typing import Callable
+
+from .._system import after_fork
+from . import probe, recorder
+
+_END_TIMEOUT_S = 2
+
+
+class PollingThread:
+    """Unlike a threading.Thread, it is not in the program's list of its own threads."""
+
+    def __init__(self, poll: Callable[[], None], period_s: float) -> None:
+        self.id = 0
+        self.stopped = False
+        # Held for each poll.
+        self.polling = threading.Lock()
+        _running.append(self)
+        _thread.start_new_thread(self._run, (poll, period_s))
+
+    def _run(self, poll: Callable[[], None], period_s: float) -> None:
+        self.id = threading.get_native_id()
+        try:
+            while True:
+                with self.polling:
+                    if self.stopped:
+                        return
+                    poll()
+                time.sleep(period_s)
+        except Exception as error:
+            probe.report_failure(error)
+
+
+_running: list[PollingThread] = []
+
+
+@atexit.register
+def _stop_all() -> list[int]:
+    """Gives the ids of the threads, which end within their periods."""
+    for thread in _running:
+        thread.stopped = True
+    return [_running.pop().id for _ in range(len(_running))]
+
+
+def _await_end(thread: int) -> None:
+    deadline = time.monotonic() + _END_TIMEOUT_S
+    while thread and os.path.exists(f"/proc/self/task/{thread}") and time.monotonic() < deadline:
+        time.sleep(0.001)
+
+
+def _before_fork() -> None:
+    if not recorder.groups and threading.active_count() == 1:
+        for thread in _stop_all():
+            _await_end(thread)
+        # It is last, since a note from the others would start it again.
+        _await_end(probe.pause_heartbeat())
+
+
+def install() -> None:
+    after_fork(_stop_all)
+    if sys.version_info >= (3, 12) and sys.platform != "win32":
+        os.register_at_fork(before=_before_fork)
