@@ -32,13 +32,13 @@ def test_the_table(start, script):
             print(*(side.completion.name for side in capabilities.of_config(config) if side))
         for version in ((1, 8), (1, 9), (2, 3), (2, 4), (2, 14), (3, 0)):
             row = capabilities.of_torch(version)
-            print(row and row.sources[0])
+            print(row and row.dispatches_collectives)
     """)
     job = start(PYTHON, path, env=WITH_PACKAGE)
     assert job.wait() == 0
     assert job.stdout.splitlines() == [
-        *("WORK", "WORK", "STREAM WORK", "UNKNOWN", "UNKNOWN", "UNKNOWN", "UNKNOWN"),
-        *("None", "counter", "counter", "dispatcher", "hooks", "hooks"),
+        *("WORK", "WORK", "STREAM WORK", "UNKNOWN", "UNKNOWN", "UNKNOWN", "STREAM"),
+        *("None", "False", "False", "True", "True", "True"),
     ]
 
 

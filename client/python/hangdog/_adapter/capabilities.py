@@ -51,19 +51,19 @@ BACKENDS = {
 
 
 class Torch(NamedTuple):
+    """Only what torch cannot be asked. A feature that it can, such as hooks, is checked for."""
+
     since: tuple[int, int]
-    # The modules that can see collectives, best first. The first that finds what it needs is used.
-    sources: tuple[str, ...]
-    # Where torch cannot be asked.
+    # Python kernels on the dispatcher see collectives, given the functions that they need.
+    dispatches_collectives: bool = False
     new_group_ends_in_barrier: bool = False
 
 
 # Newest first.
 TORCHES = (
-    Torch((2, 14), ("hooks", "dispatcher", "counter")),
-    Torch((2, 4), ("dispatcher", "counter")),
-    Torch((2, 1), ("counter",)),
-    Torch((1, 9), ("counter",), new_group_ends_in_barrier=True),
+    Torch((2, 4), dispatches_collectives=True),
+    Torch((2, 1)),
+    Torch((1, 9), new_group_ends_in_barrier=True),
 )
 
 
@@ -79,12 +79,15 @@ def of_backend(name: str) -> Backend:
 def of_config(config: str) -> tuple[Backend, Backend | None]:
     """From "gloo" or "cpu:gloo,cuda:nccl": the devices' backend, and the CPU's if that differs.
 
-    Several devices' backends are not told apart, so together they are an unknown one.
+    Several devices' backends are not told apart. They count as one on a stream, if any is.
     """
     by_device = dict(part.strip().rpartition(":")[::2] for part in config.split(","))
     on_cpu = by_device.get("cpu", "")
-    others = ",".join(sorted(set(by_device.values()) - {on_cpu}))
-    return of_backend(others or on_cpu), of_backend(on_cpu) if others and on_cpu else None
+    others = sorted(set(by_device.values()) - {on_cpu})
+    name = ",".join(others) or on_cpu
+    on_stream = (row for row in map(of_backend, others) if row.completion == Completion.STREAM)
+    devices = next(on_stream, of_backend(name))._replace(name=name)
+    return devices, of_backend(on_cpu) if others and on_cpu else None
 
 
 def limits(backend: Backend, source: str) -> list[tuple[str, bool]]:
@@ -96,7 +99,7 @@ def limits(backend: Backend, source: str) -> list[tuple[str, bool]]:
             " inferred, is only a warning, and ends no job."
         )
         found.append((queued, False))
-    if backend.completion == Completion.UNKNOWN:
+    if backend.completion == Completion.UNKNOWN and not backend.simulated:
         unknown = (
             f"hangdog does not know how the calls of the {backend.name} backend wait, so a hang in"
             " one is only a warning, and blames no rank."

@@ -155,11 +155,11 @@ class _World:
         """Leaves torch untouched until a process turns out to be a rank."""
         if self._source:
             return
-        sources = self._capabilities.sources
-        if "hooks" in sources and hooks.is_available(self._native):
+        dispatches = self._capabilities.dispatches_collectives
+        if hooks.is_available(self._native):
             self._source = "hooks"
             atexit.register(self._detach_hooks)
-        elif "dispatcher" in sources and dispatcher.is_available(self._torch, self._native):
+        elif dispatches and dispatcher.is_available(self._torch, self._native):
             self._source = "dispatcher"
             dispatcher.install(self._torch, self._native)
         else:
