@@ -58,9 +58,9 @@ void Read(FieldReader& reader, v1::Entries* entries) {
 }
 
 void Read(FieldReader& reader, v1::Arrival* arrival) {
-  const std::string party = reader.Bytes();
-  if (party == "ranks") arrival->set_party(v1::PARTY_RANKS);
-  if (party == "nodes") arrival->set_party(v1::PARTY_NODES);
+  const std::string kind = reader.Bytes();
+  if (kind == "ranks") arrival->set_party(v1::PARTY_RANKS);
+  if (kind == "nodes") arrival->set_party(v1::PARTY_NODES);
   arrival->set_member(ValidUtf8(reader.Bytes()));
   if (const auto rank = reader.Optional<int32_t>()) arrival->set_rank(*rank);
   arrival->set_local_index(reader.Int());
@@ -68,7 +68,7 @@ void Read(FieldReader& reader, v1::Arrival* arrival) {
   arrival->set_min_size(reader.Int());
   arrival->set_max_size(reader.Int());
   arrival->set_last_call_seconds(reader.Optional<double>().value_or(0));
-  if (party != "nodes") return;
+  if (kind != "nodes") return;
   arrival->set_last_attempt(reader.Long());
   arrival->set_told(ValidUtf8(reader.Bytes()));
   arrival->set_replace_attempt(reader.Long());
@@ -94,7 +94,7 @@ void ReadArguments(const std::string& verb, FieldReader& reader, v1::CallRequest
   }
   if (verb == "count") call.mutable_count();
   if (verb == "list") call.mutable_list();
-  if (verb == "hold") call.set_hold(reader.Long());
+  if (verb == "keep_alive") call.set_hold(reader.Long());
   if (verb == "close") call.mutable_close()->set_finished(reader.Int() != 0);
   if (verb == "release") call.set_release(ValidUtf8(reader.Bytes()));
   if (verb == "queue_push") Read(reader, call.mutable_queue_push());
@@ -136,9 +136,9 @@ Fields AnswerFields(const v1::CallRequest& call, v1::CallResponse answer) {
   }
   Fields fields = {"ok"};
   if (call.has_join()) {
-    const v1::Seat& seat = answer.seat();
-    fields.insert(fields.end(), {absl::StrCat(seat.attempt()), absl::StrCat(seat.rank()),
-                                 absl::StrCat(seat.size())});
+    const auto& assigned = answer.seat();
+    fields.insert(fields.end(), {absl::StrCat(assigned.attempt()), absl::StrCat(assigned.rank()),
+                                 absl::StrCat(assigned.size())});
   } else if (call.has_check() || call.has_add() || call.has_remove() || call.has_count() ||
              call.has_hold() || call.has_queue_len()) {
     fields.push_back(absl::StrCat(answer.number()));

@@ -6,7 +6,7 @@
 //
 //   VERB          ARGUMENTS                                              ANSWER, after "ok"
 //   join          ranks|nodes MEMBER RANK INDEX PID MIN MAX LAST_CALL    ATTEMPT RANK SIZE
-//                 and for nodes LAST_ATTEMPT TOLD REPLACE_ATTEMPT RERUN
+//                 and for nodes LAST_ATTEMPT LAST_MESSAGE REPLACE_ATTEMPT RERUN
 //   set, append   KEY VALUE...
 //   get           KEY...                                                 VALUE...
 //   wait          KEY...
@@ -15,7 +15,7 @@
 //   compare_set   KEY EXPECTED DESIRED                                   VALUE
 //   count                                                                NUMBER
 //   list                                                                 KEY...
-//   hold          NUMBER                                                 NUMBER
+//   keep_alive    NUMBER                                                 NUMBER
 //   close         FINISHED
 //   release       MEMBER
 //   queue_push    KEY VALUE...

@@ -47,8 +47,8 @@ Session* Session::Open() {
   std::string error;
   const std::optional<os::Probe> probe = os::OpenProbe(error);
   if (!probe) {
-    static std::atomic<bool> told{false};
-    if (!error.empty() && !told.exchange(true)) {
+    static std::atomic<bool> warned{false};
+    if (!error.empty() && !warned.exchange(true)) {
       (void)std::fprintf(stderr, "hangdog: pid %d runs unwatched: %s\n", os::ProcessId(),
                          error.c_str());
     }

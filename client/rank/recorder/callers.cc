@@ -12,9 +12,6 @@ namespace {
 constexpr int kUser = -1;
 constexpr int kPackage = -2;
 
-IdCache roles;
-IdCache sites;
-
 py::Ref CodeOf(py::Object* frame) {
   if (py::PyFrame_GetCode == nullptr) return py::Get(frame, names::f_code);
   return py::Ref(py::PyFrame_GetCode(frame));
@@ -35,8 +32,8 @@ std::optional<int64_t> InstructionOf(py::Object* frame) {
 std::optional<int64_t> RoleOf(py::Object* frame) {
   const py::Ref code = CodeOf(frame);
   if (!code) return std::nullopt;
-  if (const auto known = roles.Find(*code)) return known;
-  return roles.Keep(*code, 0, py::AsInt(Callback(names::role_of, *code)));
+  if (const auto known = caches::roles.Find(*code)) return known;
+  return caches::roles.Keep(*code, 0, py::AsInt(Callback(names::role_of, *code)));
 }
 
 }  // namespace
@@ -68,15 +65,11 @@ std::optional<uint32_t> SiteOf(py::Object* frame) {
   // Unlike its line, a frame's instruction is known without a search.
   const auto instruction = InstructionOf(frame);
   if (!instruction) return std::nullopt;
-  if (const auto known = sites.Find(*code, *instruction)) return *known;
+  if (const auto known = caches::sites.Find(*code, *instruction)) return *known;
   // It is read here, before the frame's thread can get a turn to move on.
   const py::Ref line = py::Get(frame, names::f_lineno);
-  return sites.Keep(*code, *instruction, py::AsInt(Callback(names::define_site, *code, *line)));
-}
-
-void ClearCallers() {
-  roles.Clear();
-  sites.Clear();
+  return caches::sites.Keep(*code, *instruction,
+                            py::AsInt(Callback(names::define_site, *code, *line)));
 }
 
 }  // namespace hangdog::recorder

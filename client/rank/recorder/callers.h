@@ -24,9 +24,6 @@ std::optional<Caller> FindUser(py::Object* frame);
 // The number that stands for a frame's present line in events; 0 for null or None.
 std::optional<uint32_t> SiteOf(py::Object* frame);
 
-// For when frames.py's answers, or the probe's definitions, no longer hold.
-void ClearCallers();
-
 }  // namespace hangdog::recorder
 
 #endif  // HANGDOG_CLIENT_RANK_RECORDER_CALLERS_H_

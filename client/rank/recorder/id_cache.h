@@ -54,6 +54,15 @@ class IdCache {
   std::array<Set, 1 << kBits> sets_;
 };
 
+// Python's answers, which hold until the probe is opened anew or torch is imported.
+namespace caches {
+// By code, and for sites by its instruction too.
+inline IdCache roles;
+inline IdCache sites;
+inline IdCache dtypes;
+inline IdCache reduce_ops;
+}  // namespace caches
+
 }  // namespace hangdog::recorder
 
 #endif  // HANGDOG_CLIENT_RANK_RECORDER_ID_CACHE_H_

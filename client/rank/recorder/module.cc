@@ -8,8 +8,8 @@
 #include <type_traits>
 
 #include "client/rank/recorder/callers.h"
+#include "client/rank/recorder/id_cache.h"
 #include "client/rank/recorder/recorder.h"
-#include "client/rank/recorder/tensors.h"
 #include "client/rank/recorder/torch.h"
 
 namespace hangdog::recorder {
@@ -103,9 +103,9 @@ bool Export(Object* exports, const char* name) {
 }
 
 void ClearCaches() {
-  ClearCallers();
-  ClearDtypes();
-  ClearReduceOps();
+  for (IdCache* cache : {&caches::roles, &caches::sites, &caches::dtypes, &caches::reduce_ops}) {
+    cache->Clear();
+  }
   ClearExceptionInFlight();
 }
 

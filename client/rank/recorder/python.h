@@ -117,8 +117,7 @@ inline Object* frame_type;
 // The size of a bare object. The fields of the recorder's own types follow it.
 inline Size header_size;
 
-// The names of the functions above, in order and parted by spaces. Those that may be null end in
-// "?".
+// The names of the functions above, in order, between spaces. An optional one ends in "?".
 const char* FunctionNames();
 // Takes their addresses, and a tuple: None, Exception, AttributeError, FrameType and `header_size`.
 bool Init(void* const* addresses, Object* basics);

@@ -11,13 +11,11 @@ using py::Ref;
 
 constexpr int kMaxListDepth = 4;
 
-IdCache dtypes;
-
 std::optional<uint32_t> DtypeOf(Object* tensor) {
   const Ref dtype = py::Get(tensor, names::dtype);
   if (!dtype) return std::nullopt;
-  if (const auto known = dtypes.Find(*dtype)) return known;
-  return dtypes.Keep(*dtype, 0, py::AsInt(Callback(names::name_id, *dtype)));
+  if (const auto known = caches::dtypes.Find(*dtype)) return known;
+  return caches::dtypes.Keep(*dtype, 0, py::AsInt(Callback(names::name_id, *dtype)));
 }
 
 bool Add(Object* value, int depth, Tensors& tensors) {
@@ -62,7 +60,5 @@ Ref FirstIn(Object* argument) {
   if (!first) py::PyErr_Clear();
   return first;
 }
-
-void ClearDtypes() { dtypes.Clear(); }
 
 }  // namespace hangdog::recorder

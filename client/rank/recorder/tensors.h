@@ -26,9 +26,6 @@ std::optional<Tensors> Measure(py::Object* argument, bool count_elements);
 // The first thing in such an argument that is no list. Null, with no exception, if there is none.
 py::Ref FirstIn(py::Object* argument);
 
-// For when the probe's definitions no longer hold.
-void ClearDtypes();
-
 }  // namespace hangdog::recorder
 
 #endif  // HANGDOG_CLIENT_RANK_RECORDER_TENSORS_H_

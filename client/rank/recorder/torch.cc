@@ -34,7 +34,6 @@ struct Choice {
   Object* member;
 };
 Choice last_choice;
-IdCache reduce_ops;
 
 // For a failure of the adapter's, which must not reach the program. Returns false if the exception
 // is still set, since it is one like KeyboardInterrupt.
@@ -125,14 +124,14 @@ bool FindReduceOp(Object* args, Object* kwargs) {
   const bool is_chosen = count > 0 && !HasKeywords(kwargs) &&
                          py::PyTuple_GetItem(args, count - 1) == last_choice.options;
   const Ref member = Ref::Share(is_chosen ? last_choice.member : nullptr);
-  if (const auto known = member ? reduce_ops.Find(*member) : std::nullopt) {
+  if (const auto known = member ? caches::reduce_ops.Find(*member) : std::nullopt) {
     method.reduce_op = *known;
     return true;
   }
   const auto id =
       py::AsInt(Callback(names::reduce_op_id, args, kwargs != nullptr ? kwargs : py::none));
   method.reduce_op = id.value_or(0);
-  if (member) reduce_ops.Keep(*member, 0, id);
+  if (member) caches::reduce_ops.Keep(*member, 0, id);
   return id.has_value();
 }
 
@@ -210,8 +209,6 @@ Object* SetReduceOp(Object* bound, Object* args, Object* kwargs) {
 }
 
 uint32_t CurrentReduceOp() { return method.reduce_op; }
-
-void ClearReduceOps() { reduce_ops.Clear(); }
 
 Object* Wait(Object* bound, Object* args, Object* kwargs) {
   Ref call;

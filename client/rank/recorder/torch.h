@@ -24,8 +24,6 @@ py::Object* Collective(py::Object* bound, py::Object* args, py::Object* kwargs);
 py::Object* SetReduceOp(py::Object* bound, py::Object* args, py::Object* kwargs);
 // The reduce op of the method that this thread is in, or 0.
 uint32_t CurrentReduceOp();
-// For when the probe's definitions no longer hold.
-void ClearReduceOps();
 
 // Wraps Work.wait, which is all that the tuple holds.
 py::Object* Wait(py::Object* bound, py::Object* args, py::Object* kwargs);

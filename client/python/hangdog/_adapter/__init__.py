@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 
 from . import children, devices, distributed, endings, frames, loaders, probe, threads
-from .patching import Steps, observe, when_imported
+from .patching import Steps, observe, observe_in, when_imported
 
 if sys.platform == "win32":
     from . import traces_windows as traces
@@ -34,7 +34,7 @@ def install(run_dir: str) -> None:
     endings.install()
     threads.install()
     loaders.install()
-    when_imported("pdb", lambda m: observe(m.Pdb, "interaction", _in_debugger))
+    observe_in("pdb", "Pdb.interaction", _in_debugger)
     # The debugger of PyCharm and of VS Code.
     when_imported(
         "pydevd", lambda m: observe(getattr(m, "PyDB", None), "do_wait_suspend", _in_debugger)

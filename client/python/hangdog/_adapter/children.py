@@ -15,7 +15,7 @@ from typing import Any
 
 from .._system import ON_WINDOWS, after_fork
 from . import devices, frames, loaders, probe
-from .patching import Steps, arguments, observe, when_imported
+from .patching import Steps, arguments, observe, observe_in, when_imported
 
 _ENDING_SIGNALS = {
     getattr(signal, name)
@@ -109,10 +109,6 @@ def _watch_torch_spawn(module: Any) -> None:
     observe(module, "start_processes", start_processes)
 
 
-def _watch_torchrun(module: Any) -> None:
-    observe(module.SubprocessContext, "_start", lambda context: _torch_launch(context.nprocs))
-
-
 def _process_started(pid: int, process: Any, target: Any) -> None:
     if pid in _children:
         return
@@ -155,17 +151,6 @@ def _terminate(popen: Any) -> Steps:
     return _kill(popen.pid, signal.SIGTERM)
 
 
-def _watch_termination(popen_class: type) -> None:
-    observe(popen_class, "terminate", _terminate)
-    observe(popen_class, "kill", _terminate)
-
-
-def _watch_windows_spawn(module: Any) -> None:
-    observe(module._winapi, "CreateProcess", _create_process)
-    observe(module.Popen, "wait", _poll)
-    _watch_termination(module.Popen)
-
-
 def _join(process: Any, *_: object, **__: object) -> Steps:
     _child_awaited(getattr(getattr(process, "_popen", None), "pid", None))
     yield
@@ -174,12 +159,6 @@ def _join(process: Any, *_: object, **__: object) -> Steps:
 def _poll(popen: Any, *_: object, **__: object) -> Steps:
     yield
     _child_polled(popen.pid, popen.returncode)
-
-
-def _watch_process(module: Any) -> None:
-    observe(module.BaseProcess, "start", _start)
-    observe(module.BaseProcess, "join", _join)
-    observe(module.BaseProcess, "is_alive", _join)
 
 
 def _popen(popen: Any, *_: object, **__: object) -> Steps:
@@ -197,14 +176,6 @@ def _await_popen(popen: Any, *_: object, **__: object) -> Steps:
     yield from _poll(popen)
 
 
-def _watch_subprocess(module: Any) -> None:
-    observe(module.Popen, "__init__", _popen)
-    observe(module.Popen, "wait", _await_popen)
-    observe(module.Popen, "poll", _await_popen)
-    if ON_WINDOWS:
-        _watch_termination(module.Popen)
-
-
 def _kill(pid: int, number: int) -> Steps:
     if pid in _children and number in _ENDING_SIGNALS:
         probe.note("child_signalled", {"pid": pid, "signal": int(number)})
@@ -212,16 +183,25 @@ def _kill(pid: int, number: int) -> Steps:
 
 
 def install() -> None:
-    when_imported("multiprocessing.process", _watch_process)
-    when_imported(
-        "multiprocessing.util", lambda m: observe(m, "spawnv_passfds", _spawn_interpreter)
-    )
-    for method in ("fork", "forkserver"):
-        when_imported(f"multiprocessing.popen_{method}", lambda m: observe(m.Popen, "poll", _poll))
-    when_imported("multiprocessing.popen_spawn_win32", _watch_windows_spawn)
-    when_imported("subprocess", _watch_subprocess)
+    observe_in("multiprocessing.process", "BaseProcess.start", _start)
+    observe_in("multiprocessing.process", "BaseProcess.join", _join)
+    observe_in("multiprocessing.process", "BaseProcess.is_alive", _join)
+    observe_in("multiprocessing.util", "spawnv_passfds", _spawn_interpreter)
+    observe_in("multiprocessing.popen_fork", "Popen.poll", _poll)
+    observe_in("multiprocessing.popen_forkserver", "Popen.poll", _poll)
+    observe_in("subprocess", "Popen.__init__", _popen)
+    observe_in("subprocess", "Popen.wait", _await_popen)
+    observe_in("subprocess", "Popen.poll", _await_popen)
+    if ON_WINDOWS:
+        spawn = "multiprocessing.popen_spawn_win32"
+        observe_in(spawn, "_winapi.CreateProcess", _create_process)
+        observe_in(spawn, "Popen.wait", _poll)
+        for module in (spawn, "subprocess"):
+            observe_in(module, "Popen.terminate", _terminate)
+            observe_in(module, "Popen.kill", _terminate)
     when_imported("torch.multiprocessing.spawn", _watch_torch_spawn)
-    when_imported("torch.distributed.elastic.multiprocessing.api", _watch_torchrun)
+    torchrun = "torch.distributed.elastic.multiprocessing.api"
+    observe_in(torchrun, "SubprocessContext._start", lambda context: _torch_launch(context.nprocs))
     observe(os, "kill", _kill)
     observe(os, "killpg", _kill)
     after_fork(_children.clear, _open_launches.clear, _torch_launches.clear, _starting.clear)

@@ -12,10 +12,10 @@ import time
 from typing import Any
 
 from . import devices, frames, loaders, pickling, probe
-from .patching import Steps, observe, when_imported
+from .patching import Steps, observe, observe_in
 
 # An older call of exit was caught, and the program went on.
-_EXIT_TAKES_AT_MOST_S = 10
+_MAX_EXIT_S = 10
 
 _ended_pid = 0
 _last_exit: tuple[float, probe.Json] | None = None
@@ -62,7 +62,7 @@ def _bootstrap(process: Any, *_: object, **__: object) -> Steps:
     """The first code of a multiprocessing child, however it was started."""
     target = getattr(process, "_target", None)
     probe.is_worker = loaders.is_worker_loop(target)
-    probe.say_hello()
+    probe.note_hello()
     if probe.is_worker or getattr(target, "__module__", "") == "torch.multiprocessing.spawn":
         probe.start_heartbeat()
     observe(process, "run", _run)
@@ -76,7 +76,7 @@ def _shut_down() -> Steps:
     # Test runners and prompts also set sys.last_value, but from further up a stack.
     if error is not None and (not stack or stack[-1][0].f_back is None):
         _note_ending(_exception_ending(error))
-    elif _last_exit and time.monotonic() - _last_exit[0] < _EXIT_TAKES_AT_MOST_S:
+    elif _last_exit and time.monotonic() - _last_exit[0] < _MAX_EXIT_S:
         _note_ending(_last_exit[1])
     else:
         _note_ending({})
@@ -112,20 +112,10 @@ def _task_failed(_wrapper: object, error: BaseException, *_: object) -> Steps:
 
 
 def install() -> None:
-    when_imported(
-        "multiprocessing.process", lambda m: observe(m.BaseProcess, "_bootstrap", _bootstrap)
-    )
-    when_imported(
-        "_sitebuiltins", lambda m: observe(m.Quitter, "__call__", lambda _, code=None: _exit(code))
-    )
-    when_imported(
-        "multiprocessing.pool",
-        lambda m: observe(m.ExceptionWithTraceback, "__init__", _task_failed),
-    )
-    when_imported(
-        "concurrent.futures.process",
-        lambda m: observe(m._ExceptionWithTraceback, "__init__", _task_failed),
-    )
+    observe_in("multiprocessing.process", "BaseProcess._bootstrap", _bootstrap)
+    observe_in("_sitebuiltins", "Quitter.__call__", lambda _, code=None: _exit(code))
+    observe_in("multiprocessing.pool", "ExceptionWithTraceback.__init__", _task_failed)
+    observe_in("concurrent.futures.process", "_ExceptionWithTraceback.__init__", _task_failed)
     observe(threading, "_shutdown", _shut_down)
     observe(threading, "excepthook", _thread_failed)
     observe(sys, "exit", _exit)

@@ -36,7 +36,7 @@ def add_torch(version_module: ModuleType) -> None:
     probe.library_roots.append(_torch_root)
     _owners.clear()
     recorder.clear_caches()
-    probe.say_hello()
+    probe.note_hello()
 
 
 def _is_under(file: str, root: str) -> bool:

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from . import frames, probe
-from .patching import Steps, observe, when_imported
+from .patching import Steps, observe, observe_in, when_imported
 
 
 def is_worker_loop(target: object) -> bool:
@@ -39,7 +39,5 @@ def _watch_queues(module: Any) -> None:
 
 
 def install() -> None:
-    when_imported(
-        "torch._utils", lambda m: observe(m.ExceptionWrapper, "__init__", _wrap_exception)
-    )
+    observe_in("torch._utils", "ExceptionWrapper.__init__", _wrap_exception)
     when_imported("multiprocessing.queues", _watch_queues)

@@ -85,3 +85,9 @@ def when_imported(name: str, callback: Callable[[Any], None]) -> None:
             probe.report_failure(error)
 
     _imports.when_imported(name, guarded)
+
+
+def observe_in(module: str, path: str, observer: Observer) -> None:
+    """Observes a function such as "Popen.wait" once its module is imported."""
+    *owners, name = path.split(".")
+    when_imported(module, lambda m: observe(functools.reduce(getattr, owners, m), name, observer))

@@ -69,7 +69,7 @@ def _open() -> None:
     size = _WORKER_NOTE_BYTES if is_worker else _NOTE_BYTES
     _check(_library.hangdog_probe_open(os.fsencode(run_dir), size))
     _is_open = True
-    say_hello()
+    note_hello()
     for start in on_open:
         start()
 
@@ -110,7 +110,7 @@ def write_own_file(suffix: str, value: Json) -> None:
         os.replace(own_file(f"{suffix}.new"), own_file(suffix))
 
 
-def say_hello() -> None:
+def note_hello() -> None:
     hello: Json = {"parent_pid": os.getppid(), "library_roots": library_roots, "worker": is_worker}
     rank = os.environ.get("RANK", "")
     if rank.isdecimal() and len(rank) < 10:

@@ -13,7 +13,7 @@ import signal
 import sys
 
 from . import probe
-from .patching import Steps, observe, when_imported
+from .patching import Steps, observe_in
 
 assert sys.platform != "win32"
 
@@ -83,7 +83,5 @@ def install() -> None:
     probe.on_open.append(_start)
     probe.on_close.append(_stop)
     atexit.register(_release_lost_signals)
-    when_imported(
-        "torch.utils.data._utils.signal_handling",
-        lambda m: observe(m, "_set_worker_signal_handlers", _set_worker_handlers),
-    )
+    module = "torch.utils.data._utils.signal_handling"
+    observe_in(module, "_set_worker_signal_handlers", _set_worker_handlers)

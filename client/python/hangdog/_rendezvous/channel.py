@@ -54,7 +54,8 @@ class NodeOptions(NamedTuple):
     """The part of a join that only a node has."""
 
     last_attempt: int = 0
-    told: str = ""
+    # That of the last `waiting` fault in this wait.
+    last_message: str = ""
     replace_attempt: int = 0
     rerun: int = 0
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from .channel import new_id
 
 # A node's workers inherit its name in this.
-VARIABLE = "HANGDOG_SEAT"
+VARIABLE = "HANGDOG_MEMBER"
 # Fields of /proc/PID/stat, counted from the one after the command.
 _START_TIME, _MEMORY, _STACK = 19, 20, 25
 

@@ -54,7 +54,9 @@ class _KeepAlive:
         attempt, rank, _ = self.assignment
         while not self._stopped.is_set():
             try:
-                answer = self._connection.call("hold", self.waiting, attempt=attempt, rank=rank)
+                answer = self._connection.call(
+                    "keep_alive", self.waiting, attempt=attempt, rank=rank
+                )
                 self.waiting = int(answer[0])
                 self.closed = self.closed or self.waiting < 0
             except Fault:
@@ -171,7 +173,7 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
             _log.warning("Leaving %s: %s", self._channel.url, fault)
             # Old torch lacks RendezvousGracefulExitError, and new torchrun fails after catching it.
             raise SystemExit(0) from None
-        self._options = self._options._replace(last_attempt=assignment.attempt, told="")
+        self._options = self._options._replace(last_attempt=assignment.attempt, last_message="")
         self._node.take(assignment)
         store = self._store = _NodeStore(self._channel, assignment)
         if not hasattr(api, "RendezvousInfo"):  # Before torch 2.4.
@@ -194,7 +196,7 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
                     timeout=self._join_timeout,
                 )
             except Fault as fault:
-                is_spare = options.last_attempt and options.told
+                is_spare = options.last_attempt and options.last_message
                 if fault.kind == "waiting":
                     self._note_wait(fault)
                     has_missed_answer = False
@@ -209,9 +211,9 @@ class Handler(api.RendezvousHandler):  # type: ignore[misc]
         gone = list(filter(members.has_gone, unreachable))
         for member in gone:
             self._channel.call("release", member, timeout=self._join_timeout)
-        if not gone and str(answer) not in ("", self._options.told):
+        if not gone and str(answer) not in ("", self._options.last_message):
             _log.warning("Waiting at %s: %s", self._channel.url, answer)
-        self._options = self._options._replace(last_attempt=int(attempt), told=str(answer))
+        self._options = self._options._replace(last_attempt=int(attempt), last_message=str(answer))
 
     def _share_master(self, store: AttemptStore, assignment: Assignment) -> Any:
         """The address for the workers' env://, with a new port in each attempt."""

@@ -133,10 +133,10 @@ class _Keys(dist.Store):  # type: ignore[misc]
 
     def clone(self) -> _Keys:
         """The same keys, with a timeout of its own."""
-        twin: _Keys = type(self).__new__(type(self))
-        _Keys.__init__(twin, self._channel, self._assignment, self.timeout)
-        self._clones.append(twin)
-        return twin
+        copy: _Keys = type(self).__new__(type(self))
+        _Keys.__init__(copy, self._channel, self._assignment, self.timeout)
+        self._clones.append(copy)
+        return copy
 
     # C++ asks for these two by its own names.
     deleteKey = delete_key
