@@ -44,6 +44,20 @@ def test_the_table(start, script):
 
 @pytest.mark.torch_at_least("2.4")
 @pytest.mark.every_torch
+@pytest.mark.parametrize("backend", [None, "cpu:gloo"])
+def test_a_backend_that_is_not_named_plainly_is_still_known(train, backend):
+    job = train(f"""
+        def worker(rank):
+            dist.init_process_group({backend!r}, rank=rank, world_size=3)
+            dist.barrier() if rank == 1 else dist.all_reduce(torch.ones(1))
+        launch(worker, 3, init=None)
+    """)
+    assert job.verdict("mismatch", [1])["severity"] == "fatal"
+    assert "does not know" not in job.stderr
+
+
+@pytest.mark.torch_at_least("2.4")
+@pytest.mark.every_torch
 def test_a_healthy_job_on_an_unknown_backend_gets_one_notice(on_unknown):
     job = on_unknown("""
         import weakref
