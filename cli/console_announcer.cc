@@ -8,7 +8,6 @@
 #include "proto/util/vocabulary.h"
 #include "server/incident_files/atomic_write.h"
 #include "server/render/json.h"
-#include "server/render/news.h"
 #include "server/render/text.h"
 
 namespace hangdog::cli {
@@ -31,7 +30,7 @@ void ConsoleAnnouncer::Announce(const v1::IncidentUpdate& update) {
   const bool is_news = render::IsNewVerdict(before, incident);
   const bool is_fatal = incident.severity() == severity::kFatal;
   const auto show = [is_news, is_fatal, last = last_,
-                     news = render::NewsText(before, incident, verdict),
+                     news = render::UpdateText(before, incident, verdict),
                      to_repeat = is_news && command_exited_ ? "" : verdict] {
     const bool quiet_since = platform::StderrFileSize() == last->stderr_size;
     if (!news.empty()) Show(news);

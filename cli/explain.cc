@@ -14,6 +14,8 @@
 #include "common/text/redactor.h"
 #include "server/render/json.h"
 #include "server/render/layout.h"
+#include "server/render/text.h"
+#include "server/wording/log_verdict.h"
 
 namespace hangdog::cli {
 namespace {
@@ -23,8 +25,8 @@ struct ExplainFlags {
   bool json = false;
 };
 
-absl::StatusOr<explain::Explanation> ExplainLog(const std::string& path) {
-  if (path == "-") return explain::Explain(std::cin);
+absl::StatusOr<wording::LogVerdict> ExplainLog(const std::string& path) {
+  if (path == "-") return wording::DescribeLog(explain::Explain(std::cin));
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) {
     return absl::InvalidArgumentError("it is a folder; name a log file in it");
@@ -34,22 +36,22 @@ absl::StatusOr<explain::Explanation> ExplainLog(const std::string& path) {
     return absl::NotFoundError(std::generic_category().message(errno) +
                                "; name a log file, or - for standard input");
   }
-  return explain::Explain(file);
+  return wording::DescribeLog(explain::Explain(file));
 }
 
 int Explain(const ExplainFlags& flags) {
-  absl::StatusOr<explain::Explanation> explanation = ExplainLog(flags.log);
-  if (!explanation.ok()) {
+  absl::StatusOr<wording::LogVerdict> verdict = ExplainLog(flags.log);
+  if (!verdict.ok()) {
     std::cerr << "hangdog: cannot read "
               << (flags.log == "-" ? "standard input" : render::Harmless(flags.log)) << ": "
-              << explanation.status().message() << "\n";
+              << verdict.status().message() << "\n";
     return kUsageError;
   }
   const Redactor redactor(platform::EnvironmentWith({}));
-  redactor.Redact(explanation->causes);
-  for (std::string& lead : explanation->leads) lead = redactor.Redacted(lead);
-  std::cout << (flags.json ? render::ToJson(explanation->causes)
-                           : explain::ExplanationText(*explanation));
+  redactor.Redact(verdict->causes);
+  for (std::string& note : verdict->notes) note = redactor.Redacted(note);
+  std::cout << (flags.json ? render::ToJson(verdict->causes)
+                           : render::ExplanationText(verdict->causes, verdict->notes));
   return 0;
 }
 

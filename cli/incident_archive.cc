@@ -7,7 +7,6 @@
 #include "cli/show_text.h"
 #include "client/supervisor/messages.h"
 #include "server/incident_files/incident_folder.h"
-#include "server/render/news.h"
 #include "server/render/text.h"
 
 namespace hangdog::cli {
@@ -35,7 +34,7 @@ fs::path IncidentArchive::Announce(int64_t job, const std::string& name,
   }
   v1::Incident& before = entry->shown[update.number()];
   const std::string news =
-      render::NewsText(before, incident, render::VerdictText(incident, saved.path.string()));
+      render::UpdateText(before, incident, render::VerdictText(incident, saved.path.string()));
   if (!news.empty()) {
     ShowText("\nhangdog: in job " + supervisor::Printable(name) + ":\n" + news);
   }

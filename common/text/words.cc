@@ -1,35 +1,16 @@
 #include "common/text/words.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "common/base/sort_unique.h"
 #include "proto/util/vocabulary.h"
 #include "re2/re2.h"
+#include "utf8cpp/utf8.h"
 
 namespace hangdog {
-namespace {
-
-// The length of the well-formed sequence that `bytes` begins with, or 0.
-size_t Utf8SequenceLength(std::string_view bytes) {
-  const auto lead = static_cast<unsigned char>(bytes[0]);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = 2 + (lead >= 0xE0 ? 1 : 0) + (lead >= 0xF0 ? 1 : 0);
-  if (bytes.size() < length) return 0;
-  uint32_t code = lead & (0x7FU >> length);
-  for (const char byte : bytes.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return 0;
-    code = (code << 6) | (byte & 0x3F);
-  }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return overlong || surrogate || code > 0x10FFFF ? 0 : length;
-}
-
-}  // namespace
 
 v1::Incident NewIncident(std::string_view kind, std::string_view severity, std::string summary) {
   v1::Incident incident;
@@ -45,21 +26,20 @@ std::string CountText(int64_t count, std::string_view noun) {
 }
 
 std::string ExcerptText(std::string_view value) {
-  constexpr size_t kMostBytes = 240;
+  constexpr size_t kMaxBytes = 240;
   static const LazyRE2 kControl = {R"([\p{Cc}\p{Cf}])"};
-  std::string text = ValidUtf8(value.substr(0, kMostBytes));
+  std::string text = ValidUtf8(value.substr(0, kMaxBytes));
   RE2::GlobalReplace(&text, *kControl, "?");
-  return value.size() > kMostBytes ? text + "..." : text;
+  return value.size() > kMaxBytes ? text + "..." : text;
 }
 
 std::string RanksText(std::vector<int> ranks) {
-  constexpr int kMostRanges = 8;
-  std::ranges::sort(ranks);
-  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  constexpr int kMaxRanges = 8;
+  SortUnique(ranks);
   if (ranks.empty()) return "no rank";
   std::string text = ranks.size() == 1 ? "rank " : "ranks ";
   size_t first = 0;
-  for (int ranges = 0; first < ranks.size() && ranges < kMostRanges; ++ranges) {
+  for (int ranges = 0; first < ranks.size() && ranges < kMaxRanges; ++ranges) {
     size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1) ++last;
     absl::StrAppend(&text, first == 0 ? "" : ", ", ranks[first]);
@@ -100,13 +80,9 @@ std::string Capitalized(std::string text) {
 }
 
 std::string ValidUtf8(std::string_view bytes) {
-  std::string text;
-  text.reserve(bytes.size());
-  while (!bytes.empty()) {
-    const size_t length = Utf8SequenceLength(bytes);
-    text += length == 0 ? "?" : bytes.substr(0, length);
-    bytes.remove_prefix(std::max<size_t>(length, 1));
-  }
+  std::string text(bytes);
+  // utf8::replace_invalid would put one mark for several bytes, where Python puts one for each.
+  for (auto at = text.begin(); (at = utf8::find_invalid(at, text.end())) != text.end();) *at = '?';
   return text;
 }
 

@@ -35,7 +35,8 @@ std::string PlaceText(const v1::Frame& frame);
 // `text` with a capital first letter.
 std::string Capitalized(std::string text);
 
-// `bytes` with whatever is not UTF-8 replaced by '?', as a Protobuf string must be.
+// Turns bytes from outside into text, as a Protobuf string must be. Each byte that is not part of a
+// UTF-8 character becomes '?'. No other encoding is tried.
 std::string ValidUtf8(std::string_view bytes);
 
 }  // namespace hangdog

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/render/without_stacks.h"
+#include "server/render/json.h"
 
 namespace hangdog::coordinator {
 namespace {

@@ -8,7 +8,7 @@
 #include "common/text/resource_words.h"
 #include "common/text/words.h"
 #include "proto/util/process.h"
-#include "server/status/picture.h"
+#include "server/status/overview.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -110,7 +110,7 @@ void MemoryWatch::Look(const v1::WatchRequest& host, const Moment& now, Outbox& 
           trend ? DescribeTrend(host, pool, *trend) : DescribeBurst(host, pool, *burst);
       incident.add_advice(PoolAdvice(pool, host.memory().in_container()));
       if (outbox.agent_count() > 1) incident.add_evidence("This is on host " + host.host() + ".");
-      *incident.mutable_picture() = status::DrawMemory(host);
+      *incident.mutable_picture() = status::MemoryOverview(host);
       incident.set_likely(true);
       incident.set_outcome("the job is left running");
       watched.number =

@@ -52,7 +52,7 @@ std::optional<v1::Incident> Sighting::Confirm(const membership::Training& traini
   }
   v1::Incident incident = wording::DescribeFinding(finding, std::exchange(stacks_, {}));
   incident.mutable_attachments()->Add(attachments_.begin(), attachments_.end());
-  illustrator_.Illustrate(training, incident);
+  incident_context_.AttachTo(training, incident);
   return incident;
 }
 
@@ -74,7 +74,7 @@ void Sighting::AddStacks(const std::string& host, const v1::StackReply& reply) {
   for (const v1::Attachment& attachment : reply.attachments()) {
     if (attachments_.size() < kMostAttachmentsKept) attachments_.push_back(attachment);
   }
-  illustrator_.Add(host, reply);
+  incident_context_.Add(host, reply);
 }
 
 }  // namespace hangdog::coordinator

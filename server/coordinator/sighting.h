@@ -11,7 +11,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "server/coordinator/outbox.h"
 #include "server/diagnosis/diagnose.h"
-#include "server/status/illustration.h"
+#include "server/status/incident_context.h"
 #include "server/wording/incident.h"
 
 namespace hangdog::coordinator {
@@ -40,7 +40,7 @@ class Sighting {
   std::map<int64_t, std::string> awaited_replies_;
   wording::Stacks stacks_;
   std::vector<v1::Attachment> attachments_;
-  status::Illustrator illustrator_;
+  status::IncidentContext incident_context_;
 };
 
 }  // namespace hangdog::coordinator

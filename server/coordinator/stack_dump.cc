@@ -42,7 +42,7 @@ void StackDump::Want(const membership::Member& member, const char* role) {
 
 void StackDump::AddStacks(const std::string& agent, const v1::StackReply& reply) {
   if (awaited_.erase(reply.request_id()) == 0) return;
-  illustrator_.Add(agent, reply);
+  incident_context_.Add(agent, reply);
   for (const auto& [id, stacks] : reply.processes()) {
     const auto wanted = processes_.find({agent, id});
     if (wanted != processes_.end()) wanted->second.MergeFrom(stacks);
@@ -69,7 +69,7 @@ v1::TakeStacksResponse StackDump::Result() const {
       places.push_back(&diagnosis::UserFrame(thread.frames()));
     }
   }
-  for (v1::SourceExcerpt& excerpt : illustrator_.ExcerptsFor(places)) {
+  for (v1::SourceExcerpt& excerpt : incident_context_.ExcerptsFor(places)) {
     *result.add_sources() = std::move(excerpt);
   }
   result.mutable_silent_hosts()->Add(silent.begin(), silent.end());

@@ -10,7 +10,7 @@
 #include "hangdog/v1/view.pb.h"
 #include "server/coordinator/outbox.h"
 #include "server/membership/job_state.h"
-#include "server/status/illustration.h"
+#include "server/status/incident_context.h"
 
 namespace hangdog::coordinator {
 
@@ -32,7 +32,7 @@ class StackDump {
   // Those that have not answered have no source.
   std::map<membership::ProcessKey, v1::ProcessStacks> processes_;
   std::set<int64_t> awaited_;
-  status::Illustrator illustrator_;
+  status::IncidentContext incident_context_;
 };
 
 }  // namespace hangdog::coordinator

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <string>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -20,10 +19,10 @@ constexpr int64_t kTracebackReach = 32 << 10;
 constexpr int64_t kMessageReach = 400;
 // All that is read after a marker lies within this.
 constexpr int64_t kLookAhead = 8 << 10;
-constexpr size_t kMostWriters = 1 << 14;
+constexpr size_t kMaxWriters = 1 << 14;
 
 // Exceptions that only pass on another process's failure.
-bool IsMessenger(const LogWindow& log, Position name_end) {
+bool IsSecondhand(const LogWindow& log, Position name_end) {
   constexpr auto kTypes = std::to_array<std::string_view>(
       {"BrokenPipeError", "CalledProcessError", "ChildFailedError", "ConnectionRefusedError",
        "ConnectionResetError", "EOFError", "Empty", "ProcessExitedException",
@@ -46,17 +45,6 @@ std::optional<Position> NameEnd(const LogWindow& log, const Marker& marker) {
   return marker.begin + static_cast<Position>(end);
 }
 
-// Reads what is slow to read, for the first few sightings of a cause.
-void Describe(const LogWindow& log, const Marker& marker, Tally& tally) {
-  if (tally.quote.empty()) tally.quote = ClauseAround(log, marker.begin, marker.end);
-  if (tally.figures.empty()) {
-    // A few figures stand before the words that match.
-    tally.figures =
-        signatures::Figures(marker.signature->cause, log.Text(marker.begin - 40, marker.end + 400));
-  }
-  tally.on_windows = tally.on_windows || LooksLikeWindows(log, marker.begin);
-}
-
 }  // namespace
 
 void Collector::Add(std::string_view plain) {
@@ -69,15 +57,15 @@ void Collector::Add(std::string_view plain) {
   log_.ForgetBefore(scanned_ - (2 * kTracebackReach));
 }
 
-Findings Collector::Finish(std::string_view plain) {
-  log_.Append(plain, true);
+Evidence Collector::Finish() {
+  log_.Append("", true);
   Scan(log_.end());
   SettleRaised();
   SettleSpawnReport();
   DescribeCrashes();
-  findings_.tasks_are_ranks = log_.many_tasks() && !endings_.several_hosts();
-  findings_.line_count = log_.line_count();
-  return std::move(findings_);
+  evidence_.tasks_are_ranks = log_.many_tasks() && !exits_.several_hosts();
+  evidence_.line_count = log_.line_count();
+  return std::move(evidence_);
 }
 
 void Collector::Scan(Position until) {
@@ -102,7 +90,7 @@ void Collector::See(const Marker& marker) {
       SeeTraceback(marker.begin);
       break;
     case Mark::kExceptionName:
-      SeeExceptionName(marker);
+      Raise(marker.begin, log_.At(marker.end - 1) == ':' ? marker.end - 1 : marker.end);
       break;
     case Mark::kIgnoredException:
       ignore_next_ = true;
@@ -120,7 +108,7 @@ void Collector::See(const Marker& marker) {
       break;
     default:
       if (marker.mark == Mark::kInterrupted && open_tracebacks_ > 0) --open_tracebacks_;
-      endings_.See(log_, marker, findings_);
+      exits_.See(log_, marker, evidence_);
   }
 }
 
@@ -161,10 +149,6 @@ bool Collector::Raise(Position name_begin, Position name_end) {
   return true;
 }
 
-void Collector::SeeExceptionName(const Marker& marker) {
-  Raise(marker.begin, log_.At(marker.end - 1) == ':' ? marker.end - 1 : marker.end);
-}
-
 void Collector::SeeSignature(const Marker& marker) {
   if (const std::optional<Position> name_end = NameEnd(log_, marker)) {
     const bool stands_alone = log_.StartsLine(*name_end) || log_.At(*name_end) == ':';
@@ -180,30 +164,39 @@ void Collector::SeeSignature(const Marker& marker) {
 }
 
 void Collector::Count(const Marker& marker, bool raised) {
-  constexpr uint64_t kMostDescribed = 8;
+  constexpr uint64_t kMaxDescribed = 8;
   const Cause cause = marker.signature->cause;
   const bool has_traceback = raised && raised_.traceback.has_value();
-  Tally& tally = findings_.tallies[cause];
+  KnownError& error = evidence_.errors[cause];
+  Failure& failure = error.failure;
   const bool handled =
       !has_traceback && !InTraceback(marker.begin) && WasHandled(log_, marker.begin);
-  if (handled && tally.fatal) return;
+  if (handled && failure.fatal) return;
   // The warnings before it would only bury the failure's own line, rank and figures.
-  if (!handled && !tally.fatal) tally = {.fatal = true};
-  tally.seen.Add(marker.begin, log_.LineNumber(marker.begin));
+  if (!handled && !failure.fatal) error = {.failure = {.fatal = true}};
+  failure.matched = cause;
+  failure.quote.Add(marker.begin, log_.LineNumber(marker.begin));
 
   Label label = log_.LabelAt(marker.begin);
   if (label.empty() && raised) label = raised_.label;
   const std::vector<int> named = RanksBefore(log_, marker.begin);
   if (log_.After(marker.begin, 12) == "failedtopass") {
-    if (tally.accused.size() < kMostWriters) tally.accused.insert(named.begin(), named.end());
+    if (failure.absent_ranks.size() < kMaxWriters) {
+      failure.absent_ranks.insert(named.begin(), named.end());
+    }
   } else if (label.rank == kNoRank && named.size() == 1 && cause == Cause::kCollectiveTimeout) {
     label.rank = named[0];
   }
-  if (tally.labels.size() < kMostWriters) tally.labels.insert(label);
-  if (tally.seen.count <= kMostDescribed) {
-    Describe(log_, marker, tally);
-    if (has_traceback && tally.frames.empty()) {
-      tally.frames = UserFrames(log_, *raised_.traceback, raised_.name_end, raised_.label);
+  if (error.reporters.size() < kMaxWriters) error.reporters.insert(label);
+  // What is slow to read is read only for the first few matches.
+  if (failure.quote.count <= kMaxDescribed) {
+    if (failure.quote.text.empty())
+      failure.quote.text = ClauseAround(log_, marker.begin, marker.end);
+    // A few figures stand before the words that match.
+    failure.excerpts.emplace_back(log_.Text(marker.begin - 40, marker.end + 400));
+    error.on_windows = error.on_windows || LooksLikeWindows(log_, marker.begin);
+    if (has_traceback && failure.frames.empty()) {
+      failure.frames = UserFrames(log_, *raised_.traceback, raised_.name_end, raised_.label);
     }
   }
 
@@ -229,14 +222,13 @@ void Collector::SettleRaised() {
                        spawn_report_->position < raised_.name_end &&
                        (!spawn_report_->cause.has_value() || raised_.in_worker);
   if (spawned) writer.rank = spawn_report_->rank;
-  if (IsMessenger(log_, raised_.name_end) && writer.rank == kNoRank && !raised_.in_worker) return;
+  if (IsSecondhand(log_, raised_.name_end) && writer.rank == kNoRank && !raised_.in_worker) return;
   // Old torch's spawn raises a plain Exception.
-  if (log_.After(raised_.message, 7) == "process") {
-    if (log_.After(raised_.message, 30).find("terminatedwith") != std::string_view::npos) return;
-  }
-  if (findings_.crashes.size() >= kMostWriters && !findings_.crashes.contains(writer)) return;
+  const std::string_view message = log_.After(raised_.message, 30);
+  if (message.starts_with("process") && message.find("terminatedwith") != std::string::npos) return;
+  if (evidence_.crashes.size() >= kMaxWriters && !evidence_.crashes.contains(writer)) return;
   if (spawned) spawn_report_->has_crash = true;
-  findings_.crashes[writer] = {.position = raised_.name_end,
+  evidence_.crashes[writer] = {.position = raised_.name_end,
                                .line = log_.LineNumber(raised_.name_end - 1),
                                .type = ExceptionName(log_, raised_.name_end),
                                .in_worker = raised_.in_worker};
@@ -245,8 +237,8 @@ void Collector::SettleRaised() {
 
 void Collector::SettleSpawnReport() {
   if (spawn_report_.has_value() && spawn_report_->cause.has_value()) {
-    std::set<Label>& labels = findings_.tallies[*spawn_report_->cause].labels;
-    if (labels.size() < kMostWriters) labels.insert({.rank = spawn_report_->rank});
+    std::set<Label>& labels = evidence_.errors[*spawn_report_->cause].reporters;
+    if (labels.size() < kMaxWriters) labels.insert({.rank = spawn_report_->rank});
   }
   spawn_report_.reset();
 }
@@ -256,7 +248,7 @@ void Collector::DescribeCrashes() {
   int budget = 8;
   for (const auto& [writer, raised] : undescribed_) {
     if (budget-- == 0) break;
-    Crash& crash = findings_.crashes[writer];
+    Crash& crash = evidence_.crashes[writer];
     if (raised.message > raised.name_end) crash.message = ExceptionMessage(log_, raised.message);
     crash.frames = UserFrames(log_, *raised.traceback, raised.name_end, raised.label);
   }

@@ -1,16 +1,12 @@
-// The fourth step of reading a log: follow its markers, and keep what they tell.
+// The third step of reading a log: follow its markers, and keep what they tell.
 #ifndef HANGDOG_SERVER_EXPLAIN_COLLECTOR_H_
 #define HANGDOG_SERVER_EXPLAIN_COLLECTOR_H_
 
-#include <cstdint>
 #include <map>
 #include <optional>
 #include <string_view>
 
-#include "server/explain/endings.h"
-#include "server/explain/findings.h"
-#include "server/explain/log_window.h"
-#include "server/explain/markers.h"
+#include "server/explain/exit_tracker.h"
 
 namespace hangdog::explain {
 
@@ -18,8 +14,8 @@ class Collector {
  public:
   // Takes the next plain text, which may end anywhere.
   void Add(std::string_view plain);
-  // Takes the last, after which the collector is spent.
-  Findings Finish(std::string_view plain);
+  // Call it once, after the last text.
+  Evidence Finish();
 
  private:
   static constexpr Position kLongAgo = -(int64_t{1} << 40);
@@ -48,7 +44,6 @@ class Collector {
   void Scan(Position until);
   void See(const Marker& marker);
   void SeeTraceback(Position position);
-  void SeeExceptionName(const Marker& marker);
   void SeeSignature(const Marker& marker);
   // Starts a new raised_, unless the name is only quoted.
   bool Raise(Position name_begin, Position name_end);
@@ -60,8 +55,8 @@ class Collector {
 
   LogWindow log_;
   Position scanned_ = 0;
-  Findings findings_;
-  Endings endings_;
+  Evidence evidence_;
+  ExitTracker exits_;
 
   // Tracebacks that have begun and not reached their exception, and where the first and last began.
   int open_tracebacks_ = 0;

@@ -1,33 +1,124 @@
-// Finds the first cause in the log of a run that was not watched.
+// Finds the first cause in the log of a run that was not watched. It returns facts, which
+// server/wording/log_verdict.h puts into words.
 #ifndef HANGDOG_SERVER_EXPLAIN_EXPLAIN_H_
 #define HANGDOG_SERVER_EXPLAIN_EXPLAIN_H_
 
 #include <cstdint>
 #include <istream>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "hangdog/v1/incident.pb.h"
+#include "proto/util/vocabulary.h"
+#include "server/diagnosis/signatures/signatures.h"
 
 namespace hangdog::explain {
 
-struct Explanation {
-  // First cause first; empty if none is known.
-  v1::IncidentList causes;
-  uint64_t line_count = 0;
-  // For a log with no known cause, sentences on the errors it survived and on its last exception.
-  std::vector<std::string> leads;
-  // hangdog stopped the run.
-  bool watched = false;
+// A place in the whole log's text without its white space.
+using Position = int64_t;
+
+enum class FileType : uint8_t { kText, kGzip, kZstd, kXz, kZip, kBinary, kUnreadable };
+
+// Words that the log has, how often, and on which lines.
+struct Quote {
+  static constexpr size_t kMaxLines = 20;
+
+  void Add(Position position, uint64_t line) {
+    if (count++ == 0) first = position;
+    if (lines.size() < kMaxLines && (lines.empty() || lines.back() != line)) lines.push_back(line);
+  }
+
+  std::string text;
+  uint64_t count = 0;
+  Position first = 0;
+  std::vector<uint64_t> lines;
 };
 
-// Reads `log` to its end, in one pass and in constant memory. The errors, for binary data and for a
-// failed read, read well after the log's name and a colon.
-absl::StatusOr<Explanation> Explain(std::istream& log);
+// An exception that no signature knows.
+struct Crash {
+  // "ValueError: bad label"
+  std::string Text() const { return message.empty() ? type : type + ": " + message; }
 
-// For a terminal.
-std::string ExplanationText(const Explanation& explanation);
+  Position position = 0;
+  uint64_t line = 0;
+  std::string type;
+  std::string message;
+  std::vector<v1::Frame> frames;
+  // Its traceback follows the report of a DataLoader worker's exception.
+  bool in_worker = false;
+};
+
+// A rank's end, as its launcher reports it.
+struct Exit {
+  Position position = 0;
+  uint64_t line = 0;
+  int rank = kNoRank;
+  int64_t code = 0;
+  // "SIGKILL", or empty.
+  std::string signal;
+};
+
+// The signs that the system killed a job for its memory, where the log has no error.
+struct AbruptEnd {
+  Quote large_allocations = {"tcmalloc: large alloc"};
+  uint64_t largest_allocation = 0;
+  // "Killed" or "^C"
+  Quote last_word;
+};
+
+// One cause: a known error if it has a signature, or else a crash, or else only an exit.
+struct Failure {
+  // One of the names in vocabulary.h.
+  const char* kind = nullptr;
+  const signatures::Signature* signature = nullptr;
+  // For a known error, the clause that matched first.
+  Quote quote;
+  // The signature that matched, which `signature` may refine, and the text around its first few
+  // matches, which may hold figures.
+  signatures::Cause matched = {};
+  std::vector<std::string> excerpts;
+  std::vector<v1::Frame> frames;
+  // The ranks that report it, and those that its message says did not reach a barrier.
+  std::set<int> ranks;
+  std::set<int> absent_ranks;
+  // The ranks that report it are not to blame.
+  bool blameless = false;
+  // It was not merely warned of, or handled.
+  bool fatal = false;
+  // The signs point to this cause, but do not prove it.
+  bool likely = false;
+  // It is of a later stage than the first cause, and may follow from that.
+  bool secondary = false;
+  // Other known errors that it led to.
+  std::vector<Quote> consequences;
+  // Beside a signature, this is a DataLoader worker's own exception.
+  std::optional<Crash> crash;
+  std::optional<Exit> exit;
+  std::optional<AbruptEnd> abrupt_end;
+};
+
+struct Explanation {
+  // Nothing else is known unless it is text.
+  FileType file_type = FileType::kText;
+  uint64_t line_count = 0;
+  // First cause first; empty if none is known.
+  std::vector<Failure> causes;
+  // The lost connections that the causes led to.
+  std::optional<Quote> echo;
+  // An exception of no known rank that is not taken for a cause.
+  std::optional<Crash> other_crash;
+
+  // These are all that there is to tell of a log with no known cause.
+  std::vector<Quote> survived;
+  std::optional<Crash> last_crash;
+  // Where hangdog last said that it had stopped a job, or 0.
+  uint64_t hangdogs_line = 0;
+};
+
+// Reads `log` to its end, in one pass and in constant memory.
+Explanation Explain(std::istream& log);
 
 }  // namespace hangdog::explain
 

@@ -4,9 +4,8 @@
 #include <array>
 #include <set>
 
+#include "absl/strings/ascii.h"
 #include "common/text/words.h"
-#include "server/explain/decoder.h"
-#include "server/explain/prefixes.h"
 
 namespace hangdog::explain {
 namespace {
@@ -19,14 +18,119 @@ constexpr std::array<bool, 256> kStops = [] {
   return stops;
 }();
 
-// Text that is not UTF-8 is in some code page, most often one that is close to Latin-1.
-std::string AsUtf8(const std::string& text) {
-  if (ValidUtf8(text) == text) return text;
-  std::string utf8(2 * text.size(), '\0');
-  char* out = utf8.data();
-  for (const char c : text) out = PutUtf8(static_cast<uint8_t>(c), out);
-  utf8.resize(out - utf8.data());
-  return utf8;
+// Each Skip moves on only if it returns true.
+class Cursor {
+ public:
+  explicit Cursor(std::string_view text) : text_(text) {}
+
+  size_t read() const { return at_; }
+  bool AtWordEnd() const { return at_ == text_.size() || absl::ascii_isspace(text_[at_]); }
+
+  bool Skip(std::string_view literal) {
+    if (!text_.substr(at_).starts_with(literal)) return false;
+    at_ += literal.size();
+    return true;
+  }
+
+  template <typename Test>
+  bool SkipAll(Test test) {
+    const size_t first = at_;
+    while (at_ < text_.size() && test(text_[at_])) ++at_;
+    return at_ > first;
+  }
+
+  bool SkipSpaces() {
+    return SkipAll([](char c) { return c == ' '; });
+  }
+
+  bool SkipNumber(int& number) {
+    number = 0;
+    return SkipAll([&number](char c) {
+      if (!absl::ascii_isdigit(c) || number > 99999) return false;
+      number = (number * 10) + (c - '0');
+      return true;
+    });
+  }
+
+ private:
+  std::string_view text_;
+  size_t at_ = 0;
+};
+
+// Launchers, containers and mail programs put prefixes on lines. Each Read function returns the
+// length of what it found at the start of `text`, or 0, and notes in `label` what that tells. They
+// run on every line of gigabytes, which is why they are not regular expressions.
+
+// "[rank3]:" or "[default3]:". These are clear enough to be believed in the middle of a line.
+size_t ReadTorchLabel(std::string_view text, Label& label) {
+  Cursor cursor(text);
+  const bool is_rank = cursor.Skip("[rank");
+  int number = 0;
+  if (!(is_rank || cursor.Skip("[default")) || !cursor.SkipNumber(number) || !cursor.Skip("]:")) {
+    return 0;
+  }
+  (is_rank ? label.rank : label.task) = number;
+  return cursor.read();
+}
+
+size_t ReadMpiLabel(std::string_view text, Label& label) {
+  Cursor cursor(text);
+  int job = 0;
+  int task = 0;
+  if (!cursor.Skip("[") || !cursor.SkipNumber(job) || !cursor.Skip(",") ||
+      !cursor.SkipNumber(task) || !(cursor.Skip("]<stderr>:") || cursor.Skip("]<stdout>:"))) {
+    return 0;
+  }
+  label.task = task;
+  return cursor.read();
+}
+
+size_t ReadSlurmLabelOrTimestamp(std::string_view text, Label& label) {
+  Cursor cursor(text);
+  int number = 0;
+  if (!cursor.SkipNumber(number)) return 0;
+  if (cursor.Skip(":")) {
+    if (!cursor.AtWordEnd()) return 0;
+    label.task = number;
+    return cursor.read();
+  }
+  const auto in_time = [](char c) {
+    return absl::ascii_isdigit(c) || c == '-' || c == ':' || c == '.' || c == 'T';
+  };
+  return cursor.Skip("-") && cursor.SkipAll(in_time) && cursor.Skip("Z") ? cursor.read() : 0;
+}
+
+size_t ReadComposeName(std::string_view text) {
+  Cursor cursor(text);
+  const auto in_name = [](char c) {
+    return absl::ascii_islower(c) || absl::ascii_isdigit(c) || c == '-' || c == '_' || c == '.';
+  };
+  if (!cursor.SkipAll(in_name) || !cursor.SkipSpaces()) return 0;
+  return cursor.Skip("|") && cursor.AtWordEnd() ? cursor.read() : 0;
+}
+
+size_t ReadPrefix(std::string_view text, Label& label) {
+  if (text.empty()) return 0;
+  if (text[0] == '>') return 1;
+  if (text[0] == '[') {
+    const size_t length = ReadTorchLabel(text, label);
+    return length > 0 ? length : ReadMpiLabel(text, label);
+  }
+  return absl::ascii_isdigit(text[0]) ? ReadSlurmLabelOrTimestamp(text, label)
+                                      : ReadComposeName(text);
+}
+
+// Any number of "[rank3]:", "> ", "trainer-1  | ", " 3: ", "[1,3]<stderr>:" and timestamps.
+size_t ReadPrefixes(std::string_view text, Label& label) {
+  size_t read = 0;
+  while (true) {
+    Cursor indent(text.substr(read));
+    indent.SkipSpaces();
+    const size_t length = ReadPrefix(text.substr(read + indent.read()), label);
+    if (length == 0) return read;
+    read += indent.read() + length;
+    if (text.substr(read).starts_with(' ')) ++read;
+  }
 }
 
 }  // namespace
@@ -157,7 +261,7 @@ std::string LogWindow::Restored(Position from, Position to, std::string_view lin
     }
     text += At(at);
   }
-  return AsUtf8(text);
+  return ValidUtf8(text);
 }
 
 }  // namespace hangdog::explain

@@ -1,23 +1,18 @@
-// The third step of reading a log: a sliding window on its text, without white space and without
+// The second step of reading a log: a sliding window on its text, without white space and without
 // the prefixes that launchers put on lines. However its lines were broken or joined, the text is
 // the same.
 #ifndef HANGDOG_SERVER_EXPLAIN_LOG_WINDOW_H_
 #define HANGDOG_SERVER_EXPLAIN_LOG_WINDOW_H_
 
 #include <compare>
-#include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "proto/util/vocabulary.h"
+#include "server/explain/explain.h"
 
 namespace hangdog::explain {
-
-// A place in the whole log's squeezed text.
-using Position = int64_t;
 
 // Who wrote a line, as far as its prefixes tell.
 struct Label {
@@ -41,11 +36,11 @@ class LogWindow {
   Position begin() const { return begin_; }
   Position end() const { return begin_ + std::ssize(text_); }
   std::string_view Text(Position from, Position to) const;
-  std::string_view Before(Position position, int64_t most) const {
-    return Text(position - most, position);
+  std::string_view Before(Position position, int64_t length) const {
+    return Text(position - length, position);
   }
-  std::string_view After(Position position, int64_t most) const {
-    return Text(position, position + most);
+  std::string_view After(Position position, int64_t length) const {
+    return Text(position, position + length);
   }
   char At(Position position) const { return Holds(position) ? text_[position - begin_] : '\0'; }
 

@@ -52,8 +52,8 @@ Table MakeTable() {
     table.meanings.resize(table.phrases.size(), meaning);
   };
   for (const signatures::Signature& signature : signatures::AllSignatures()) {
-    add(signature.wordings, {.mark = Mark::kSignature, .signature = &signature});
-    add(signature.weak_wordings, {.mark = Mark::kSignature, .signature = &signature, .weak = true});
+    add(signature.phrases, {.mark = Mark::kSignature, .signature = &signature});
+    add(signature.weak_phrases, {.mark = Mark::kSignature, .signature = &signature, .weak = true});
   }
   for (const auto& [mark, phrase] : kMarks) add({phrase}, {mark});
   return table;

@@ -116,7 +116,7 @@ std::string ExceptionMessage(const LogWindow& log, Position begin) {
 }
 
 std::vector<v1::Frame> UserFrames(const LogWindow& log, Position floor, Position end, Label label) {
-  constexpr size_t kMostFrames = 3;
+  constexpr size_t kMaxFrames = 3;
   const std::vector<Header> headers = Headers(log, floor, end);
   const auto has_label = [&](const Header& header) { return log.LabelAt(header.begin) == label; };
   const bool labelled = std::ranges::any_of(headers, has_label);
@@ -128,7 +128,7 @@ std::vector<v1::Frame> UserFrames(const LogWindow& log, Position floor, Position
   const bool mixed = label.rank == kNoRank && std::ranges::count_if(headers, is_start) > 1;
   for (const Header& header : std::views::reverse(headers)) {
     if (labelled && !has_label(header)) continue;
-    if (frames.size() == kMostFrames || (is_start(header) && !(mixed && frames.empty()))) break;
+    if (frames.size() == kMaxFrames || (is_start(header) && !(mixed && frames.empty()))) break;
     if (is_start(header) || !IsUsersFile(log.Text(header.file_begin, header.file_end))) continue;
     const std::string_view source = log.After(header.end, 14);
     const bool is_import = source == "<module>import" || source.starts_with("<module>from");

@@ -1,13 +1,12 @@
 #include "server/render/html.h"
 
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "nlohmann/json.hpp"
 #include "server/render/json.h"
 #include "server/render/layout.h"
 #include "server/render/page/document.h"
 #include "server/render/stack_tree.h"
 #include "server/render/text.h"
-#include "server/render/without_stacks.h"
 
 namespace hangdog::render {
 
@@ -20,15 +19,15 @@ v1::IncidentPage ToPage(const v1::Incident& incident) {
 }
 
 std::string ToHtml(const std::vector<const v1::Incident*>& incidents) {
-  std::vector<std::string> pages;
+  auto pages = nlohmann::ordered_json::array();
   std::vector<std::string> texts;
   for (const v1::Incident* incident : incidents) {
-    pages.push_back(ToCompactJson(ToPage(*incident)));
+    pages.push_back(nlohmann::ordered_json::parse(ToCompactJson(ToPage(*incident))));
     texts.push_back(FullText(*incident));
   }
   const std::string title = incidents.empty() ? "no incident" : incidents[0]->summary();
   return page::SavedDocument({.title = "hangdog: " + Shortened(Harmless(title), 2 * kColumns),
-                              .json = absl::StrCat("[", absl::StrJoin(pages, ","), "]"),
+                              .json = pages.dump(),
                               .text = absl::StrJoin(texts, "\n")});
 }
 

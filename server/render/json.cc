@@ -7,10 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "common/text/words.h"
+#include "google/protobuf/util/field_mask_util.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/util/vocabulary.h"
 #include "re2/re2.h"
-#include "server/render/without_stacks.h"
 
 namespace hangdog::render {
 namespace {
@@ -19,7 +19,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
 // Those are left out where they are absent.
-bool IsPartOfPicture(const FieldDescriptor& field) {
+bool IsPartOfOverview(const FieldDescriptor& field) {
   return field.message_type()->file() == v1::Picture::descriptor()->file();
 }
 
@@ -32,7 +32,7 @@ void Complete(Message& message) {  // NOLINT(misc-no-recursion): no message cont
     if (!is_message && field->type() != FieldDescriptor::TYPE_STRING) continue;
     if (!field->is_repeated()) {
       if (is_message) {
-        if (!access.HasField(message, field) && IsPartOfPicture(*field)) continue;
+        if (!access.HasField(message, field) && IsPartOfOverview(*field)) continue;
         Complete(*access.MutableMessage(&message, field));
       } else {
         access.SetString(&message, field, ValidUtf8(access.GetString(message, field)));
@@ -112,6 +112,17 @@ absl::Status Check(const v1::Incident& incident) {
 }
 
 }  // namespace
+
+v1::Incident WithoutStacks(const v1::Incident& incident) {
+  google::protobuf::FieldMask others;
+  for (int i = 0; i < v1::Incident::descriptor()->field_count(); ++i) {
+    const auto& field = *v1::Incident::descriptor()->field(i);
+    if (field.number() != v1::Incident::kProcessesFieldNumber) others.add_paths(field.name());
+  }
+  v1::Incident copy;
+  google::protobuf::util::FieldMaskUtil::MergeMessageTo(incident, others, {}, &copy);
+  return copy;
+}
 
 std::string ToJson(const v1::Incident& incident) {
   v1::Incident copy = WithoutStacks(incident);

@@ -18,6 +18,9 @@ std::string ToJson(const v1::IncidentList& list);
 // Any message, on one line.
 std::string ToCompactJson(const google::protobuf::Message& message);
 
+// A copy of all but its processes, which can be a hundred megabytes.
+v1::Incident WithoutStacks(const v1::Incident& incident);
+
 // Unknown fields are ignored. The errors read well after a file's name and a colon:
 // DATA_LOSS if the text is damaged or holds something else, UNIMPLEMENTED for a newer format.
 absl::StatusOr<v1::Incident> IncidentFromJson(std::string_view json);

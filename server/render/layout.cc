@@ -1,7 +1,6 @@
 #include "server/render/layout.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -82,36 +81,27 @@ Lines Wrap(std::string_view text, std::string_view first_indent, std::string_vie
   return lines;
 }
 
-Lines Table(const std::vector<const v1::Row*>& rows) {
-  constexpr size_t kGap = 3;
-  constexpr size_t kWidestCell = 160;
-  // One long cell must not push the others off the screen.
-  constexpr size_t kWidestColumn = 48;
-  std::vector<std::array<std::string, 3>> table;
-  std::array<size_t, 3> widths = {};
-  for (const v1::Row* row : rows) {
-    std::string place = PlaceText(row->where());
-    if (!row->remark().empty()) {
-      absl::StrAppend(&place, place.empty() ? "(" : " (", row->remark(), ")");
-    }
-    auto& cells = table.emplace_back(std::array{row->who(), row->what(), std::move(place)});
-    for (size_t i = 0; i < cells.size(); ++i) {
-      cells[i] = Shortened(Harmless(cells[i]), kWidestCell);
-      widths[i] = std::max(widths[i], std::min(Width(cells[i]), kWidestColumn));
-    }
+Lines Columns(const std::vector<std::vector<std::string>>& rows, size_t gap, size_t max_width) {
+  const auto width = [](const std::string& cell) { return Width(Harmless(cell)); };
+  std::vector<size_t> widths(rows.empty() ? 0 : rows[0].size());
+  for (const auto& cells : rows) {
+    for (size_t i = 0; i < widths.size(); ++i)
+      widths[i] = std::clamp(width(cells[i]), widths[i], max_width);
   }
   Lines lines;
-  for (const auto& cells : table) {
+  for (const auto& cells : rows) {
     std::string& line = lines.emplace_back("  ");
-    for (size_t i = 0; i < cells.size(); ++i) {
+    for (size_t i = 0; i < widths.size(); ++i) {
       if (widths[i] == 0) continue;
       line += cells[i];
-      line.append(widths[i] - std::min(widths[i], Width(cells[i])) + kGap, ' ');
+      line.append(widths[i] - std::min(widths[i], width(cells[i])) + gap, ' ');
     }
     absl::StripTrailingAsciiWhitespace(&line);
   }
   return lines;
 }
+
+void Append(Lines more, Lines& lines) { std::ranges::move(more, std::back_inserter(lines)); }
 
 std::string Paragraphs(const std::vector<Lines>& paragraphs) {
   std::string text;

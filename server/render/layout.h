@@ -2,12 +2,9 @@
 #ifndef HANGDOG_SERVER_RENDER_LAYOUT_H_
 #define HANGDOG_SERVER_RENDER_LAYOUT_H_
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "hangdog/v1/incident.pb.h"
 
 namespace hangdog::render {
 
@@ -27,8 +24,12 @@ std::string Shortened(std::string text, size_t width);
 // Harmless lines of up to kColumns. A word or a path that is longer gets a line to itself.
 Lines Wrap(std::string_view text, std::string_view first_indent, std::string_view indent);
 
-// Indented, harmless lines, one for each row, with the columns aligned.
-Lines Table(const std::vector<const v1::Row*>& rows);
+// Indented lines, one for each row of cells, with `gap` spaces between the aligned columns. An
+// empty column is left out, and a cell wider than `max_width` pushes aside only the rest of its own
+// row. The cells may hold colour codes.
+Lines Columns(const std::vector<std::vector<std::string>>& rows, size_t gap, size_t max_width);
+
+void Append(Lines more, Lines& lines);
 
 // The paragraphs that are not empty, with a blank line between them and a line break at the end.
 std::string Paragraphs(const std::vector<Lines>& paragraphs);

@@ -1,8 +1,5 @@
 #include "server/render/stack_lines.h"
 
-#include <cstddef>
-#include <vector>
-
 #include "absl/strings/str_cat.h"
 #include "re2/re2.h"
 #include "server/render/layout.h"

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/diagnosis/analysis/waits.h"
-#include "server/status/picture.h"
+#include "server/status/overview.h"
 #include "server/status/states.h"
 
 namespace hangdog::status {
@@ -16,9 +16,9 @@ namespace {
 using membership::Member;
 using membership::Training;
 
-constexpr size_t kMostTrainings = 8;
-constexpr int kMostIncidents = 20;
-constexpr int kMostLimits = 20;
+constexpr size_t kMaxTrainings = 8;
+constexpr int kMaxIncidents = 20;
+constexpr int kMaxLimits = 20;
 
 bool IsLive(const Training& training) {
   return std::ranges::any_of(training.Everyone(), [](const Member* member) {
@@ -26,13 +26,13 @@ bool IsLive(const Training& training) {
   });
 }
 
-// What all parts of a view rest on.
-class Survey {
+// Which trainings are shown, and which of them each incident is about.
+class TrainingIndex {
  public:
-  explicit Survey(const JobFacts& job) : watched_(job.watched) {
+  explicit TrainingIndex(const JobFacts& job) : watched_(job.watched) {
     const Training* last = nullptr;
     for (const Training& training : *job.trainings) {
-      if (!job.incidents.empty()) NoteSeats(training);
+      if (!job.incidents.empty()) IndexMembers(training);
       const bool is_live = IsLive(training);
       if (is_live) live_.insert(&training);
       if (training.solo) continue;
@@ -46,8 +46,8 @@ class Survey {
 
   // Null if it is about a host, or its training is no longer known.
   const Training* TrainingOf(const v1::Incident& incident) const {
-    const auto found = seats_.find(incident.picture().training());
-    return found == seats_.end() ? nullptr : found->second;
+    const auto found = trainings_by_member_.find(incident.picture().training());
+    return found == trainings_by_member_.end() ? nullptr : found->second;
   }
 
   bool IsOpen(const v1::Incident& incident) const {
@@ -55,22 +55,23 @@ class Survey {
   }
 
  private:
-  void NoteSeats(const Training& training) {
+  void IndexMembers(const Training& training) {
     for (const Member& member : training.members) {
-      seats_[SeatText(member, member.membership->number())] = &training;
-      seats_.try_emplace(SeatText(member, 0), &training);
+      trainings_by_member_[MemberKey(member, member.membership->number())] = &training;
+      trainings_by_member_.try_emplace(MemberKey(member, 0), &training);
     }
-    for (const Member& outsider : training.outsiders) seats_[SeatText(outsider, 0)] = &training;
+    for (const Member& outsider : training.outsiders)
+      trainings_by_member_[MemberKey(outsider, 0)] = &training;
   }
 
   bool watched_;
   std::set<const Training*> live_;
   std::vector<const Training*> shown_;
-  std::unordered_map<std::string, const Training*> seats_;
+  std::unordered_map<std::string, const Training*> trainings_by_member_;
 };
 
-v1::JobSummary SummaryOf(const JobFacts& job, const Survey& survey) {
-  const std::vector<const Training*>& shown = survey.shown();
+v1::JobSummary SummaryOf(const JobFacts& job, const TrainingIndex& index) {
+  const std::vector<const Training*>& shown = index.shown();
   v1::JobSummary summary;
   summary.set_name(job.name);
   summary.set_incident_count(job.incidents.empty() ? 0 : job.incidents.rbegin()->first);
@@ -88,14 +89,14 @@ v1::JobSummary SummaryOf(const JobFacts& job, const Survey& survey) {
   for (const auto& [number, incident] : job.incidents) {
     const bool fatal = incident->severity() == severity::kFatal;
     // Until another training begins, a launcher that lingers is no sign of health.
-    const Training* training = survey.TrainingOf(*incident);
-    const bool last_word = fatal && !shown.empty() && shown.back() == training;
+    const Training* training = index.TrainingOf(*incident);
+    const bool is_final = fatal && !shown.empty() && shown.back() == training;
     if (!job.watched) {
-      if (last_word || (fatal && shown.empty() && training != nullptr)) {
+      if (is_final || (fatal && shown.empty() && training != nullptr)) {
         summary.set_verdict(incident->summary());
       }
-    } else if (last_word ||
-               (survey.IsOpen(*incident) && (fatal || summary.state() != job_state::kFatal))) {
+    } else if (is_final ||
+               (index.IsOpen(*incident) && (fatal || summary.state() != job_state::kFatal))) {
       summary.set_state(fatal ? job_state::kFatal : job_state::kWarning);
       summary.set_verdict(incident->summary());
     }
@@ -103,10 +104,11 @@ v1::JobSummary SummaryOf(const JobFacts& job, const Survey& survey) {
   return summary;
 }
 
-std::vector<int> CulpritsIn(const Training& training, const JobFacts& job, const Survey& survey) {
+std::vector<int> CulpritsIn(const Training& training, const JobFacts& job,
+                            const TrainingIndex& index) {
   std::vector<int> culprits;
   for (const auto& [number, incident] : job.incidents) {
-    if (incident->recovered() || survey.TrainingOf(*incident) != &training) continue;
+    if (incident->recovered() || index.TrainingOf(*incident) != &training) continue;
     culprits.insert(culprits.end(), incident->culprit_ranks().begin(),
                     incident->culprit_ranks().end());
   }
@@ -116,7 +118,7 @@ std::vector<int> CulpritsIn(const Training& training, const JobFacts& job, const
 void AddLimits(const Training& training, v1::JobView& view) {
   for (const Member* member : training.Everyone()) {
     for (const std::string& limit : member->process->limits()) {
-      if (view.limits_size() < kMostLimits && std::ranges::count(view.limits(), limit) == 0) {
+      if (view.limits_size() < kMaxLimits && std::ranges::count(view.limits(), limit) == 0) {
         view.add_limits(limit);
       }
     }
@@ -150,26 +152,26 @@ v1::Incident Brief(const v1::Incident& whole) {
   return brief;
 }
 
-v1::JobSummary Summarize(const JobFacts& job) { return SummaryOf(job, Survey(job)); }
+v1::JobSummary Summarize(const JobFacts& job) { return SummaryOf(job, TrainingIndex(job)); }
 
 v1::JobView ViewOf(const JobFacts& job) {
-  const Survey survey(job);
+  const TrainingIndex index(job);
   v1::JobView view;
-  *view.mutable_summary() = SummaryOf(job, survey);
-  std::vector<const Training*> drawn = survey.shown();
-  if (drawn.size() > kMostTrainings) {
-    view.add_limits(absl::StrCat("Only ", kMostTrainings, " of this job's ", drawn.size(),
+  *view.mutable_summary() = SummaryOf(job, index);
+  std::vector<const Training*> shown = index.shown();
+  if (shown.size() > kMaxTrainings) {
+    view.add_limits(absl::StrCat("Only ", kMaxTrainings, " of this job's ", shown.size(),
                                  " trainings are shown, those that are held up first."));
-    std::ranges::stable_partition(drawn, IsHeldUp);
-    drawn.resize(kMostTrainings);
+    std::ranges::stable_partition(shown, IsHeldUp);
+    shown.resize(kMaxTrainings);
   }
-  for (const Training* training : drawn) {
-    *view.add_trainings() = Draw(*training, CulpritsIn(*training, job, survey));
+  for (const Training* training : shown) {
+    *view.add_trainings() = MakeOverview(*training, CulpritsIn(*training, job, index));
     AddLimits(*training, view);
   }
   for (const auto& [number, incident] : std::views::reverse(job.incidents)) {
-    const bool open = survey.IsOpen(*incident);
-    if (view.incidents_size() >= (open ? 2 * kMostIncidents : kMostIncidents)) continue;
+    const bool open = index.IsOpen(*incident);
+    if (view.incidents_size() >= (open ? 2 * kMaxIncidents : kMaxIncidents)) continue;
     v1::NumberedIncident& entry = *view.add_incidents();
     entry.set_number(number);
     entry.set_open(open);

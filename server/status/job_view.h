@@ -26,7 +26,7 @@ v1::JobSummary Summarize(const JobFacts& job);
 
 v1::JobView ViewOf(const JobFacts& job);
 
-// Without the parts that can be large: stacks, history, attachments and picture.
+// Without the parts that can be large: stacks, history, attachments and overview.
 v1::Incident Brief(const v1::Incident& whole);
 
 }  // namespace hangdog::status

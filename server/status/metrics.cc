@@ -8,13 +8,13 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "common/text/words.h"
-#include "server/status/parts.h"
+#include "server/status/overview_parts.h"
 #include "server/status/states.h"
 
 namespace hangdog::status {
 namespace {
 
-constexpr size_t kMostJobs = 100;
+constexpr size_t kMaxJobs = 100;
 
 struct Metric {
   const char* name;
@@ -68,32 +68,33 @@ class Exposition {
   std::map<std::string, std::string> families_;
 };
 
-void AddPictures(const v1::JobView& job, const std::string& name, Exposition& out) {
+void AddOverviews(const v1::JobView& job, const std::string& name, Exposition& out) {
   std::map<std::string, int> ranks;
   std::map<std::string, double> fullest;
   double longest_wait = 0;
   double last_call = 0;
   const v1::Straggler* worst = &v1::Straggler::default_instance();
-  for (const v1::Picture& picture : job.trainings()) {
-    for (const v1::RankSet& set : picture.sets()) {
+  for (const v1::Picture& overview : job.trainings()) {
+    for (const v1::RankSet& set : overview.sets()) {
       ranks[set.state()] += set.count();
       last_call = std::max(last_call, set.call_number().most());
       if (set.state() != rank_state::kWaiting) continue;
       longest_wait = std::max(longest_wait, set.seconds().most());
     }
-    for (const v1::MemoryGauge& gauge : picture.memory()) {
+    for (const v1::MemoryGauge& gauge : overview.memory()) {
       double& ratio = fullest[gauge.kind()];
       ratio = std::max(ratio, Rounded(gauge.used_bytes() / gauge.limit_bytes()));
     }
-    for (const v1::Straggler& straggler : picture.stragglers()) {
+    for (const v1::Straggler& straggler : overview.stragglers()) {
       if (straggler.lost_share() > worst->lost_share()) worst = &straggler;
     }
   }
   for (const char* state : rank_state::kAll) {
     out.Add(kRanks, name + "," + Label("state", state), ranks[state]);
   }
-  for (const auto& [kind, ratio] : fullest)
+  for (const auto& [kind, ratio] : fullest) {
     out.Add(kMemory, name + "," + Label("kind", kind), ratio);
+  }
   out.Add(kWait, name, longest_wait);
   out.Add(kCall, name, last_call);
   out.Add(kLost, name, worst->lost_share());
@@ -121,7 +122,7 @@ void AddJob(const v1::JobView& job, Exposition& out) {
                         Label("severity", entry.incident().severity()))];
   }
   for (const auto& [labels, count] : open) out.Add(kOpen, labels, count);
-  AddPictures(job, name, out);
+  AddOverviews(job, name, out);
 }
 
 }  // namespace
@@ -144,7 +145,7 @@ absl::StatusOr<std::string> Metrics(Source& source) {
   std::ranges::stable_sort(chosen, {}, [](const v1::JobSummary& job) {
     return std::pair(job.state() == job_state::kEnded, job.verdict().empty());
   });
-  chosen.resize(std::min(chosen.size(), kMostJobs));
+  chosen.resize(std::min(chosen.size(), kMaxJobs));
   std::vector<v1::JobView> jobs;
   for (const v1::JobSummary& summary : chosen) {
     if (summary.state() == job_state::kEnded) {

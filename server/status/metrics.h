@@ -15,7 +15,7 @@ inline constexpr char kMetricsContentType[] = "text/plain; version=0.0.4; charse
 // All of `list` are counted, and each of `jobs` gets series of its own.
 std::string MetricsText(const v1::ListJobsResponse& list, const std::vector<v1::JobView>& jobs);
 
-// Up to 100 jobs get series of their own: those that run, and of them those in trouble, first.
+// Up to 100 jobs get series of their own: those that run, and of them those with a verdict, first.
 absl::StatusOr<std::string> Metrics(Source& source);
 
 }  // namespace hangdog::status

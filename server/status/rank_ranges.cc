@@ -27,7 +27,7 @@ std::string ToRanges(std::vector<int> ranks) {
 }
 
 std::vector<int> FromRanges(const std::string& ranges) {
-  constexpr size_t kMostRanks = 1 << 20;
+  constexpr size_t kMaxRanks = 1 << 20;
   std::vector<int> ranks;
   for (const absl::string_view range : absl::StrSplit(ranges, ',')) {
     const std::vector<absl::string_view> words = absl::StrSplit(range, absl::ByAnyChar("-:"));
@@ -37,7 +37,7 @@ std::vector<int> FromRanges(const std::string& ranges) {
     int step = 1;
     if (words.size() > 1 && !absl::SimpleAtoi(words[1], &last)) continue;
     if (words.size() > 2 && (!absl::SimpleAtoi(words[2], &step) || step < 1)) continue;
-    for (int64_t rank = first; rank <= last && ranks.size() < kMostRanks; rank += step) {
+    for (int64_t rank = first; rank <= last && ranks.size() < kMaxRanks; rank += step) {
       ranks.push_back(static_cast<int>(rank));
     }
   }

@@ -1,46 +1,38 @@
 // Where the ranks run, and how full the memory is there.
 #include <algorithm>
-#include <map>
-#include <string>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "server/status/parts.h"
+#include "server/status/overview_parts.h"
 #include "server/status/rank_ranges.h"
 
 namespace hangdog::status {
 namespace {
 
-constexpr int kMostGaugesOfKind = 8;
+constexpr int kMaxGaugesOfKind = 8;
 
-// Ordered by first rank.
-class Placer {
- public:
-  void Add(const std::string& name, bool lost, int rank) {
-    const auto [entry, is_new] = positions_.try_emplace({name, lost}, places_.size());
-    if (is_new) places_.push_back({name, lost});
-    places_[entry->second].ranks.push_back(rank);
-  }
+// A host's or a GPU's name, and whether it is lost.
+using Place = std::pair<std::string, bool>;
 
-  void WriteTo(google::protobuf::RepeatedPtrField<v1::Placement>& placements) const {
-    for (const Place& place : places_) {
-      v1::Placement& placement = *placements.Add();
-      placement.set_name(place.name);
-      placement.set_lost(place.lost);
-      placement.set_ranks(ToRanges(place.ranks));
-    }
-  }
-
- private:
-  struct Place {
-    std::string name;
-    bool lost = false;
-    std::vector<int> ranks;
+// `place_of` gives a member's place, if it has one.
+template <typename PlaceOf>
+void AddPlaces(const std::vector<RankStatus>& statuses, PlaceOf place_of,
+               google::protobuf::RepeatedPtrField<v1::Placement>& placements) {
+  const auto key = [&](const RankStatus& one) {
+    return one.member == nullptr ? std::nullopt : place_of(*one.member);
   };
-
-  std::map<std::pair<std::string, bool>, size_t> positions_;
-  std::vector<Place> places_;
-};
+  for (const std::vector<const RankStatus*>& set : GroupBy(statuses, key)) {
+    const std::optional<Place> place = key(*set.front());
+    if (!place) continue;
+    std::vector<int> ranks;
+    for (const RankStatus* one : set) ranks.push_back(one->rank);
+    v1::Placement& placement = *placements.Add();
+    placement.set_name(place->first);
+    placement.set_lost(place->second);
+    placement.set_ranks(ToRanges(ranks));
+  }
+}
 
 // Empty if the process uses none, or it is not known which.
 std::string GpuText(const v1::DeviceContext& use) {
@@ -80,20 +72,19 @@ std::string PoolName(const v1::MemoryPool& pool) {
 
 }  // namespace
 
-void AddPlacements(const std::vector<Standing>& standings, v1::Picture& picture) {
-  Placer hosts;
-  Placer gpus;
-  for (const Standing& standing : standings) {
-    if (standing.member == nullptr) continue;
-    hosts.Add(standing.member->host->host(), standing.member->lost(), standing.rank);
-    const std::string gpu = GpuText(standing.member->process->gpu_use());
-    if (!gpu.empty()) gpus.Add(gpu, false, standing.rank);
-  }
-  hosts.WriteTo(*picture.mutable_hosts());
-  gpus.WriteTo(*picture.mutable_gpus());
+void AddPlacements(const std::vector<RankStatus>& statuses, v1::Picture& overview) {
+  const auto host_of = [](const membership::Member& member) {
+    return std::optional(Place(member.host->host(), member.lost()));
+  };
+  const auto gpu_of = [](const membership::Member& member) {
+    const std::string name = GpuText(member.process->gpu_use());
+    return name.empty() ? std::nullopt : std::optional(Place(name, false));
+  };
+  AddPlaces(statuses, host_of, *overview.mutable_hosts());
+  AddPlaces(statuses, gpu_of, *overview.mutable_gpus());
 }
 
-void AddMemory(const std::vector<const v1::WatchRequest*>& hosts, v1::Picture& picture) {
+void AddMemory(const std::vector<const v1::WatchRequest*>& hosts, v1::Picture& overview) {
   using Gauge = std::pair<const v1::WatchRequest*, const v1::MemoryPool*>;
   // Two agents on one host report the same pools.
   std::map<std::string, Gauge> distinct;
@@ -113,15 +104,15 @@ void AddMemory(const std::vector<const v1::WatchRequest*>& hosts, v1::Picture& p
   // By kind, since GPUs are many and always full.
   std::map<int, int> shown;
   for (const auto& [host, pool] : gauges) {
-    if (++shown[pool->kind()] > kMostGaugesOfKind) continue;
-    v1::MemoryGauge& gauge = *picture.add_memory();
+    if (++shown[pool->kind()] > kMaxGaugesOfKind) continue;
+    v1::MemoryGauge& gauge = *overview.add_memory();
     gauge.set_host(host->host());
     gauge.set_kind(KindText(*pool));
     gauge.set_name(PoolName(*pool));
     gauge.set_used_bytes(static_cast<double>(pool->used_bytes()));
     gauge.set_limit_bytes(static_cast<double>(pool->limit_bytes()));
   }
-  picture.set_memory_left_out(static_cast<int>(gauges.size()) - picture.memory_size());
+  overview.set_memory_left_out(static_cast<int>(gauges.size()) - overview.memory_size());
 }
 
 }  // namespace hangdog::status

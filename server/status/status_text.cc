@@ -1,10 +1,9 @@
 #include "server/status/status_text.h"
 
 #include <algorithm>
-#include <cstdint>
-#include <iterator>
+#include <array>
+#include <map>
 #include <set>
-#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -12,16 +11,146 @@
 #include "common/text/words.h"
 #include "server/render/stack_tree.h"
 #include "server/status/rank_ranges.h"
-#include "server/status/rank_table.h"
 #include "server/status/states.h"
 
 namespace hangdog::status {
 namespace {
 
 using render::Lines;
+using Placements = google::protobuf::RepeatedPtrField<v1::Placement>;
 
-void Say(const std::string& text, Lines& lines) {
-  std::ranges::move(render::Wrap(text, "  ", "    "), std::back_inserter(lines));
+constexpr std::array kHeadings = {"RANKS",      "HOST", "GPU", "STATE", "FOR",
+                                  "COLLECTIVE", "LINE", "CPU", "MEMORY"};
+constexpr size_t kStateColumn = 3;
+constexpr size_t kMaxCellWidth = 44;
+
+using Row = std::vector<std::string>;
+
+class PlaceFinder {
+ public:
+  explicit PlaceFinder(const Placements& placements) {
+    for (const v1::Placement& placement : placements) {
+      for (const int rank : FromRanges(placement.ranks())) names_[rank] = &placement.name();
+    }
+  }
+
+  std::set<std::string> Of(const std::vector<int>& ranks) const {
+    std::set<std::string> names;
+    for (const int rank : ranks) {
+      if (const auto found = names_.find(rank); found != names_.end()) names.insert(*found->second);
+    }
+    return names;
+  }
+
+ private:
+  std::map<int, const std::string*> names_;
+};
+
+std::string HostsCell(const std::set<std::string>& names) {
+  return names.size() <= 2 ? absl::StrJoin(names, ",")
+                           : CountText(static_cast<int64_t>(names.size()), "host");
+}
+
+// Only the numbers: the models are beside the GPUs' memory.
+std::string GpusCell(const std::set<std::string>& names) {
+  std::vector<int> numbers;
+  for (const std::string& name : names) {
+    for (const int number : FromRanges(name.substr(0, name.find(':')))) numbers.push_back(number);
+  }
+  return ToRanges(numbers);
+}
+
+std::string RanksCell(const v1::RankSet& set) {
+  constexpr size_t kLongest = 20;
+  const std::string& ranks = set.ranks();
+  if (ranks.size() <= kLongest && ranks.find(':') == std::string::npos) return ranks;
+  const std::vector<int> all = FromRanges(ranks);
+  const std::vector<int> first(all.begin(), all.begin() + std::min<ptrdiff_t>(3, std::ssize(all)));
+  return absl::StrCat(absl::StrJoin(first, ","), ",... (", set.count(), ")");
+}
+
+// "40-55%", "900 MB-1.2 GB": a unit that both have is written once.
+std::string Range(const std::string& least, const std::string& most) {
+  if (least == most) return least;
+  const size_t digits = least.find_first_not_of("0123456789.");
+  const size_t unit = most.find_first_not_of("0123456789.");
+  const bool same_unit = digits != std::string::npos && unit != std::string::npos &&
+                         least.substr(digits) == most.substr(unit);
+  return absl::StrCat(same_unit ? least.substr(0, digits) : least, "-", most);
+}
+
+std::string CallCell(const v1::RankSet& set) {
+  const v1::Spread& number = set.call_number();
+  if (number.most() <= 0) return set.call();
+  const std::string text = absl::StrCat(
+      "#", Range(absl::StrFormat("%.0f", number.least()), absl::StrFormat("%.0f", number.most())));
+  return set.call().empty() ? text : absl::StrCat(text, " ", set.call());
+}
+
+std::string StateCell(const v1::RankSet& set) {
+  std::string text = absl::StrCat(set.culprit() ? "* " : "", set.state());
+  if (set.detail().empty()) return text;
+  return absl::StrCat(text, set.state() == rank_state::kWaiting ? " " : ": ", set.detail());
+}
+
+Row RowOf(const v1::RankSet& set, const PlaceFinder& hosts, const PlaceFinder& gpus) {
+  const std::vector<int> ranks = FromRanges(set.ranks());
+  v1::Frame place;
+  place.set_file(set.place().file());
+  place.set_line(set.place().line());
+  place.set_function(set.place().function());
+  const auto percent = [](double cores) { return absl::StrFormat("%.0f%%", 100 * cores); };
+  const auto bytes = [](double count) { return BytesText(static_cast<uint64_t>(count)); };
+  const bool timed = set.seconds().most() > 0;
+  const bool measured = set.memory_bytes().most() > 0;
+  return {
+      RanksCell(set),
+      HostsCell(hosts.Of(ranks)),
+      GpusCell(gpus.Of(ranks)),
+      StateCell(set),
+      timed ? Range(SecondsText(set.seconds().least()), SecondsText(set.seconds().most())) : "",
+      CallCell(set),
+      PlaceText(place),
+      measured ? Range(percent(set.cpu_cores().least()), percent(set.cpu_cores().most())) : "",
+      measured ? Range(bytes(set.memory_bytes().least()), bytes(set.memory_bytes().most())) : ""};
+}
+
+// `text` in the colour of a rank's or a job's state, if there is to be colour.
+std::string Coloured(const std::string& text, const std::string& state, bool colour) {
+  static const auto* const kCodes = new std::map<std::string, int>{
+      {rank_state::kWorking, 32}, {job_state::kRunning, 32}, {rank_state::kWaiting, 33},
+      {job_state::kWarning, 33},  {rank_state::kIdle, 36},   {rank_state::kFrozen, 35},
+      {rank_state::kFailed, 31},  {rank_state::kLost, 31},   {rank_state::kMissing, 31},
+      {job_state::kFatal, 31}};
+  const auto code = kCodes->find(state);
+  if (!colour || code == kCodes->end()) return text;
+  return absl::StrCat("\x1b[", code->second, "m", text, "\x1b[0m");
+}
+
+// A column that would be empty is left out.
+Lines RankTable(const v1::Picture& overview, bool colour) {
+  if (overview.sets().empty()) return {};
+  const PlaceFinder hosts(overview.hosts());
+  const PlaceFinder gpus(overview.gpus());
+  std::vector<Row> rows = {Row(kHeadings.size())};
+  for (const v1::RankSet& set : overview.sets()) {
+    Row row = RowOf(set, hosts, gpus);
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = render::Shortened(render::Harmless(row[i]), kMaxCellWidth);
+      if (!row[i].empty()) rows[0][i] = kHeadings[i];
+    }
+    row[kStateColumn] = Coloured(row[kStateColumn], set.state(), colour);
+    rows.push_back(std::move(row));
+  }
+  Lines lines = render::Columns(rows, 2, kMaxCellWidth);
+  if (std::ranges::any_of(overview.sets(), &v1::RankSet::culprit)) {
+    lines.emplace_back("  * to blame");
+  }
+  return lines;
+}
+
+void AddWrapped(const std::string& text, Lines& lines) {
+  render::Append(render::Wrap(text, "  ", "    "), lines);
 }
 
 Lines Headline(const v1::JobView& job, bool colour) {
@@ -31,11 +160,11 @@ Lines Headline(const v1::JobView& job, bool colour) {
                                ? (state == job_state::kEnded ? "" : ", no rank has appeared yet")
                                : absl::StrCat(", ", CountText(summary.ranks(), "rank"), " on ",
                                               CountText(summary.hosts(), "host"));
-  return {absl::StrCat(JobTitle(job), ": ", Painted(state, state, colour), size)};
+  return {absl::StrCat(JobTitle(job), ": ", Coloured(state, state, colour), size)};
 }
 
 Lines IncidentLines(const v1::JobView& job) {
-  constexpr int kMostShown = 4;
+  constexpr int kMaxShown = 4;
   Lines lines;
   int shown = 0;
   for (const v1::NumberedIncident& entry : job.incidents()) {
@@ -43,47 +172,49 @@ Lines IncidentLines(const v1::JobView& job) {
     const bool is_last = entry.number() == job.summary().incident_count();
     const bool matters = entry.open() || (is_last && job.summary().state() == job_state::kEnded) ||
                          (shown == 0 && incident.summary() == job.summary().verdict());
-    if (!matters || incident.recovered() || shown == kMostShown) continue;
+    if (!matters || incident.recovered() || shown == kMaxShown) continue;
     ++shown;
-    Say(absl::StrCat("Incident ", entry.number(), ", ", incident.severity(), ": ",
+    AddWrapped(
+        absl::StrCat("Incident ", entry.number(), ", ", incident.severity(), ": ",
                      render::Shortened(render::Harmless(incident.summary()), 3 * render::kColumns)),
         lines);
   }
-  if (shown == 0 && !job.summary().verdict().empty()) Say(job.summary().verdict(), lines);
+  if (shown == 0 && !job.summary().verdict().empty()) AddWrapped(job.summary().verdict(), lines);
   if (const int others = job.summary().incident_count() - shown; others > 0) {
-    Say(CountText(others, shown == 0 ? "earlier incident" : "other incident"), lines);
+    AddWrapped(CountText(others, shown == 0 ? "earlier incident" : "other incident"), lines);
   }
   return lines;
 }
 
-void AddStragglerLines(const v1::Picture& picture, Lines& lines) {
-  for (const v1::Straggler& one : picture.stragglers()) {
+void AddStragglerLines(const v1::Picture& overview, Lines& lines) {
+  for (const v1::Straggler& one : overview.stragglers()) {
     const double late = one.late_seconds();
-    Say(absl::StrFormat("Straggler: rank %d%s costs the others %.0f%% of their time.", one.rank(),
-                        picture.hosts_size() > 1 ? " on " + one.host() : "",
-                        100 * one.lost_share()),
-        lines);
-    Say(absl::StrFormat("It comes last to %.0f%% of the collectives of the %s, by %s.",
+    AddWrapped(absl::StrFormat("Straggler: rank %d%s costs the others %.0f%% of their time.",
+                               one.rank(), overview.hosts_size() > 1 ? " on " + one.host() : "",
+                               100 * one.lost_share()),
+               lines);
+    AddWrapped(
+        absl::StrFormat("It comes last to %.0f%% of the collectives of the %s, by %s.",
                         100 * one.last_share(), one.group(),
                         late < 1 ? absl::StrFormat("%.0f ms", 1000 * late) : SecondsText(late)),
         lines);
   }
-  if (picture.paced() && picture.stragglers().empty()) Say("Stragglers: none", lines);
+  if (overview.paced() && overview.stragglers().empty()) AddWrapped("Stragglers: none", lines);
 }
 
 // The fullest of each kind.
-void AddMemoryLines(const v1::Picture& picture, Lines& lines) {
+void AddMemoryLines(const v1::Picture& overview, Lines& lines) {
   std::set<std::string> kinds;
-  for (const v1::MemoryGauge& gauge : picture.memory()) {
+  for (const v1::MemoryGauge& gauge : overview.memory()) {
     if (!kinds.insert(gauge.kind()).second) continue;
     const bool several =
-        std::ranges::count(picture.memory(), gauge.kind(), &v1::MemoryGauge::kind) > 1;
-    Say(absl::StrCat(several ? "Fullest " + gauge.kind() : Capitalized(gauge.kind()), ": ",
-                     BytesText(static_cast<uint64_t>(gauge.used_bytes())), " of ",
-                     BytesText(static_cast<uint64_t>(gauge.limit_bytes())),
-                     gauge.kind() == "GPU" ? ", " + gauge.name() : "",
-                     picture.hosts_size() > 1 ? " on " + gauge.host() : ""),
-        lines);
+        std::ranges::count(overview.memory(), gauge.kind(), &v1::MemoryGauge::kind) > 1;
+    AddWrapped(absl::StrCat(several ? "Fullest " + gauge.kind() : Capitalized(gauge.kind()), ": ",
+                            BytesText(static_cast<uint64_t>(gauge.used_bytes())), " of ",
+                            BytesText(static_cast<uint64_t>(gauge.limit_bytes())),
+                            gauge.kind() == "GPU" ? ", " + gauge.name() : "",
+                            overview.hosts_size() > 1 ? " on " + gauge.host() : ""),
+               lines);
   }
 }
 
@@ -98,22 +229,22 @@ std::string JobTitle(const v1::JobView& job) {
 
 std::string StatusText(const v1::JobView& job, bool colour) {
   std::vector<Lines> paragraphs = {Headline(job, colour), IncidentLines(job)};
-  for (const v1::Picture& picture : job.trainings()) {
-    paragraphs.push_back(RankTable(picture, colour));
+  for (const v1::Picture& overview : job.trainings()) {
+    paragraphs.push_back(RankTable(overview, colour));
     Lines& notes = paragraphs.emplace_back();
-    AddStragglerLines(picture, notes);
-    AddMemoryLines(picture, notes);
+    AddStragglerLines(overview, notes);
+    AddMemoryLines(overview, notes);
   }
   Lines& limits = paragraphs.emplace_back();
-  for (const std::string& limit : job.limits()) Say(limit, limits);
+  for (const std::string& limit : job.limits()) AddWrapped(limit, limits);
   return render::Paragraphs(paragraphs);
 }
 
 std::string StacksText(const v1::JobView& job, const v1::TakeStacksResponse& stacks) {
   v1::Incident holder;
   *holder.mutable_processes() = stacks.processes();
-  for (const v1::Picture& picture : job.trainings()) {
-    for (const v1::RankSet& set : picture.sets()) {
+  for (const v1::Picture& overview : job.trainings()) {
+    for (const v1::RankSet& set : overview.sets()) {
       if (!set.culprit()) continue;
       for (const int rank : FromRanges(set.ranks())) holder.add_culprit_ranks(rank);
     }
@@ -122,10 +253,10 @@ std::string StacksText(const v1::JobView& job, const v1::TakeStacksResponse& sta
   tree.insert(tree.begin(), JobTitle(job) + ": stacks, outermost call first (> marks your code)");
   Lines notes = render::StackSources(holder);
   if (!stacks.silent_hosts().empty()) {
-    Say(render::Shortened(
-            "No answer in time from " + ValidUtf8(absl::StrJoin(stacks.silent_hosts(), ", ")),
-            3 * render::kColumns),
-        notes);
+    AddWrapped(render::Shortened("No answer in time from " +
+                                     ValidUtf8(absl::StrJoin(stacks.silent_hosts(), ", ")),
+                                 3 * render::kColumns),
+               notes);
   }
   return render::Paragraphs({tree, notes});
 }

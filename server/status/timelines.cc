@@ -1,64 +1,62 @@
 // The latest collectives of a group, side by side for its ranks.
 #include <algorithm>
-#include <cstdint>
 #include <limits>
-#include <map>
 #include <set>
-#include <string>
 #include <tuple>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/diagnosis/analysis/divergence.h"
-#include "server/status/parts.h"
+#include "server/status/overview_parts.h"
 #include "server/status/rank_ranges.h"
 #include "server/wording/phrases.h"
 
 namespace hangdog::status {
 namespace {
 
-constexpr size_t kMostTimelines = 4;
-constexpr size_t kMostColumns = 8;
+constexpr size_t kMaxTimelines = 4;
+constexpr size_t kMaxColumns = 8;
 constexpr size_t kColumnsAfterDivergence = 2;
-constexpr size_t kMostLanes = 10;
+constexpr size_t kMaxRows = 10;
 
-struct Subject {
-  const std::vector<GroupSide>* sides = nullptr;
+struct GroupProgress {
+  const GroupMembers* members = nullptr;
   int64_t divergence = 0;
   bool conflict = false;
   int64_t least_issued = std::numeric_limits<int64_t>::max();
   int64_t most_issued = 0;
 
-  auto Worth() const { return std::tuple(conflict, divergence > 0, sides->size(), most_issued); }
+  auto Priority() const {
+    return std::tuple(conflict, divergence > 0, members->size(), most_issued);
+  }
 };
 
 // By GroupKey, the first collective in which some wait for others.
-std::map<std::string, int64_t> FirstAbsences(const Holds& holds) {
+std::map<std::string, int64_t> FirstAbsences(const RankStatuses& statuses) {
   std::map<std::string, int64_t> absences;
-  for (const auto& [member, settled] : holds.waits) {
-    const v1::Wait& wait = *settled.wait;
-    const v1::Group* group = diagnosis::GroupNamed(*member, wait.group());
-    if (group == nullptr || !wait.has_call() || diagnosis::IsMessage(wait.call()) ||
-        holds.all[settled.hold].awaited.empty()) {
-      continue;
-    }
+  for (const RankStatus& status : statuses.ranks) {
+    if (status.wait == nullptr || statuses.awaited[status.awaited].ranks.empty()) continue;
+    const v1::Wait& wait = *status.wait;
+    const v1::Group* group = diagnosis::GroupNamed(*status.member, wait.group());
+    if (group == nullptr || !wait.has_call() || diagnosis::IsMessage(wait.call())) continue;
     int64_t& first = absences.try_emplace(GroupKey(*group), wait.call().number()).first->second;
     first = std::min(first, wait.call().number());
   }
   return absences;
 }
 
-std::vector<int64_t> Columns(const Subject& subject) {
+std::vector<int64_t> Columns(const GroupProgress& progress) {
   std::set<int64_t> known;
-  for (const GroupSide& side : *subject.sides) {
-    for (const v1::Call& call : side.group->calls()) known.insert(call.number());
+  for (const GroupMember& one : *progress.members) {
+    for (const v1::Call& call : one.group->calls()) known.insert(call.number());
   }
   // Hosts report at different moments, so a rank that is only a little behind must not look absent.
-  auto end = known.upper_bound(subject.divergence > 0 ? subject.divergence : subject.least_issued);
-  const size_t after = subject.divergence > 0 || end == known.begin() ? kColumnsAfterDivergence : 0;
+  auto end =
+      known.upper_bound(progress.divergence > 0 ? progress.divergence : progress.least_issued);
+  const size_t after =
+      progress.divergence > 0 || end == known.begin() ? kColumnsAfterDivergence : 0;
   for (size_t i = 0; i < after && end != known.end(); ++i) ++end;
   auto begin = end;
-  for (size_t i = 0; i < kMostColumns && begin != known.begin(); ++i) --begin;
+  for (size_t i = 0; i < kMaxColumns && begin != known.begin(); ++i) --begin;
   return {begin, end};
 }
 
@@ -68,8 +66,8 @@ const v1::Call* CallAt(const v1::Group& group, int64_t number) {
 }
 
 const char* StateAt(const v1::Group& group, int64_t number, const v1::Call* call) {
-  if (call == nullptr)
-    return number > group.issued() && !group.issued_unsure() ? "absent" : "unknown";
+  const bool not_yet_made = number > group.issued() && !group.issued_unsure();
+  if (call == nullptr) return not_yet_made ? "absent" : "unknown";
   switch (call->state()) {
     case v1::CALL_STATE_DONE:
       return "done";
@@ -82,7 +80,7 @@ const char* StateAt(const v1::Group& group, int64_t number, const v1::Call* call
   }
 }
 
-std::string Likeness(const v1::Group& group, const std::vector<int64_t>& numbers) {
+std::string RowKey(const v1::Group& group, const std::vector<int64_t>& numbers) {
   std::string key;
   for (const int64_t number : numbers) {
     const v1::Call* call = CallAt(group, number);
@@ -93,45 +91,42 @@ std::string Likeness(const v1::Group& group, const std::vector<int64_t>& numbers
   return key;
 }
 
-struct Lane {
-  const v1::Group* group = nullptr;
-  std::vector<int> ranks;
-};
+// Members whose calls are alike.
+using TimelineRow = std::vector<const GroupMember*>;
 
-std::vector<Lane> Fold(const Subject& subject, const std::vector<int64_t>& numbers) {
-  std::map<std::string, size_t> positions;
-  std::vector<Lane> lanes;
-  for (const GroupSide& side : *subject.sides) {
-    const auto [entry, is_new] =
-        positions.try_emplace(Likeness(*side.group, numbers), lanes.size());
-    if (is_new) lanes.push_back({side.group});
-    lanes[entry->second].ranks.push_back(side.member->rank);
-  }
-  if (lanes.size() <= kMostLanes) return lanes;
+std::vector<TimelineRow> FoldMembers(const GroupMembers& members,
+                                     const std::vector<int64_t>& numbers) {
+  std::vector<TimelineRow> rows =
+      GroupBy(members, [&](const GroupMember& one) { return RowKey(*one.group, numbers); });
+  if (rows.size() <= kMaxRows) return rows;
   // The odd ones and the common ones are kept.
-  std::ranges::stable_sort(lanes, {}, [](const Lane& lane) { return lane.ranks.size(); });
-  lanes.erase(lanes.begin() + (kMostLanes / 2), lanes.end() - (kMostLanes / 2));
-  std::ranges::sort(lanes, {}, [](const Lane& lane) { return lane.ranks.front(); });
-  return lanes;
+  std::ranges::stable_sort(rows, {}, [](const TimelineRow& row) { return row.size(); });
+  rows.erase(rows.begin() + (kMaxRows / 2), rows.end() - (kMaxRows / 2));
+  std::ranges::sort(rows, {}, [](const TimelineRow& row) { return row.front()->member->rank; });
+  return rows;
 }
 
-v1::Timeline Describe(const Subject& subject) {
-  const std::vector<int64_t> numbers = Columns(subject);
+v1::Timeline ToTimeline(const GroupProgress& progress) {
+  const std::vector<int64_t> numbers = Columns(progress);
   v1::Timeline timeline;
-  timeline.set_group(wording::GroupText(*subject.sides->front().group));
+  timeline.set_group(wording::GroupText(*progress.members->front().group));
   timeline.mutable_numbers()->Add(numbers.begin(), numbers.end());
-  timeline.set_divergence(subject.divergence);
-  if (subject.divergence > 0)
-    timeline.set_divergence_kind(subject.conflict ? "conflict" : "absence");
-  int left_out = static_cast<int>(subject.sides->size());
-  for (const auto& [group, ranks] : Fold(subject, numbers)) {
-    v1::Timeline::Lane& lane = *timeline.add_lanes();
-    lane.set_ranks(ToRanges(ranks));
-    lane.set_count(static_cast<int>(ranks.size()));
-    left_out -= lane.count();
+  timeline.set_divergence(progress.divergence);
+  if (progress.divergence > 0) {
+    timeline.set_divergence_kind(progress.conflict ? "conflict" : "absence");
+  }
+  int left_out = static_cast<int>(progress.members->size());
+  for (const TimelineRow& members : FoldMembers(*progress.members, numbers)) {
+    const v1::Group* group = members.front()->group;
+    std::vector<int> ranks;
+    for (const GroupMember* one : members) ranks.push_back(one->member->rank);
+    v1::Timeline::Lane& row = *timeline.add_lanes();
+    row.set_ranks(ToRanges(ranks));
+    row.set_count(static_cast<int>(ranks.size()));
+    left_out -= row.count();
     for (const int64_t number : numbers) {
       const v1::Call* call = CallAt(*group, number);
-      v1::Timeline::Cell& cell = *lane.add_cells();
+      v1::Timeline::Cell& cell = *row.add_cells();
       cell.set_state(StateAt(*group, number, call));
       if (call == nullptr) continue;
       cell.set_call(wording::CallText(*call));
@@ -144,32 +139,32 @@ v1::Timeline Describe(const Subject& subject) {
 
 }  // namespace
 
-void AddTimelines(const membership::Training& training, const Holds& holds, v1::Picture& picture) {
+void AddTimelines(const membership::Training& training, const std::vector<GroupMembers>& groups,
+                  const RankStatuses& statuses, v1::Picture& overview) {
   std::map<std::string, int64_t> conflicts;
   if (!training.ambiguous) {
     for (const auto& divergences : diagnosis::FindDivergences(training)) {
       conflicts[GroupKey(divergences.front().group())] = divergences.front().number;
     }
   }
-  std::map<std::string, int64_t> absences = FirstAbsences(holds);
+  std::map<std::string, int64_t> absences = FirstAbsences(statuses);
 
-  const std::vector<std::vector<GroupSide>> groups = SidesOfGroups(training);
-  std::vector<Subject> subjects;
-  for (const std::vector<GroupSide>& sides : groups) {
-    const std::string key = GroupKey(*sides.front().group);
-    Subject subject{.sides = &sides, .conflict = conflicts.contains(key)};
-    subject.divergence = subject.conflict ? conflicts[key] : absences[key];
-    for (const GroupSide& side : sides) {
-      subject.least_issued = std::min(subject.least_issued, side.group->issued());
-      subject.most_issued = std::max(subject.most_issued, side.group->issued());
+  std::vector<GroupProgress> candidates;
+  for (const GroupMembers& members : groups) {
+    const std::string key = GroupKey(*members.front().group);
+    GroupProgress progress{.members = &members, .conflict = conflicts.contains(key)};
+    progress.divergence = progress.conflict ? conflicts[key] : absences[key];
+    for (const GroupMember& one : members) {
+      progress.least_issued = std::min(progress.least_issued, one.group->issued());
+      progress.most_issued = std::max(progress.most_issued, one.group->issued());
     }
-    if (subject.most_issued > 0) subjects.push_back(subject);
+    if (progress.most_issued > 0) candidates.push_back(progress);
   }
-  std::ranges::stable_sort(subjects, std::ranges::greater(), &Subject::Worth);
-  for (size_t i = 0; i < std::min(subjects.size(), kMostTimelines); ++i) {
-    *picture.add_timelines() = Describe(subjects[i]);
+  std::ranges::stable_sort(candidates, std::ranges::greater(), &GroupProgress::Priority);
+  for (size_t i = 0; i < std::min(candidates.size(), kMaxTimelines); ++i) {
+    *overview.add_timelines() = ToTimeline(candidates[i]);
   }
-  picture.set_timelines_left_out(static_cast<int>(subjects.size()) - picture.timelines_size());
+  overview.set_timelines_left_out(static_cast<int>(candidates.size()) - overview.timelines_size());
 }
 
 }  // namespace hangdog::status

@@ -1,18 +1,17 @@
 // The wait-for graph between sets of ranks. Cycles are looked for among the ranks themselves, since
 // folding can make one where there is none.
 #include <algorithm>
-#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "server/diagnosis/analysis/graph.h"
-#include "server/status/parts.h"
+#include "server/status/overview_parts.h"
 #include "server/wording/phrases.h"
 
 namespace hangdog::status {
 namespace {
 
-constexpr size_t kMostEdges = 64;
+constexpr size_t kMaxEdges = 64;
 
 using diagnosis::Graph;
 
@@ -22,65 +21,63 @@ std::string CallLabel(const v1::Wait& wait) {
   return numbered ? absl::StrCat(name, " #", wait.call().number()) : name;
 }
 
-// For each hold, the positions in `standings` of the ranks that it awaits.
-Graph AwaitedStandings(const std::vector<Standing>& standings, const Holds& holds) {
-  Graph awaited(holds.all.size());
-  for (size_t hold = 0; hold < holds.all.size(); ++hold) {
-    for (const int rank : holds.all[hold].awaited) {
-      const auto found = std::ranges::lower_bound(standings, rank, {}, &Standing::rank);
-      if (found != standings.end() && found->rank == rank) {
-        awaited[hold].push_back(found - standings.begin());
-      }
+// The nodes are the ranks' statuses, and after them the lists of awaited ranks.
+Graph WaitForGraph(const RankStatuses& statuses) {
+  const std::vector<RankStatus>& ranks = statuses.ranks;
+  Graph graph(ranks.size());
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    if (ranks[i].wait == nullptr || statuses.awaited[ranks[i].awaited].needs_only_some) continue;
+    graph[i] = {ranks.size() + ranks[i].awaited};
+  }
+  for (const AwaitedRanks& awaited : statuses.awaited) {
+    std::vector<size_t>& targets = graph.emplace_back();
+    for (const int rank : awaited.ranks) {
+      const auto found = std::ranges::lower_bound(ranks, rank, {}, &RankStatus::rank);
+      if (found != ranks.end() && found->rank == rank) targets.push_back(found - ranks.begin());
     }
   }
-  return awaited;
+  return graph;
 }
 
 }  // namespace
 
-void AddWaitEdges(const std::vector<Standing>& standings, const std::vector<int>& set_of,
-                  const Holds& holds, v1::Picture& picture) {
-  // The nodes are the standings and then the holds.
-  const Graph awaited = AwaitedStandings(standings, holds);
-  Graph graph(standings.size());
-  graph.insert(graph.end(), awaited.begin(), awaited.end());
-  for (size_t i = 0; i < standings.size(); ++i) {
-    const auto& wait = standings[i].wait;
-    if (wait && !holds.all[wait->hold].needs_only_some) graph[i] = {standings.size() + wait->hold};
-  }
+void AddWaitEdges(const RankStatuses& statuses, const std::vector<int>& set_of,
+                  v1::Picture& overview) {
+  const std::vector<RankStatus>& ranks = statuses.ranks;
+  const Graph graph = WaitForGraph(statuses);
   const std::vector<size_t> components = diagnosis::Components(graph);
 
-  // For each hold, the sets that it awaits, and whether it is in a cycle with one of their ranks.
-  std::vector<std::map<int, bool>> awaited_sets(awaited.size());
-  for (size_t hold = 0; hold < awaited.size(); ++hold) {
-    for (const size_t other : awaited[hold]) {
-      awaited_sets[hold][set_of[other]] |= components[other] == components[standings.size() + hold];
-    }
+  // For each list of awaited ranks, their sets, and whether it is in a cycle with a rank of each.
+  std::vector<std::map<int, bool>> awaited_sets;
+  for (size_t node = ranks.size(); node < graph.size(); ++node) {
+    std::map<int, bool>& sets = awaited_sets.emplace_back();
+    for (const size_t other : graph[node])
+      sets[set_of[other]] |= components[other] == components[node];
   }
 
   std::map<std::pair<int, int>, v1::WaitEdge> edges;
-  for (size_t i = 0; i < standings.size(); ++i) {
-    const auto& wait = standings[i].wait;
-    if (!wait) continue;
-    const bool goes_round = components[i] == components[standings.size() + wait->hold];
-    for (const auto& [set, comes_back] : awaited_sets[wait->hold]) {
+  for (size_t i = 0; i < ranks.size(); ++i) {
+    const RankStatus& status = ranks[i];
+    if (status.wait == nullptr) continue;
+    const bool goes_round = components[i] == components[ranks.size() + status.awaited];
+    for (const auto& [set, comes_back] : awaited_sets[status.awaited]) {
       const auto [entry, is_new] = edges.try_emplace({set_of[i], set});
       v1::WaitEdge& edge = entry->second;
-      if (is_new) edge.set_call(CallLabel(*wait->wait));
+      if (is_new) edge.set_call(CallLabel(*status.wait));
       edge.set_waiter(set_of[i]);
       edge.set_awaited(set);
-      edge.set_seconds(std::max(edge.seconds(), Rounded(standings[i].seconds)));
+      edge.set_seconds(std::max(edge.seconds(), Rounded(status.seconds)));
       edge.set_in_cycle(edge.in_cycle() || (goes_round && comes_back));
     }
   }
   for (const bool in_cycle : {true, false}) {
     for (const auto& [sets, edge] : edges) {
-      if (edge.in_cycle() == in_cycle && std::cmp_less(picture.waits_size(), kMostEdges)) {
-        *picture.add_waits() = edge;
+      if (edge.in_cycle() == in_cycle && std::cmp_less(overview.waits_size(), kMaxEdges)) {
+        *overview.add_waits() = edge;
       }
     }
   }
-  picture.set_waits_left_out(static_cast<int>(edges.size()) - picture.waits_size());
+  overview.set_waits_left_out(static_cast<int>(edges.size()) - overview.waits_size());
 }
 
 }  // namespace hangdog::status

@@ -4,20 +4,15 @@
 
 #include "proto/util/store.h"
 #include "server/wording/causes.h"
+#include "server/wording/failure.h"
 #include "server/wording/memory_figures.h"
-#include "server/wording/signals.h"
 
 namespace hangdog::wording {
 namespace {
 
 using diagnosis::Failure;
 
-void AddAdvice(const signatures::Signature& signature, v1::Incident& incident) {
-  for (const std::string& advice : signature.advice) incident.add_advice(advice);
-}
-
-void DescribeSignal(const Finding& finding, const std::string& who, v1::Incident& incident) {
-  const Failure& origin = finding.origin;
+void AddSignalEvidence(const Failure& origin, v1::Incident& incident) {
   const v1::Process& process = *origin.process;
   const std::string& signal = process.exit().signal();
   const v1::Wait& broken = origin.member->membership->broken_wait();
@@ -27,14 +22,8 @@ void DescribeSignal(const Finding& finding, const std::string& who, v1::Incident
     incident.add_evidence("It got SIGBUS, as a process does when shared memory is full.");
   } else if (origin.signature != nullptr) {
     AddEvidence(incident, "It died of ", signal);
-  } else if (finding.cause == Cause::kOversizedMessage) {
-    incident.set_summary(absl::StrCat(who, " died of ", signal, " in ", CallText(broken.call())));
-  } else {
-    incident.set_summary(absl::StrCat(who, " died of ", signal));
-    incident.add_advice(SignalAdvice(signal));
-    if (signal == "SIGKILL" && process.private_bytes() > 0) {
-      AddEvidence(incident, "It held ", BytesText(process.private_bytes()), " of memory");
-    }
+  } else if (signal == "SIGKILL" && process.private_bytes() > 0) {
+    AddEvidence(incident, "It held ", BytesText(process.private_bytes()), " of memory");
   }
   AddMemoryFigures(*origin.member, process, incident);
   AddLocation(UserFrame(process.exit().frames()), incident);
@@ -42,7 +31,7 @@ void DescribeSignal(const Finding& finding, const std::string& who, v1::Incident
   AddLocation(process.last_seen(), incident);
 }
 
-void DescribeKnownError(const Failure& origin, const std::string& who, v1::Incident& incident) {
+void AddKnownErrorDetails(const Failure& origin, const std::string& who, v1::Incident& incident) {
   const v1::Exception& exception = *origin.exception;
   if (!exception.unpicklable_path().empty()) {
     incident.set_summary(absl::StrCat(who, " could not start a child process: ",
@@ -71,34 +60,32 @@ void DescribeKnownError(const Failure& origin, const std::string& who, v1::Incid
   AddMemoryFigures(*origin.member, *origin.process, incident);
 }
 
-void DescribeUnknownError(const Failure& origin, const std::string& who, v1::Incident& incident) {
-  incident.set_summary(absl::StrCat(who, " raised ", ExceptionText(*origin.exception)));
+void DescribeOrigin(const Finding& finding, v1::Incident& incident) {
+  const Failure& origin = finding.origin;
+  const FailureFacts facts = {
+      .who = (origin.process == origin.member->process ? "" : "a DataLoader worker of ") +
+             (finding.snapshot->training.solo ? "the program" : NamesOf(finding.members)),
+      .signature = origin.signature,
+      .exception = origin.exception == nullptr ? "" : ExceptionText(*origin.exception),
+      .signal = origin.process->exit().signal(),
+      .in_worker = origin.process->worker()};
+  if (finding.cause == Cause::kOversizedMessage) {
+    const v1::Call& call = origin.member->membership->broken_wait().call();
+    incident.set_summary(
+        absl::StrCat(facts.who, " died of ", facts.signal, " in ", CallText(call)));
+  } else {
+    DescribeFailure(facts, incident);
+  }
+  if (origin.exception == nullptr) return AddSignalEvidence(origin, incident);
   const auto imports_main = [](const v1::Frame& frame) {
     return frame.function().starts_with("_fixup_main_from");
   };
-  if (std::ranges::any_of(origin.exception->frames(), imports_main)) {
+  if (origin.signature != nullptr) {
+    AddKnownErrorDetails(origin, facts.who, incident);
+  } else if (std::ranges::any_of(origin.exception->frames(), imports_main)) {
     incident.add_evidence(
         "It was importing the script, as each spawned process does before it runs its function.");
   }
-  if (origin.process->worker())
-    AddAdvice(SignatureOf(signatures::Cause::kWorkerException), incident);
-  incident.add_advice("Fix this error. Any errors of other ranks follow from it.");
-}
-
-void DescribeOrigin(const Finding& finding, v1::Incident& incident) {
-  const Failure& origin = finding.origin;
-  const std::string who =
-      (origin.process == origin.member->process ? "" : "a DataLoader worker of ") +
-      (finding.snapshot->training.solo ? "the program" : NamesOf(finding.members));
-  if (origin.signature != nullptr) {
-    incident.set_summary(absl::StrCat(who, " ", origin.signature->summary));
-    AddAdvice(*origin.signature, incident);
-  }
-  if (origin.exception == nullptr) {
-    DescribeSignal(finding, who, incident);
-    return;
-  }
-  (origin.signature != nullptr ? DescribeKnownError : DescribeUnknownError)(origin, who, incident);
   AddLocation(UserFrame(origin.exception->frames()), incident);
 }
 

@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <set>
 
-#include "common/text/gpu_fault_words.h"
 #include "server/wording/causes.h"
+#include "server/wording/failure.h"
+#include "server/wording/gpu_faults.h"
 #include "server/wording/memory_figures.h"
 
 namespace hangdog::wording {
@@ -81,9 +82,9 @@ void DescribeVictim(const Finding& finding, v1::Incident& incident) {
   const diagnosis::Failure& failure = *finding.failure;
   if (incident.summary().empty()) {
     incident.set_summary(absl::StrCat(NameOf(*failure.member), " ",
-                                      failure.signature->echo
+                                      failure.signature->stage == signatures::Stage::kEcho
                                           ? "lost the connection to another rank"
-                                          : failure.signature->summary));
+                                          : KnownErrorSummary(failure.signature->cause)));
   }
   if (failure.exception == nullptr) return;
   AddEvidence(incident, "The error was ", ExceptionText(*failure.exception));

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_join.h"
 #include "server/wording/causes.h"
+#include "server/wording/failure.h"
 #include "server/wording/memory_figures.h"
 
 namespace hangdog::wording {
@@ -78,9 +79,9 @@ void DescribeDeadlock(const Finding& finding, v1::Incident& incident) {
 void DescribeLostBatch(const Finding& finding, v1::Incident& incident) {
   AddEvidence(incident, "The worker could not send it: ", ExceptionText(*finding.origin.exception));
   if (const signatures::Signature* signature = finding.origin.signature) {
-    absl::StrAppend(incident.mutable_summary(), ": it ", signature->summary);
+    absl::StrAppend(incident.mutable_summary(), ": it ", KnownErrorSummary(signature->cause));
     AddMemoryFigures(*finding.members.front(), *finding.members.front()->process, incident);
-    for (const std::string& advice : signature->advice) incident.add_advice(advice);
+    AddKnownErrorAdvice(signature->cause, incident);
   }
 }
 

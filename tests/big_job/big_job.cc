@@ -8,7 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "proto/util/process.h"
 #include "server/diagnosis/diagnose.h"
-#include "server/status/illustration.h"
+#include "server/status/incident_context.h"
 #include "server/status/job_view.h"
 #include "server/wording/incident.h"
 #include "server/wording/phrases.h"
@@ -181,14 +181,14 @@ v1::Incident BigJob::Incident() const {
   const std::optional<diagnosis::Finding> finding = diagnosis::Diagnose(training, {}).finding;
   if (!finding) return {};
   wording::Stacks stacks;
-  status::Illustrator illustrator;
+  status::IncidentContext incident_context;
   for (const v1::WatchRequest& host : reports_) {
     const v1::StackReply reply = StacksOf(host);
-    illustrator.Add(host.agent(), reply);
+    incident_context.Add(host.agent(), reply);
     for (const auto& [id, threads] : reply.processes()) stacks[{host.agent(), id}] = threads;
   }
   v1::Incident incident = wording::DescribeFinding(*finding, std::move(stacks));
-  illustrator.Illustrate(training, incident);
+  incident_context.AttachTo(training, incident);
   return incident;
 }
 

@@ -14,6 +14,8 @@
 #include "hangdog/v1/note.pb.h"
 #include "server/explain/explain.h"
 #include "server/render/json.h"
+#include "server/render/text.h"
+#include "server/wording/log_verdict.h"
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/target.h"
 
@@ -85,9 +87,10 @@ void RunIncident(std::string_view input) {
 
 void RunLog(std::string_view input) {
   std::istringstream log{std::string(input)};
-  const absl::StatusOr<explain::Explanation> explanation = explain::Explain(log);
+  const absl::StatusOr<wording::LogVerdict> explanation =
+      wording::DescribeLog(explain::Explain(log));
   if (!explanation.ok()) return;
-  RequireSafeToPrint(explain::ExplanationText(*explanation));
+  RequireSafeToPrint(render::ExplanationText(explanation->causes, explanation->notes));
   if (explanation->causes.incidents().empty()) return;
   Require(render::IncidentListFromJson(render::ToJson(explanation->causes)).ok(),
           "its JSON can be read");

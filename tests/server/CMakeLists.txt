@@ -1,5 +1,7 @@
 hangdog_test(server/diagnosis/forecast)
 hangdog_test(server/diagnosis/signatures)
+hangdog_test(server/explain)
+hangdog_test(server/wording)
 
 hangdog_test(server/render DEPS server/incident_files)
 hangdog_test(server/status DEPS big_job server/notify)

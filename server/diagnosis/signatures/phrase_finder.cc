@@ -6,7 +6,6 @@
 #include <iterator>
 
 #include "absl/strings/ascii.h"
-#include "re2/re2.h"
 
 namespace hangdog::signatures {
 namespace {
@@ -57,11 +56,9 @@ PhraseFinder::PhraseFinder(const std::vector<Phrase>& phrases)
   }
 }
 
-PhraseFinder::~PhraseFinder() = default;
-
 std::optional<PhraseFinder::Match> PhraseFinder::MatchAt(std::string_view squeezed, size_t begin,
                                                          size_t group) const {
-  const size_t limit = std::min(squeezed.size(), begin + kLongestMatch);
+  const size_t limit = std::min(squeezed.size(), begin + kMaxMatchLength);
   for (const Entry* entry : groups_[group]) {
     if (!squeezed.substr(begin).starts_with(entry->lead)) continue;
     const size_t end = begin + entry->lead.size();

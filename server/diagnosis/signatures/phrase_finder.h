@@ -3,7 +3,6 @@
 #ifndef HANGDOG_SERVER_DIAGNOSIS_SIGNATURES_PHRASE_FINDER_H_
 #define HANGDOG_SERVER_DIAGNOSIS_SIGNATURES_PHRASE_FINDER_H_
 
-#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -11,9 +10,7 @@
 #include <string_view>
 #include <vector>
 
-namespace re2 {
-class RE2;
-}
+#include "re2/re2.h"
 
 namespace hangdog::signatures {
 
@@ -34,7 +31,7 @@ std::unique_ptr<re2::RE2> SqueezedPattern(std::string_view pattern);
 class PhraseFinder {
  public:
   // No match is longer than this.
-  static constexpr size_t kLongestMatch = 512;
+  static constexpr size_t kMaxMatchLength = 512;
 
   struct Match {
     // The phrase's place in the list.
@@ -44,7 +41,6 @@ class PhraseFinder {
   };
 
   explicit PhraseFinder(const std::vector<Phrase>& phrases);
-  ~PhraseFinder();
 
   // The first match that begins in [from, until). Of several there, the one with the longest lead
   // wins, and then the first in the list.

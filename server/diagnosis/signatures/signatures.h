@@ -4,7 +4,6 @@
 #define HANGDOG_SERVER_DIAGNOSIS_SIGNATURES_SIGNATURES_H_
 
 #include <cstdint>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -54,16 +53,10 @@ struct Signature {
   Stage stage;
   // One of the names in vocabulary.h.
   const char* kind;
-  // A consequence of another process's failure.
-  bool echo;
-  // Worded to follow "rank 2", "ranks 1-3" or "a process": "ran out of GPU memory".
-  const char* summary;
-  // Whole sentences.
-  std::vector<std::string> advice;
-  // Wordings that mean this cause wherever they stand.
-  std::vector<Phrase> wordings;
-  // Wordings that do so only in an error's message, since healthy jobs print them too.
-  std::vector<Phrase> weak_wordings;
+  // Phrases that mean this cause wherever they stand.
+  std::vector<Phrase> phrases;
+  // Phrases that do so only in an error's message, since healthy jobs print them too.
+  std::vector<Phrase> weak_phrases;
 };
 
 // One for each Cause, in its order, which is the best-ranked first.
@@ -73,9 +66,6 @@ const Signature& SignatureOf(Cause cause);
 
 // The best-ranked signature in an error's text, such as "ExceptionType: message", or null.
 const Signature* Match(std::string_view text);
-
-// What the figures and names in an error's text say, as whole sentences: "The GPU has 2.00 GiB."
-std::vector<std::string> Figures(Cause cause, std::string_view text);
 
 }  // namespace hangdog::signatures
 

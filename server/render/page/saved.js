@@ -1,7 +1,7 @@
 // A saved report: it draws the incidents that the file holds.
 import { el, show } from "./views/dom.js";
 import { glossary, topBar } from "./views/frame.js";
-import { incidentCards } from "./views/picture.js";
+import { incidentCards } from "./views/overview.js";
 import { verdictCard, verdictFrame } from "./views/verdict.js";
 
 const savedPages = JSON.parse(document.getElementById("incidents").textContent);

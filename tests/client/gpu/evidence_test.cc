@@ -16,7 +16,6 @@
 #include "client/platform/socket.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
-#include "common/text/gpu_fault_words.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/client/gpu/gpu_doubles.h"
@@ -230,9 +229,9 @@ TEST_F(NvmlDouble, ALostGpuKeepsItsNameItsPidsAndItsXid79) {
   Plant("xid 0 79\nlost 0\nlost 1\n");
   ASSERT_TRUE(Eventually([&] { return watch.Poll(absl::UnixEpoch()).size() == 2; }));
   const std::vector<v1::GpuFault> faults = watch.Poll(absl::UnixEpoch());
-  EXPECT_EQ(GpuFaultText(faults[0]), "reported Xid 79: it has fallen off the bus");
+  EXPECT_EQ(faults[0].xid(), 79);
   EXPECT_THAT(faults[0].pids(), ElementsAre(40));
-  EXPECT_EQ(GpuFaultText(faults[1]), "is lost: it no longer answers the driver");
+  EXPECT_EQ(faults[1].xid(), 0);
   EXPECT_THAT(faults[1].uuid(), StartsWith("GPU-a1"));
   EXPECT_THAT(faults[1].pids(), ElementsAre(41));
 }
@@ -265,18 +264,6 @@ TEST_F(NvmlDouble, AHungWatcherEndsWithItsOwnerOrItsInput) {
   EXPECT_TRUE(Eventually([] { return !HasChild(); }));
   // An input that has ended is all that it sees of a parent that was killed.
   EXPECT_TRUE(platform::RunProgram({HANGDOG_EXECUTABLE, kGpuFaultsCommand})->ok());
-}
-
-TEST(GpuFaultWords, TellAKernelsBugFromBadHardwareAndAdmitAnUnknownXid) {
-  v1::GpuFault fault;
-  EXPECT_THAT(GpuFaultAdvice(fault), StartsWith("Restart the machine"));
-  fault.set_xid(31);
-  EXPECT_THAT(GpuFaultAdvice(fault), HasSubstr("compute-sanitizer"));
-  fault.set_xid(149);
-  EXPECT_EQ(GpuFaultText(fault), "reported Xid 149: an NVLink had an error");
-  fault.set_xid(999);
-  EXPECT_EQ(GpuFaultText(fault), "reported Xid 999");
-  EXPECT_THAT(GpuFaultAdvice(fault), HasSubstr("look Xid 999 up"));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ if (linkKey !== null) {
 }
 
 // The coordinator answered, but with an error.
-export class Refusal extends Error {
+export class HttpError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -36,7 +36,7 @@ export async function ask(path, query = {}, { method = "GET", seconds = 8 } = {}
     headers: pageKey ? { Authorization: `Bearer ${pageKey}` } : {},
     signal: AbortSignal.timeout(seconds * 1000),
   });
-  if (!response.ok) throw new Refusal(response.status, (await response.text()).trim());
+  if (!response.ok) throw new HttpError(response.status, (await response.text()).trim());
   return response;
 }
 

@@ -1,8 +1,8 @@
 // The live page: it asks the coordinator once a second, and draws what it is told.
-import { el, harmless, show } from "../views/dom.js";
+import { el, sanitized, show } from "../views/dom.js";
 import { glossary, topBar } from "../views/frame.js";
+import { incidentCards, overviewCards } from "../views/overview.js";
 import { card, quiet } from "../views/parts.js";
-import { incidentCards, pictureCards } from "../views/picture.js";
 import { limitsCard, verdictCard } from "../views/verdict.js";
 import {
   alertBanner,
@@ -21,10 +21,10 @@ const POLL_MS = 1000;
 function presentCards(job) {
   const { trainings } = job;
   return [
-    trainings.map((picture, index) => [
+    trainings.map((overview, index) => [
       trainings.length > 1 &&
         el("h2", { id: `now-${index + 1}` }, `Training ${index + 1} of ${trainings.length}`),
-      pictureCards(`now-${index + 1}`, picture),
+      overviewCards(`now-${index + 1}`, overview),
     ]),
     liveStacksCard(job.summary.name),
     limitsCard("limits", job.limits),
@@ -56,7 +56,7 @@ function drawLivePage() {
   const summary = link === "locked" ? null : session.job?.summary;
   // A tab in the background still shows how the job is doing.
   const state = link === "lost" ? "not connected" : summary?.state;
-  document.title = harmless([state, summary?.name, "hangdog"].filter(Boolean).join(" · "));
+  document.title = sanitized([state, summary?.name, "hangdog"].filter(Boolean).join(" · "));
   const place = summary && [
     el("a", { href: "#jobs" }, jobs.length > 1 ? `All ${jobs.length} jobs` : "Jobs"),
     " / ",

@@ -1,6 +1,6 @@
 // What the live page knows, and how it keeps that up to date.
 import { redraw } from "../views/dom.js";
-import { ask, askJson, Refusal } from "./api.js";
+import { ask, askJson, HttpError } from "./api.js";
 
 export const session = {
   // "connecting", "live", "lost" or "locked".
@@ -46,18 +46,18 @@ async function fetchIncident(job, entry) {
 
 async function fetchAll(route) {
   const { jobs } = await askJson("api/jobs");
-  const news = { jobs, job: null, page: null, past: false, absence: "" };
+  const update = { jobs, job: null, page: null, past: false, absence: "" };
   const only = jobs.length === 1 && !route.has("jobs") ? jobs[0].name : null;
   // The job on show stays when a second one appears.
   const name = route.get("job") ?? only ?? (route.has("jobs") ? null : session.job?.summary.name);
-  if (!name) return news;
+  if (!name) return update;
   try {
-    news.job = await askJson("api/job", { job: name });
-    const { entry, past } = chooseIncident(news.job, route.get("view"));
-    return { ...news, past, page: entry ? await fetchIncident(name, entry) : null };
+    update.job = await askJson("api/job", { job: name });
+    const { entry, past } = chooseIncident(update.job, route.get("view"));
+    return { ...update, past, page: entry ? await fetchIncident(name, entry) : null };
   } catch (error) {
     if (![400, 404].includes(error.status)) throw error;
-    return { ...news, absence: error.message };
+    return { ...update, absence: error.message };
   }
 }
 
@@ -65,21 +65,21 @@ let latestRefresh = 0;
 
 export async function refresh() {
   const turn = ++latestRefresh;
-  let news;
+  let update;
   try {
     const route = new URLSearchParams(location.hash.slice(1));
-    news = { ...(await fetchAll(route)), link: "live", lastHeard: new Date() };
+    update = { ...(await fetchAll(route)), link: "live", lastHeard: new Date() };
   } catch (error) {
-    news = { link: error.status === 401 ? "locked" : "lost" };
+    update = { link: error.status === 401 ? "locked" : "lost" };
   }
   // A slow answer must not undo a later one.
   if (turn !== latestRefresh) return;
-  Object.assign(session, news);
+  Object.assign(session, update);
   redraw();
 }
 
 function whyFailed(error) {
-  return error instanceof Refusal ? error.message : "The coordinator did not answer.";
+  return error instanceof HttpError ? error.message : "The coordinator did not answer.";
 }
 
 export async function takeStacks(job) {

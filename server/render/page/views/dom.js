@@ -4,7 +4,7 @@ const SVG_NAMESPACE = "http://www.w3.org/2000/svg";
 const HANDLERS = ["onclick", "onkeydown", "onsubmit", "onchange"];
 
 // Drops a terminal's colour codes, and disarms the characters that hide or reorder text.
-export function harmless(text) {
+export function sanitized(text) {
   return String(text)
     .replace(/\p{Cc}\[[0-9;]*m/gu, "")
     .replace(/(?![\t\n])[\p{Cc}\p{Bidi_Control}]/gu, "\ufffd");
@@ -16,11 +16,11 @@ function fill(element, attributes, children) {
     if (HANDLERS.includes(name)) element[name] = value;
     // The page's security policy forbids the attribute.
     else if (name === "style") element.style.cssText = value;
-    else element.setAttribute(name, value === true ? "" : harmless(value));
+    else element.setAttribute(name, value === true ? "" : sanitized(value));
   }
   for (const child of children.flat(Number.POSITIVE_INFINITY)) {
     if (child instanceof Node) element.append(child);
-    else if (child || child === 0) element.append(harmless(child));
+    else if (child || child === 0) element.append(sanitized(child));
   }
   return element;
 }

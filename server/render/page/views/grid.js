@@ -4,8 +4,8 @@ import { el, redraw } from "./dom.js";
 import { RANK_STATES, sign, stateClass, stateSign } from "./parts.js";
 import { counted, ranksOf } from "./words.js";
 
-const MOST_CELLS = 1024;
-const MOST_RANKS = 1 << 20;
+const MAX_CELLS = 1024;
+const MAX_RANKS = 1 << 20;
 const NO_SET = { state: "missing", culprit: false };
 
 const chosenRanks = new Map();
@@ -24,10 +24,10 @@ export function tellingFirst(sets) {
 }
 
 // The set that each rank is in.
-export function setsByRank(picture) {
-  const size = Math.min(Math.max(picture.world_size, 1), MOST_RANKS);
+export function setsByRank(overview) {
+  const size = Math.min(Math.max(overview.world_size, 1), MAX_RANKS);
   const sets = new Array(size).fill(NO_SET);
-  for (const set of tellingFirst(picture.sets).reverse()) {
+  for (const set of tellingFirst(overview.sets).reverse()) {
     for (const rank of ranksOf(set.ranks, size)) sets[rank] = set;
   }
   return sets;
@@ -57,11 +57,11 @@ function blockLabel({ first, last, set, rank }) {
     : `ranks ${first}-${last}: rank ${rank} ${state}`;
 }
 
-function cellContent({ set, rank }, look) {
-  const mark = sign(set.culprit && look === "dots" ? "!" : stateSign(set.state));
-  if (look === "dots") return mark;
-  const flag = set.culprit && el("span", { class: "flag" }, look === "tiles" ? "! to blame" : "!");
-  if (look === "numbers") return [mark, rank, flag];
+function cellContent({ set, rank }, form) {
+  const mark = sign(set.culprit && form === "dots" ? "!" : stateSign(set.state));
+  if (form === "dots") return mark;
+  const flag = set.culprit && el("span", { class: "flag" }, form === "tiles" ? "! to blame" : "!");
+  if (form === "numbers") return [mark, rank, flag];
   return [el("strong", {}, `rank ${rank}`), el("span", {}, mark, " ", set.state), flag];
 }
 
@@ -78,7 +78,7 @@ function keyTarget(event, at, columns, count) {
 }
 
 // One stop for Tab, within which the arrow keys move.
-function cellGrid({ id, label, blocks, columns, look, chosen, choose }) {
+function cellGrid({ id, label, blocks, columns, form, chosen, choose }) {
   const at = blocks.findIndex(({ first, last }) => chosen >= first && chosen <= last);
   const go = (index) => {
     choose(blocks[index].rank);
@@ -102,38 +102,38 @@ function cellGrid({ id, label, blocks, columns, look, chosen, choose }) {
         tabindex: index === at ? 0 : -1,
         onclick: () => go(index),
       },
-      cellContent(block, look),
+      cellContent(block, form),
     );
   const rows = [];
   for (let start = 0; start < blocks.length; start += columns) {
     const cells = blocks.slice(start, start + columns).map((block, i) => cell(block, start + i));
-    const heading = look === "dots" && el("div", { role: "rowheader" }, blocks[start].first);
+    const heading = form === "dots" && el("div", { role: "rowheader" }, blocks[start].first);
     rows.push(el("div", { role: "row" }, heading, cells));
   }
   const attributes = { id, role: "grid", "aria-label": label, style: `--columns: ${columns}` };
-  return el("div", { ...attributes, class: `grid ${look}`, onkeydown }, rows);
+  return el("div", { ...attributes, class: `grid ${form}`, onkeydown }, rows);
 }
 
 function gridShape(count) {
-  if (count <= 16) return { look: "tiles", columns: 8 };
-  if (count <= 128) return { look: "numbers", columns: 16 };
-  return { look: "dots", columns: count <= 256 ? 32 : 64 };
+  if (count <= 16) return { form: "tiles", columns: 8 };
+  if (count <= 128) return { form: "numbers", columns: 16 };
+  return { form: "dots", columns: count <= 256 ? 32 : 64 };
 }
 
 export function rankGrid(id, sets) {
   const chosen = chosenRank(id, sets);
   const common = { chosen, choose: (rank) => chooseRank(id, rank) };
-  const size = 2 ** Math.max(0, Math.ceil(Math.log2(sets.length / MOST_CELLS)));
+  const size = 2 ** Math.max(0, Math.ceil(Math.log2(sets.length / MAX_CELLS)));
   const blocks = blocksOf(sets, 0, sets.length, size);
   const shape = gridShape(blocks.length);
   const whole = cellGrid({ id: `${id}-grid`, label: "Ranks", blocks, ...shape, ...common });
   if (size === 1) {
     const hint = "Each square is one rank. The number beside a row is its first rank.";
-    return [whole, shape.look === "dots" && el("p", { class: "hint" }, hint)];
+    return [whole, shape.form === "dots" && el("p", { class: "hint" }, hint)];
   }
   const { first, last } = blocks[Math.floor(chosen / size)];
   const label = `Ranks ${first}-${last}`;
-  const inside = { blocks: blocksOf(sets, first, last + 1, 1), look: "numbers", columns: 16 };
+  const inside = { blocks: blocksOf(sets, first, last + 1, 1), form: "numbers", columns: 16 };
   return [
     whole,
     el(

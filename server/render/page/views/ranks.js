@@ -62,16 +62,16 @@ function rankFinder(id, size) {
   );
 }
 
-function chosenPanel(id, picture, sets) {
+function chosenPanel(id, overview, sets) {
   const rank = chosenRank(id, sets);
   const set = sets[rank];
-  const own = picture.details.find((detail) => detail.rank === rank);
+  const own = overview.details.find((detail) => detail.rank === rank);
   // A large training has figures only for the ranks that stand out. The rest get their set's.
   const figure = (name) => (own ? { least: own[name], most: own[name] } : set[name]);
   const placed = (placements) => placements.find(({ ranks }) => holdsRank(ranks, rank))?.name;
   const facts = [
-    ["Machine", placed(picture.hosts)],
-    ["GPU", placed(picture.gpus)],
+    ["Machine", placed(overview.hosts)],
+    ["GPU", placed(overview.gpus)],
     ["Process", own?.pid || ""],
     ["Line", placeCode(set.place)],
     ["How long", waitText(figure("seconds"))],
@@ -123,17 +123,17 @@ function setsTable(sets) {
   return table("Ranks that are alike", headings, sets.map(row));
 }
 
-export function ranksCard(id, picture) {
-  const sets = setsByRank(picture);
+export function ranksCard(id, overview) {
+  const sets = setsByRank(overview);
   const machines =
-    picture.hosts.length > 0 ? ` on ${counted(picture.hosts.length, "machine")}` : "";
+    overview.hosts.length > 0 ? ` on ${counted(overview.hosts.length, "machine")}` : "";
   return card(
     id,
     `${counted(sets.length, "rank")}${machines}`,
     "A rank is one of the processes that train together. Click one, or use the arrow keys.",
     stateLegend(sets),
     el("div", { id: `${id}-grids`, class: "grids" }, rankGrid(id, sets)),
-    chosenPanel(id, picture, sets),
-    firstFew(`${id}-sets`, tellingFirst(picture.sets), 6, setsTable),
+    chosenPanel(id, overview, sets),
+    firstFew(`${id}-sets`, tellingFirst(overview.sets), 6, setsTable),
   );
 }

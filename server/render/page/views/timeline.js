@@ -47,7 +47,7 @@ function timelineTable(timeline, sets) {
       `#${number}`,
       divergent[column] && " ▼ first difference",
     );
-  const lane = ({ ranks, count, cells }) =>
+  const row = ({ ranks, count, cells }) =>
     el(
       "tr",
       {},
@@ -60,7 +60,7 @@ function timelineTable(timeline, sets) {
       cells.map((cell, column) => callCell(cell, divergent[column])),
     );
   const head = el("tr", {}, el("th", { scope: "row" }, "Call"), timeline.numbers.map(heading));
-  const calls = el("table", {}, el("thead", {}, head), el("tbody", {}, timeline.lanes.map(lane)));
+  const calls = el("table", {}, el("thead", {}, head), el("tbody", {}, timeline.lanes.map(row)));
   return el(
     "div",
     { class: "timeline" },

@@ -1,4 +1,4 @@
-// An incident's verdict, and the particulars that belong at the foot of the page.
+// An incident's verdict, and the details that belong at the foot of the page.
 import { el } from "./dom.js";
 import { bullets, card, firstFew, folded, placeCode, quiet, scroller, table } from "./parts.js";
 import { sourceListing } from "./source.js";
@@ -130,7 +130,7 @@ export function limitsCard(id, limits) {
   return limits.length > 0 && card(id, "What hangdog cannot see in this job", "", bullets(limits));
 }
 
-export function particularsCard(id, incident) {
+export function detailsCard(id, incident) {
   const verbatim = (label, text) => scroller(label, el("pre", {}, text), "listing");
   const parts = [
     incident.history.length > 0 &&

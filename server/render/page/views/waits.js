@@ -15,7 +15,7 @@ import { briefRanksText, capitalized, placeText, ranksText, secondsText } from "
 const BOX = { width: 240, height: 72, gapX: 96, gapY: 18 };
 // How far an arrow that goes round the boxes swings out.
 const SWING = 46;
-const MOST_BOXES = 16;
+const MAX_BOXES = 16;
 
 // The edges of cycles and those that lead to a culprit come first.
 function edgesToDraw({ sets, waits }) {
@@ -23,7 +23,7 @@ function edgesToDraw({ sets, waits }) {
   const boxes = new Set();
   const pairs = new Map();
   for (const edge of [...waits].sort((a, b) => order(a) - order(b))) {
-    if (new Set([...boxes, edge.waiter, edge.awaited]).size > MOST_BOXES) continue;
+    if (new Set([...boxes, edge.waiter, edge.awaited]).size > MAX_BOXES) continue;
     boxes.add(edge.waiter).add(edge.awaited);
     const pair = `${edge.waiter} ${edge.awaited}`;
     if (!pairs.has(pair)) pairs.set(pair, edge);
@@ -123,8 +123,8 @@ function waitBox(set, { x, y }, call) {
   );
 }
 
-function waitGraph(id, picture) {
-  const edges = edgesToDraw(picture);
+function waitGraph(id, overview) {
+  const edges = edgesToDraw(overview);
   const { places, width, height } = layOut(edges);
   const span = (edge) => places.get(edge.awaited).column - places.get(edge.waiter).column;
   const room = (test) => (edges.some((edge) => test(span(edge))) ? SWING + 10 : 6);
@@ -140,7 +140,7 @@ function waitGraph(id, picture) {
       "aria-label": "The waits that are listed below, as a graph",
     },
     svg("defs", {}, arrowHead(id, "chain"), arrowHead(id, "cycle")),
-    [...places].map(([box, place]) => waitBox(picture.sets[box], place, callOf(box))),
+    [...places].map(([box, place]) => waitBox(overview.sets[box], place, callOf(box))),
     edges.map((edge) => arrow(id, edge, places)),
   );
 }
@@ -162,13 +162,13 @@ function noEdgesText({ sets, timelines }) {
     : "Ranks are waiting, but not for any one rank that hangdog can name.";
 }
 
-export function waitsCard(id, picture) {
-  const { sets, waits: all, waits_left_out: leftOut } = picture;
+export function waitsCard(id, overview) {
+  const { sets, waits: all, waits_left_out: leftOut } = overview;
   const waits = all.filter((edge) => sets[edge.waiter] && sets[edge.awaited]);
   const hint = waits.some((edge) => edge.in_cycle)
     ? "The dashed arrows form a circle: each waits for the next, so none can go on."
     : "Follow the arrows to the rank that holds the others up. Short waits are normal.";
-  if (waits.length === 0) return card(id, "Who waits for whom", "", quiet(noEdgesText(picture)));
+  if (waits.length === 0) return card(id, "Who waits for whom", "", quiet(noEdgesText(overview)));
   return card(
     id,
     "Who waits for whom",

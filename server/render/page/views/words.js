@@ -42,11 +42,11 @@ function runText(run) {
 }
 
 // "rank 2", "ranks 0-3, 7", "ranks 1, 5, 9 and 20 more".
-export function ranksText(list, mostRuns = 3) {
+export function ranksText(list, maxRuns = 3) {
   const runs = rankRuns(list);
   const total = (some) => some.reduce((sum, run) => sum + runLength(run), 0);
-  const named = runs.slice(0, mostRuns).map(runText).join(", ");
-  const more = total(runs.slice(mostRuns));
+  const named = runs.slice(0, maxRuns).map(runText).join(", ");
+  const more = total(runs.slice(maxRuns));
   const rest = more ? ` and ${more.toLocaleString("en")} more` : "";
   return `${total(runs) === 1 ? "rank" : "ranks"} ${named}${rest}`;
 }

@@ -1,7 +1,6 @@
 #include "server/diagnosis/signatures/signatures.h"
 
 #include <initializer_list>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,12 +10,9 @@
 namespace hangdog::signatures {
 namespace {
 
-using Sentences = std::vector<std::string>;
-
 void ExpectCause(Cause cause, std::initializer_list<const char*> texts) {
   for (const char* text : texts) {
-    const Signature* found = Match(text);
-    EXPECT_STREQ(found == nullptr ? "nothing" : found->summary, SignatureOf(cause).summary) << text;
+    EXPECT_EQ(Match(text), &SignatureOf(cause)) << text;
   }
 }
 
@@ -26,9 +22,7 @@ TEST(Table, IsInOrderAndComplete) {
   for (const Signature& signature : AllSignatures()) {
     EXPECT_EQ(&SignatureOf(signature.cause), &signature);
     EXPECT_GE(signature.stage, stage);
-    EXPECT_EQ(signature.echo, signature.stage == Stage::kEcho);
-    EXPECT_FALSE(signature.advice.empty());
-    for (const auto& phrases : {signature.wordings, signature.weak_wordings}) {
+    for (const auto& phrases : {signature.phrases, signature.weak_phrases}) {
       for (const Phrase& phrase : phrases) {
         EXPECT_GE(Squeezed(phrase.lead).size(), 2U);
         EXPECT_TRUE(SqueezedPattern(phrase.then)->ok());
@@ -81,15 +75,6 @@ TEST(Match, BackendsThatCannotStart) {
   ExpectCause(Cause::kNoSuchAdapter,
               {R"(RuntimeError: [enforce fail at C:\gloo\transport\uv\device.cc:164] false. )"
                "Unable to find address for: eth0"});
-}
-
-TEST(Figures, DockerDesktopsNameIsPointedOut) {
-  const Sentences sentences =
-      Figures(Cause::kConnectFailed,
-              "The client socket has failed to connect to any network address of (box, 29500). The "
-              "client socket has failed to connect to [host.docker.internal]:29500");
-  ASSERT_EQ(sentences.size(), 1U);
-  EXPECT_TRUE(sentences[0].starts_with("host.docker.internal is a name that Docker Desktop"));
 }
 
 TEST(Match, Memory) {
@@ -209,32 +194,6 @@ TEST(Match, LeavesLookAlikesAlone) {
         "ImportError: DLL load failed: The specified module could not be found.",
         "AttributeError: Can't get attribute 'Net' on <module '__main__' from 'infer.py'>"}) {
     EXPECT_EQ(Match(text), nullptr) << text;
-  }
-}
-
-TEST(Figures, ComeFromOldAndNewWordings) {
-  const Sentences expected = {"It tried to allocate 20.00 MiB.", "The GPU has 2.00 GiB in all.",
-                              "Only 5.50 MiB was free.",
-                              "The process's own tensors held 1.20 GiB."};
-  EXPECT_EQ(Figures(Cause::kGpuOutOfMemory,
-                    "CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 2.00 GiB total "
-                    "capacity; 1.20 GiB already allocated; 5.50 MiB free)"),
-            expected);
-  EXPECT_EQ(Figures(Cause::kGpuOutOfMemory,
-                    "Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 2.00 GiB of which "
-                    "5.50 MiB is free. Of the allocated memory 1.20 GiB is allocated by PyTorch"),
-            expected);
-}
-
-TEST(Figures, AreConvertedAndOptional) {
-  EXPECT_EQ(Figures(Cause::kCollectiveTimeout, "Timed out waiting 1800000ms for recv"),
-            Sentences{"The timeout was 30 min."});
-  EXPECT_EQ(Figures(Cause::kHostOutOfMemory, "you tried to allocate 3221225472 bytes."),
-            Sentences{"It tried to allocate 3.0 GB."});
-  EXPECT_EQ(Figures(Cause::kUnpicklable, "can't pickle Environment objects"),
-            Sentences{"The object's type is Environment."});
-  for (const Signature& signature : AllSignatures()) {
-    EXPECT_EQ(Figures(signature.cause, "nothing"), Sentences{});
   }
 }
 

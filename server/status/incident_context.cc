@@ -1,30 +1,26 @@
-#include "server/status/illustration.h"
+#include "server/status/incident_context.h"
 
 #include <algorithm>
 #include <cstdlib>
 #include <set>
 
-#include "server/status/picture.h"
+#include "server/status/overview.h"
 
 namespace hangdog::status {
-namespace {
 
-constexpr size_t kMostKept = 1024;
-constexpr size_t kMostExcerpts = 32;
-
-}  // namespace
-
-void Illustrator::Add(const std::string& host, const v1::StackReply& reply) {
+void IncidentContext::Add(const std::string& host, const v1::StackReply& reply) {
+  constexpr size_t kMaxKept = 1024;
   for (const v1::SourceExcerpt& excerpt : reply.sources()) {
-    if (excerpts_.size() >= kMostKept) break;
+    if (excerpts_.size() >= kMaxKept) break;
     v1::SourceExcerpt& kept = excerpts_[{excerpt.file(), excerpt.first_line()}];
     if (excerpt.lines_size() > kept.lines_size()) kept = excerpt;
   }
   environments_[host].assign(reply.environment().begin(), reply.environment().end());
 }
 
-std::vector<v1::SourceExcerpt> Illustrator::ExcerptsFor(
+std::vector<v1::SourceExcerpt> IncidentContext::ExcerptsFor(
     const std::vector<const v1::Frame*>& places) const {
+  constexpr size_t kMaxExcerpts = 32;
   std::vector<v1::SourceExcerpt> chosen;
   std::set<const v1::SourceExcerpt*> taken;
   for (const v1::Frame* place : places) {
@@ -43,21 +39,22 @@ std::vector<v1::SourceExcerpt> Illustrator::ExcerptsFor(
       best_offset = offset;
     }
     if (best != nullptr && taken.insert(best).second) chosen.push_back(*best);
-    if (chosen.size() == kMostExcerpts) break;
+    if (chosen.size() == kMaxExcerpts) break;
   }
   return chosen;
 }
 
-void Illustrator::Illustrate(const membership::Training& training, v1::Incident& incident) const {
+void IncidentContext::AttachTo(const membership::Training& training, v1::Incident& incident) const {
   std::vector<int> culprits(incident.culprit_ranks().begin(), incident.culprit_ranks().end());
   const membership::Member* first = culprits.empty() ? nullptr : training.Find(culprits[0]);
-  *incident.mutable_picture() = Draw(training, std::move(culprits));
+  *incident.mutable_picture() = MakeOverview(training, std::move(culprits));
 
   std::vector<const v1::Frame*> places;
   for (const v1::Frame& place : incident.locations()) places.push_back(&place);
   for (const v1::Row& row : incident.rows()) places.push_back(&row.where());
-  for (v1::SourceExcerpt& excerpt : ExcerptsFor(places))
+  for (v1::SourceExcerpt& excerpt : ExcerptsFor(places)) {
     *incident.add_sources() = std::move(excerpt);
+  }
 
   auto environment = first == nullptr ? environments_.end() : environments_.find(first->key().host);
   if (environment == environments_.end()) environment = environments_.begin();

@@ -1,4 +1,4 @@
-#include "server/status/picture.h"
+#include "server/status/overview.h"
 
 #include <functional>
 #include <string>
@@ -19,21 +19,21 @@ using sim::BigJob;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-std::vector<std::string> Sets(const v1::Picture& picture) {
+std::vector<std::string> Sets(const v1::Picture& overview) {
   std::vector<std::string> sets;
-  for (const v1::RankSet& set : picture.sets()) {
+  for (const v1::RankSet& set : overview.sets()) {
     sets.push_back(absl::StrCat(set.culprit() ? "*" : "", set.ranks(), " ", set.state(),
                                 set.detail().empty() ? "" : " ", set.detail()));
   }
   return sets;
 }
 
-std::vector<std::string> Edges(const v1::Picture& picture) {
+std::vector<std::string> Edges(const v1::Picture& overview) {
   std::vector<std::string> edges;
-  for (const v1::WaitEdge& edge : picture.waits()) {
-    edges.push_back(absl::StrCat(picture.sets(edge.waiter()).ranks(),
+  for (const v1::WaitEdge& edge : overview.waits()) {
+    edges.push_back(absl::StrCat(overview.sets(edge.waiter()).ranks(),
                                  edge.in_cycle() ? " => " : " -> ",
-                                 picture.sets(edge.awaited()).ranks(), " ", edge.call()));
+                                 overview.sets(edge.awaited()).ranks(), " ", edge.call()));
   }
   return edges;
 }
@@ -83,10 +83,10 @@ TEST(RankRanges, FoldsRunsAndStrides) {
   EXPECT_EQ(FromRanges("0-2147483647").size(), 1U << 20);
 }
 
-TEST(Picture, MarksAConflict) {
-  const v1::Picture picture = BigJob("mismatch", 4).Incident().picture();
-  EXPECT_THAT(Sets(picture), ElementsAre("*0 waiting", "1-3 waiting"));
-  const v1::Timeline& timeline = picture.timelines(0);
+TEST(Overview, MarksAConflict) {
+  const v1::Picture overview = BigJob("mismatch", 4).Incident().picture();
+  EXPECT_THAT(Sets(overview), ElementsAre("*0 waiting", "1-3 waiting"));
+  const v1::Timeline& timeline = overview.timelines(0);
   EXPECT_EQ(timeline.divergence(), 212);
   EXPECT_EQ(timeline.divergence_kind(), "conflict");
   ASSERT_EQ(timeline.lanes_size(), 2);
@@ -95,31 +95,31 @@ TEST(Picture, MarksAConflict) {
   EXPECT_EQ(timeline.lanes(1).cells().rbegin()->call(), "all_reduce float32[4160]");
 }
 
-TEST(Picture, MarksAnAbsence) {
-  const v1::Picture picture = BigJob("stuck", 4).Incident().picture();
-  EXPECT_THAT(Sets(picture), ElementsAre("0-1,3 waiting for rank 2", "*2 idle"));
-  EXPECT_THAT(Edges(picture), ElementsAre("0-1,3 -> 2 all_reduce #212"));
-  EXPECT_EQ(picture.timelines(0).divergence_kind(), "absence");
-  EXPECT_EQ(picture.timelines(0).lanes(1).cells().rbegin()->state(), "absent");
+TEST(Overview, MarksAnAbsence) {
+  const v1::Picture overview = BigJob("stuck", 4).Incident().picture();
+  EXPECT_THAT(Sets(overview), ElementsAre("0-1,3 waiting for rank 2", "*2 idle"));
+  EXPECT_THAT(Edges(overview), ElementsAre("0-1,3 -> 2 all_reduce #212"));
+  EXPECT_EQ(overview.timelines(0).divergence_kind(), "absence");
+  EXPECT_EQ(overview.timelines(0).lanes(1).cells().rbegin()->state(), "absent");
 }
 
-TEST(Picture, FindsTheCycleOfADeadlock) {
+TEST(Overview, FindsTheCycleOfADeadlock) {
   BigJob job("deadlock", 4);
-  EXPECT_THAT(Edges(Draw(job.training(), {})),
+  EXPECT_THAT(Edges(MakeOverview(job.training(), {})),
               ElementsAre("0 => 1-3 recv", "1-3 => 0 all_reduce #212"));
 }
 
-TEST(Picture, FoldingMakesNoCycleOfAChainAndHidesNoRing) {
+TEST(Overview, FoldingMakesNoCycleOfAChainAndHidesNoRing) {
   BigJob chain("healthy", 100);
   WaitInRecvs(chain, [](int rank) { return rank == 0 ? kNoRank : rank - 1; });
-  EXPECT_THAT(Edges(Draw(chain.training(), {})),
+  EXPECT_THAT(Edges(MakeOverview(chain.training(), {})),
               ElementsAre("1-99 -> 0 recv", "1-99 -> 1-99 recv"));
   BigJob ring("healthy", 100);
   WaitInRecvs(ring, [](int rank) { return (rank + 1) % 100; });
-  EXPECT_THAT(Edges(Draw(ring.training(), {})), ElementsAre("0-99 => 0-99 recv"));
+  EXPECT_THAT(Edges(MakeOverview(ring.training(), {})), ElementsAre("0-99 => 0-99 recv"));
 }
 
-TEST(Picture, TellsEveryState) {
+TEST(Overview, TellsEveryState) {
   BigJob job("healthy", 8);
   job.process(1).mutable_activity()->set_frozen_seconds(3);
   job.process(1).mutable_activity()->set_stopped(true);
@@ -130,63 +130,64 @@ TEST(Picture, TellsEveryState) {
   job.training().members[6].heard = false;
   job.training().members.pop_back();
   EXPECT_THAT(
-      Sets(Draw(job.training(), {2})),
+      Sets(MakeOverview(job.training(), {2})),
       ElementsAre("0 working", "1 frozen stopped", "*2 failed died of SIGSEGV", "3 finished exited",
                   "4 failed KeyError", "5 starting", "6 lost its host is silent", "7 missing"));
 }
 
-TEST(Picture, AShortWaitIsWork) {
+TEST(Overview, AShortWaitIsWork) {
   BigJob job("stuck", 4);
   job.process(0).mutable_memberships(0)->mutable_waits(0)->set_seconds(0.1);
   job.process(0).mutable_activity()->set_idle_seconds(0.1);
-  EXPECT_EQ(Draw(job.training(), {}).sets(0).state(), "working");
+  EXPECT_EQ(MakeOverview(job.training(), {}).sets(0).state(), "working");
 }
 
-TEST(Picture, ShowsAHeldUpStream) {
+TEST(Overview, ShowsAHeldUpStream) {
   BigJob job("stuck", 4);
   for (int rank = 0; rank < 4; ++rank) {
     v1::Membership& membership = *job.process(rank).mutable_memberships(0);
     membership.mutable_waits()->Swap(membership.mutable_stream_waits());
   }
-  EXPECT_THAT(Sets(Draw(job.training(), {})), ElementsAre("0-1,3 waiting for rank 2", "2 idle"));
+  EXPECT_THAT(Sets(MakeOverview(job.training(), {})),
+              ElementsAre("0-1,3 waiting for rank 2", "2 idle"));
 }
 
-TEST(Picture, StaysSmallWhenEveryRankIsElsewhere) {
+TEST(Overview, StaysSmallWhenEveryRankIsElsewhere) {
   BigJob job("healthy", 16384);
   for (int rank = 0; rank < 16384; ++rank) {
     job.process(rank).mutable_last_seen()->set_line(rank % 500);
     GroupOf(job, rank).mutable_calls()->rbegin()->mutable_site()->set_line(rank % 500);
   }
-  const v1::Picture picture = Draw(job.training(), {});
-  EXPECT_THAT(Sets(picture), ElementsAre("0-16383 working"));
-  EXPECT_GT(picture.timelines(0).ranks_left_out(), 0);
-  EXPECT_EQ(picture.gpus(3).ranks(), "3-16379:8");
-  EXPECT_EQ(picture.hosts_size(), 2048);
-  EXPECT_EQ(picture.stragglers(0).rank(), job.odd_rank());
-  EXPECT_LT(render::ToCompactJson(picture).size(), 150'000U);
+  const v1::Picture overview = MakeOverview(job.training(), {});
+  EXPECT_THAT(Sets(overview), ElementsAre("0-16383 working"));
+  EXPECT_GT(overview.timelines(0).ranks_left_out(), 0);
+  EXPECT_EQ(overview.gpus(3).ranks(), "3-16379:8");
+  EXPECT_EQ(overview.hosts_size(), 2048);
+  EXPECT_EQ(overview.stragglers(0).rank(), job.odd_rank());
+  EXPECT_LT(render::ToCompactJson(overview).size(), 150'000U);
 }
 
 TEST(Stragglers, NamesWhoHowOftenAndAtWhatCost) {
   BigJob job("healthy", 4);
   SetLateness(job, [](int rank, int step) { return rank == 1 && step % 2 == 0 ? 0.4 : 0; });
-  const v1::Picture picture = Draw(job.training(), {});
-  ASSERT_EQ(picture.stragglers_size(), 1);
-  EXPECT_EQ(picture.stragglers(0).rank(), 1);
-  EXPECT_DOUBLE_EQ(picture.stragglers(0).last_share(), 0.5);
-  EXPECT_DOUBLE_EQ(picture.stragglers(0).lost_share(), 0.2);
-  EXPECT_DOUBLE_EQ(picture.stragglers(0).late_seconds(), 0.4);
+  const v1::Picture overview = MakeOverview(job.training(), {});
+  ASSERT_EQ(overview.stragglers_size(), 1);
+  EXPECT_EQ(overview.stragglers(0).rank(), 1);
+  EXPECT_DOUBLE_EQ(overview.stragglers(0).last_share(), 0.5);
+  EXPECT_DOUBLE_EQ(overview.stragglers(0).lost_share(), 0.2);
+  EXPECT_DOUBLE_EQ(overview.stragglers(0).late_seconds(), 0.4);
 }
 
 TEST(Stragglers, NobodyIsNamedForTakingTurnsOrForOneCheckpoint) {
   BigJob job("healthy", 4);
   SetLateness(job, [](int rank, int step) { return rank == step % 4 ? 0.3 : 0; });
-  EXPECT_THAT(Draw(job.training(), {}).stragglers(), IsEmpty());
+  EXPECT_THAT(MakeOverview(job.training(), {}).stragglers(), IsEmpty());
   SetLateness(job, [](int rank, int step) {
     return rank == 0 && step == 8 ? 20 : (rank == step % 4 ? 0.01 : 0);
   });
-  const v1::Picture picture = Draw(job.training(), {});
-  EXPECT_THAT(picture.stragglers(), IsEmpty());
-  EXPECT_TRUE(picture.paced());
+  const v1::Picture overview = MakeOverview(job.training(), {});
+  EXPECT_THAT(overview.stragglers(), IsEmpty());
+  EXPECT_TRUE(overview.paced());
 }
 
 TEST(Stragglers, TheAgeOfAHostsReportIsNoLateness) {
@@ -199,17 +200,17 @@ TEST(Stragglers, TheAgeOfAHostsReportIsNoLateness) {
       for (float& ago : *arrivals.mutable_seconds_ago()) ago -= rank >= 8 ? 0.15F : 0;
       for (float& lasted : *arrivals.mutable_lasted_seconds()) lasted = ends_seen ? lasted : -1;
     }
-    const v1::Picture picture = Draw(job.training(), {});
-    ASSERT_EQ(picture.stragglers_size(), 1);
-    EXPECT_EQ(picture.stragglers(0).rank(), 3);
-    EXPECT_NEAR(picture.stragglers(0).lost_share(), 0.1, 0.002);
+    const v1::Picture overview = MakeOverview(job.training(), {});
+    ASSERT_EQ(overview.stragglers_size(), 1);
+    EXPECT_EQ(overview.stragglers(0).rank(), 3);
+    EXPECT_NEAR(overview.stragglers(0).lost_share(), 0.1, 0.002);
   }
 }
 
 TEST(Stragglers, IgnoresASampleThatIsNotWhole) {
   BigJob job("healthy", 4);
   GroupOf(job, 1).mutable_arrivals()->clear_waited_seconds();
-  EXPECT_FALSE(Draw(job.training(), {}).paced());
+  EXPECT_FALSE(MakeOverview(job.training(), {}).paced());
 }
 
 TEST(JobView, FollowsAJobToItsEnd) {
@@ -247,7 +248,7 @@ TEST(JobView, ARestartedJobIsRunningAgain) {
   EXPECT_FALSE(view.incidents(0).open());
 }
 
-TEST(Illustration, SurvivesTheFileAndTakesOneLineOfIt) {
+TEST(IncidentContext, SurvivesTheFileAndTakesOneLineOfIt) {
   const v1::Incident incident = BigJob("mismatch", 4).Incident();
   ASSERT_EQ(incident.sources_size(), 2);
   EXPECT_EQ(incident.sources(0).first_line(), incident.locations(0).line() - 1);
@@ -256,9 +257,9 @@ TEST(Illustration, SurvivesTheFileAndTakesOneLineOfIt) {
   EXPECT_EQ(render::IncidentFromJson(json)->picture().SerializeAsString(),
             incident.picture().SerializeAsString());
   // It comes last, on one line.
-  const size_t picture = json.find("\n \"picture\": {");
-  ASSERT_NE(picture, std::string::npos);
-  EXPECT_EQ(json.substr(json.find('\n', picture + 1)), "\n}\n");
+  const size_t overview = json.find("\n \"picture\": {");
+  ASSERT_NE(overview, std::string::npos);
+  EXPECT_EQ(json.substr(json.find('\n', overview + 1)), "\n}\n");
 }
 
 }  // namespace

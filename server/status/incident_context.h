@@ -1,25 +1,24 @@
-// Gives an incident what a colleague needs to read it on another machine: the picture, the source
+// Gives an incident what a colleague needs to read it on another machine: the overview, the source
 // lines and the environment.
-#ifndef HANGDOG_SERVER_STATUS_ILLUSTRATION_H_
-#define HANGDOG_SERVER_STATUS_ILLUSTRATION_H_
+#ifndef HANGDOG_SERVER_STATUS_INCIDENT_CONTEXT_H_
+#define HANGDOG_SERVER_STATUS_INCIDENT_CONTEXT_H_
 
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "hangdog/v1/coordinator.pb.h"
 #include "server/membership/training.h"
 
 namespace hangdog::status {
 
 // Collects what comes with the stacks.
-class Illustrator {
+class IncidentContext {
  public:
   // `host` is as in membership::ProcessKey.
   void Add(const std::string& host, const v1::StackReply& reply);
 
-  void Illustrate(const membership::Training& training, v1::Incident& incident) const;
+  void AttachTo(const membership::Training& training, v1::Incident& incident) const;
 
   // The excerpts that hold these places, each once.
   std::vector<v1::SourceExcerpt> ExcerptsFor(const std::vector<const v1::Frame*>& places) const;
@@ -33,4 +32,4 @@ class Illustrator {
 
 }  // namespace hangdog::status
 
-#endif  // HANGDOG_SERVER_STATUS_ILLUSTRATION_H_
+#endif  // HANGDOG_SERVER_STATUS_INCIDENT_CONTEXT_H_

@@ -1,11 +1,11 @@
-#include "common/text/gpu_fault_words.h"
+#include "server/wording/gpu_faults.h"
 
 #include <algorithm>
 #include <array>
 
 #include "absl/strings/str_cat.h"
 
-namespace hangdog {
+namespace hangdog::wording {
 namespace {
 
 constexpr char kDebug[] =
@@ -23,7 +23,7 @@ constexpr char kCheckLinks[] =
     "Look at the links with nvidia-smi nvlink --status, since the GPU or switch at the other end "
     "may be at fault, and restart the machine if one is down.";
 
-struct Meaning {
+struct XidMeaning {
   int first_xid;
   int last_xid;
   const char* text;
@@ -31,7 +31,7 @@ struct Meaning {
 };
 
 // After https://docs.nvidia.com/deploy/xid-errors/analyzing-xid-catalog.html
-constexpr auto kMeanings = std::to_array<Meaning>({
+constexpr auto kXidMeanings = std::to_array<XidMeaning>({
     {8, 8, "it stopped processing", kRestart},
     {13, 13, "a kernel raised an exception", kDebug},
     {31, 31, "a kernel used an invalid address", kDebug},
@@ -53,26 +53,27 @@ constexpr auto kMeanings = std::to_array<Meaning>({
     {158, 158, "it timed out for good", kReset},
 });
 
-const Meaning* MeaningOf(int xid) {
+const XidMeaning* MeaningOfXid(int xid) {
   const auto found = std::ranges::find_if(  // NOLINT(readability-qualified-auto): not on MSVC.
-      kMeanings, [&](const Meaning& one) { return xid >= one.first_xid && xid <= one.last_xid; });
-  return found == kMeanings.end() ? nullptr : &*found;
+      kXidMeanings,
+      [&](const XidMeaning& one) { return xid >= one.first_xid && xid <= one.last_xid; });
+  return found == kXidMeanings.end() ? nullptr : &*found;
 }
 
 }  // namespace
 
 std::string GpuFaultText(const v1::GpuFault& fault) {
   if (fault.xid() == 0) return "is lost: it no longer answers the driver";
-  const Meaning* meaning = MeaningOf(fault.xid());
+  const XidMeaning* meaning = MeaningOfXid(fault.xid());
   return absl::StrCat("reported Xid ", fault.xid(), meaning ? ": " : "",
                       meaning ? meaning->text : "");
 }
 
 std::string GpuFaultAdvice(const v1::GpuFault& fault) {
   if (fault.xid() == 0) return kReboot;
-  if (const Meaning* meaning = MeaningOf(fault.xid())) return meaning->advice;
+  if (const XidMeaning* meaning = MeaningOfXid(fault.xid())) return meaning->advice;
   return absl::StrCat("Read the driver's message in dmesg, and look Xid ", fault.xid(),
                       " up at https://docs.nvidia.com/deploy/xid-errors for what to do.");
 }
 
-}  // namespace hangdog
+}  // namespace hangdog::wording

@@ -1,10 +1,7 @@
-#include "server/explain/endings.h"
+#include "server/explain/exit_tracker.h"
 
 #include <algorithm>
 #include <array>
-#include <iterator>
-#include <string>
-#include <string_view>
 
 #include "absl/strings/ascii.h"
 #include "server/explain/context.h"
@@ -32,9 +29,9 @@ int64_t Field(const LogWindow& log, const Marker& marker) {
   return NumberAfter(log, marker.begin + colon + 1).value_or(0);
 }
 
-void SeeSpawnExit(const LogWindow& log, const Marker& marker, Findings& findings) {
+void SeeSpawnExit(const LogWindow& log, const Marker& marker, Evidence& evidence) {
   const std::optional<int64_t> rank = NumberBefore(log, marker.begin);
-  if (!rank.has_value() || findings.first_exit.has_value()) return;
+  if (!rank.has_value() || evidence.first_exit.has_value()) return;
   if (log.Before(marker.begin, 14).find("process") == std::string_view::npos) return;
   int64_t code = NumberAfter(log, marker.end).value_or(0);
   if (log.Before(marker.end, 3) == "SIG") {
@@ -43,12 +40,12 @@ void SeeSpawnExit(const LogWindow& log, const Marker& marker, Findings& findings
     });
     code = name == kSignals.end() ? 0 : kSignals.begin() - name - 1;
   }
-  if (code != 0) findings.first_exit = ExitAt(log, marker, *rank, code);
+  if (code != 0) evidence.first_exit = ExitAt(log, marker, *rank, code);
 }
 
-void SeeAbruptEnd(const LogWindow& log, const Marker& marker, Findings& findings) {
-  if (findings.interrupted) return;
-  const bool after_allocations = findings.large_allocations.count > 0;
+void SeeAbruptEnd(const LogWindow& log, const Marker& marker, Evidence& evidence) {
+  if (evidence.interrupted) return;
+  const bool after_allocations = evidence.abrupt_end.large_allocations.count > 0;
   const bool ends_word = log.StartsWord(marker.end) || !absl::ascii_isalnum(log.At(marker.end));
   if (marker.mark == Mark::kControlC) {
     // A notebook prints it for a process that was killed, and a terminal for a person's key.
@@ -59,35 +56,37 @@ void SeeAbruptEnd(const LogWindow& log, const Marker& marker, Findings& findings
         absl::ascii_islower(next) || absl::ascii_isdigit(next) || next == ':';
     if (!after_allocations || starts_sentence) return;
   }
-  if (findings.abrupt_ends.count == 0) findings.abrupt_end = log.Restored(marker.begin, marker.end);
-  findings.abrupt_ends.Add(marker.begin, log.LineNumber(marker.begin));
+  Quote& word = evidence.abrupt_end.last_word;
+  if (word.count == 0) word.text = log.Restored(marker.begin, marker.end);
+  word.Add(marker.begin, log.LineNumber(marker.begin));
 }
 
 }  // namespace
 
-void Endings::SeeSummaryExit(const LogWindow& log, const Marker& marker, Findings& findings) {
+void ExitTracker::SeeSummaryExit(const LogWindow& log, const Marker& marker, Evidence& evidence) {
   if (entry_rank_ == kNoRank) return;
   const Exit exit = ExitAt(log, marker, entry_rank_, Field(log, marker));
   if (in_root_cause_ && !root_cause_seen_) {
-    findings.first_exit = exit;
+    evidence.first_exit = exit;
     root_cause_seen_ = true;
   } else if (!exit.signal.empty() && exit.signal != "SIGTERM" && exit.signal != "SIGABRT" &&
-             !findings.signal_exit.has_value()) {
-    findings.signal_exit = exit;
+             !evidence.signal_exit.has_value()) {
+    evidence.signal_exit = exit;
   }
   entry_rank_ = kNoRank;
   in_root_cause_ = false;
 }
 
-void Endings::See(const LogWindow& log, const Marker& marker, Findings& findings) {
+void ExitTracker::See(const LogWindow& log, const Marker& marker, Evidence& evidence) {
+  AbruptEnd& signs = evidence.abrupt_end;
   // Logs are often appended to, and a notebook's cell is run again.
   constexpr int64_t kLongestShutdown = 64 << 10;
   if (marker.mark == Mark::kLargeAllocation || marker.begin - interruption_ > kLongestShutdown) {
-    findings.interrupted = false;
+    evidence.interrupted = false;
   }
   switch (marker.mark) {
     case Mark::kSpawnExit:
-      SeeSpawnExit(log, marker, findings);
+      SeeSpawnExit(log, marker, evidence);
       break;
     case Mark::kRootCause:
       in_root_cause_ = true;
@@ -97,34 +96,34 @@ void Endings::See(const LogWindow& log, const Marker& marker, Findings& findings
       several_hosts_ = several_hosts_ || entry_rank_ != Field(log, marker);
       break;
     case Mark::kSummaryExit:
-      SeeSummaryExit(log, marker, findings);
+      SeeSummaryExit(log, marker, evidence);
       break;
     case Mark::kLocalExit:
       // It gives no global rank, so it serves only where the summary has been cut off.
-      if (!findings.first_exit.has_value()) {
-        findings.first_exit = ExitAt(log, marker, kNoRank, Field(log, marker));
+      if (!evidence.first_exit.has_value()) {
+        evidence.first_exit = ExitAt(log, marker, kNoRank, Field(log, marker));
       }
       break;
     case Mark::kLargeAllocation:
-      findings.large_allocations.Add(marker.begin, log.LineNumber(marker.begin));
-      findings.largest_allocation =
-          std::max<int64_t>(findings.largest_allocation, NumberAfter(log, marker.end).value_or(0));
+      signs.large_allocations.Add(marker.begin, log.LineNumber(marker.begin));
+      signs.largest_allocation =
+          std::max<int64_t>(signs.largest_allocation, NumberAfter(log, marker.end).value_or(0));
       break;
     case Mark::kKilled:
     case Mark::kExit137:
     case Mark::kControlC:
-      SeeAbruptEnd(log, marker, findings);
+      SeeAbruptEnd(log, marker, evidence);
       break;
     case Mark::kInterrupted:
       if (IsInStatement(log, marker.begin)) break;
-      findings.interrupted = true;
+      evidence.interrupted = true;
       interruption_ = marker.begin;
-      if (findings.abrupt_end.starts_with('^')) findings.abrupt_ends = {};
+      if (signs.last_word.text.starts_with('^')) signs.last_word = {};
       break;
     case Mark::kStoppedByHangdog:
-      findings.interrupted = true;
+      evidence.interrupted = true;
       interruption_ = marker.begin;
-      findings.hangdogs_line = log.LineNumber(marker.begin);
+      evidence.hangdogs_line = log.LineNumber(marker.begin);
       break;
     default:
       break;

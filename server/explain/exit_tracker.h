@@ -1,23 +1,22 @@
 // Follows what launchers and shells say about how processes ended.
-#ifndef HANGDOG_SERVER_EXPLAIN_ENDINGS_H_
-#define HANGDOG_SERVER_EXPLAIN_ENDINGS_H_
+#ifndef HANGDOG_SERVER_EXPLAIN_EXIT_TRACKER_H_
+#define HANGDOG_SERVER_EXPLAIN_EXIT_TRACKER_H_
 
-#include "server/explain/findings.h"
-#include "server/explain/log_window.h"
+#include "server/explain/evidence.h"
 #include "server/explain/markers.h"
 
 namespace hangdog::explain {
 
-class Endings {
+class ExitTracker {
  public:
   // Markers of other kinds are ignored.
-  void See(const LogWindow& log, const Marker& marker, Findings& findings);
+  void See(const LogWindow& log, const Marker& marker, Evidence& evidence);
 
   // Whether torchrun's summary showed that its local ranks are not the global ones.
   bool several_hosts() const { return several_hosts_; }
 
  private:
-  void SeeSummaryExit(const LogWindow& log, const Marker& marker, Findings& findings);
+  void SeeSummaryExit(const LogWindow& log, const Marker& marker, Evidence& evidence);
 
   // In torchrun's summary: the rank of the entry being read, and whether it is the root cause.
   int entry_rank_ = kNoRank;
@@ -29,4 +28,4 @@ class Endings {
 
 }  // namespace hangdog::explain
 
-#endif  // HANGDOG_SERVER_EXPLAIN_ENDINGS_H_
+#endif  // HANGDOG_SERVER_EXPLAIN_EXIT_TRACKER_H_

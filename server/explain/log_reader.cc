@@ -1,0 +1,220 @@
+#include "server/explain/log_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <iterator>
+#include <unordered_map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
+#include "utf8cpp/utf8.h"
+
+namespace hangdog::explain {
+namespace {
+
+// Small enough that each step finds the last one's output in the cache.
+constexpr size_t kBlockSize = 1 << 16;
+constexpr size_t kMaxSequenceLength = 256;
+constexpr size_t kStride = 16;
+constexpr std::string_view kLittleEndianMark = "\xFF\xFE";
+constexpr std::string_view kBigEndianMark = "\xFE\xFF";
+
+// NULs alone prove nothing: torch prints some, a crash can leave a run of them, and PowerShell's >>
+// appends UTF-16 to any file.
+bool LooksBinary(std::string_view text) {
+  const auto nuls = std::ranges::count(text, '\0');
+  const auto others = std::ssize(text) - nuls;
+  const auto ascii = std::ranges::count_if(
+      text, [](char c) { return absl::ascii_isprint(c) || absl::ascii_isspace(c); });
+  const auto odd = std::ranges::count_if(text, [](char c) {
+    const bool used_by_terminals = c == '\a' || c == '\b' || c == '\x1b';
+    return c != '\0' && absl::ascii_iscntrl(c) && !absl::ascii_isspace(c) && !used_by_terminals;
+  });
+  if (nuls > 0 && ascii * 3 <= others) return true;
+  return (odd > 2 && odd * 50 > others) || (others > 256 && ascii * 50 < others);
+}
+
+// Without branches or tables, so that the compiler tests a stride with vector instructions.
+bool IsPlain(char c) {
+  const auto byte = static_cast<uint8_t>(c);
+  const bool printable = static_cast<uint8_t>(byte - ' ') < 0x7F - ' ';
+  const bool special = byte == '&' || byte == '<';
+  const bool white = byte == '\t' || byte == '\n' || byte == '\r';
+  return printable != (special != white);
+}
+
+bool IsPlainStride(const char* text) {
+  uint8_t plain = 0;
+  for (size_t i = 0; i < kStride; ++i) plain += static_cast<uint8_t>(IsPlain(text[i]));
+  return plain == kStride;
+}
+
+// The ASCII that a character or a named entity stands for, or else `spelling` itself.
+std::string_view PlainForm(std::string_view spelling) {
+  static const auto& forms = *[] {
+    auto* map = new std::unordered_map<std::string_view, std::string_view>{
+        {"&lt;", "<"}, {"&gt;", ">"}, {"&amp;", "&"}};
+    const auto add = [&](std::string_view plain, std::initializer_list<const char*> spellings) {
+      for (const char* other : spellings) map->emplace(other, plain);
+    };
+    // The single bytes are those of the Windows code pages, and begin no UTF-8 character.
+    add("'",
+        {"&apos;", "&lsquo;", "&rsquo;", "\u2018", "\u2019", "\u201A", "\u201B", "\x91", "\x92"});
+    add("\"",
+        {"&quot;", "&ldquo;", "&rdquo;", "\u201C", "\u201D", "\u201E", "\u201F", "\x93", "\x94"});
+    add("-", {"&ndash;", "\u2010", "\u2011", "\u2012", "\u2013", "\u2014", "\u2015", "\u2212"});
+    add(" ", {"&nbsp;", "\u00A0", "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005",
+              "\u2006", "\u2007", "\u2008", "\u2009", "\u200A", "\u202F", "\xA0"});
+    // Rich draws its tracebacks in a box.
+    add(" ", {"\u2502"});
+    add("", {"\u00AD", "\u200B", "\u200C", "\u200D", "\u200E", "\u200F", "\uFEFF"});
+    return map;
+  }();
+  const auto found = forms.find(spelling);
+  return found == forms.end() ? spelling : found->second;
+}
+
+// Each Read function takes one sequence from the start of `text`, writes no more bytes than that to
+// `out`, and returns the sequence's length: 0 if there is no such sequence.
+
+size_t ReadEscape(std::string_view text) {
+  if (text.starts_with("\x1b[")) {
+    size_t end = 2;
+    while (end < text.size() && text[end] >= ' ' && text[end] <= '?') ++end;
+    return end < text.size() && text[end] >= '@' ? end + 1 : end;
+  }
+  if (text.starts_with("\x1b(")) return std::min<size_t>(3, text.size());
+  if (!text.starts_with("\x1b]")) return 1;
+  const size_t end = text.find_first_of("\a\x1b\n", 2);
+  if (end == std::string_view::npos) return 2;
+  return text.substr(end).starts_with("\x1b\\") ? end + 2 : end;
+}
+
+size_t ReadEntity(std::string_view text, char*& out) {
+  const size_t semicolon = text.substr(0, 10).find(';');
+  if (semicolon == std::string_view::npos) return 0;
+  std::string spelling(text.substr(0, semicolon + 1));
+  uint32_t code = 0;
+  const bool is_hex = text.starts_with("&#x") || text.starts_with("&#X");
+  if (is_hex
+          ? absl::SimpleHexAtoi(spelling.substr(3, semicolon - 3), &code)
+          : text.starts_with("&#") && absl::SimpleAtoi(spelling.substr(2, semicolon - 2), &code)) {
+    spelling.clear();
+    utf8::unchecked::append(std::max<uint32_t>(code, ' '), std::back_inserter(spelling));
+  }
+  const std::string_view plain = PlainForm(spelling);
+  if (plain.size() > semicolon) return 0;
+  out = std::ranges::copy(plain, out).out;
+  return semicolon + 1;
+}
+
+// Only tags by name, because Python writes <module> and <string>.
+size_t ReadTag(std::string_view text, char*& out) {
+  constexpr auto kTags = std::to_array<std::string_view>({"br", "p", "div", "pre", "span", "code"});
+  const size_t first = text.starts_with("</") ? 2 : 1;
+  size_t end = first;
+  while (end < text.size() && absl::ascii_islower(text[end])) ++end;
+  const std::string_view name = text.substr(first, end - first);
+  if (std::ranges::find(kTags, name) == kTags.end()) return 0;
+  end = text.find_first_of(">\n", end);
+  if (end == std::string_view::npos || text[end] != '>') return 0;
+  // A carriage return starts a line without counting as one of the file's.
+  if (name != "span" && name != "code") *out++ = '\r';
+  return end + 1;
+}
+
+size_t ReadNonAscii(std::string_view text, char*& out) {
+  size_t length = 1;
+  const bool is_lead = (text[0] & 0xC0) == 0xC0;
+  while (is_lead && length < text.size() && (text[length] & 0xC0) == 0x80) ++length;
+  const std::string_view character = text.substr(0, length);
+  const std::string_view plain = PlainForm(character);
+  // A progress bar repeats one character, which need not be looked up again.
+  size_t read = 0;
+  for (; text.substr(read).starts_with(character); read += length) {
+    out = std::ranges::copy(plain, out).out;
+  }
+  return read;
+}
+
+size_t ReadSpecial(std::string_view text, char*& out) {
+  if (!absl::ascii_isascii(text[0])) return ReadNonAscii(text, out);
+  if (text[0] == '\x1b') return ReadEscape(text);
+  if (absl::ascii_iscntrl(text[0])) return 1;
+  const size_t read = text[0] == '&' ? ReadEntity(text, out) : ReadTag(text, out);
+  if (read > 0) return read;
+  *out++ = text[0];
+  return 1;
+}
+
+}  // namespace
+
+LogReader::LogReader(std::istream& log) : log_(log), block_(kBlockSize, '\0') { ReadBlock(); }
+
+void LogReader::ReadBlock() {
+  log_.read(block_.data(), kBlockSize);
+  const std::string_view bytes(block_.data(), log_.gcount());
+  // Only before the first block is there nothing left over.
+  if (unread_.empty() &&
+      (bytes.starts_with(kLittleEndianMark) || bytes.starts_with(kBigEndianMark))) {
+    byte_order_mark_ = bytes.substr(0, 2);
+  }
+  if (byte_order_mark_.empty()) {
+    unread_ += bytes;
+  } else {
+    AppendUtf16(bytes);
+  }
+}
+
+void LogReader::AppendUtf16(std::string_view bytes) {
+  const size_t high = byte_order_mark_ == kLittleEndianMark ? 1 : 0;
+  size_t size = utf16_.size();
+  utf16_.resize(size + (bytes.size() / 2));
+  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    utf16_[size++] =
+        static_cast<uint8_t>(bytes[at + high]) << 8 | static_cast<uint8_t>(bytes[at + 1 - high]);
+  }
+  // The first half of a surrogate pair waits for the next block.
+  while (size > 0 && (utf16_[size - 1] & 0xFC00) == 0xD800) --size;
+  const size_t kept = unread_.size();
+  unread_.resize(kept + (3 * size));
+  const char* end = utf8::unchecked::utf16to8(utf16_.data(), utf16_.data() + size, &unread_[kept]);
+  unread_.resize(end - unread_.data());
+  utf16_.erase(0, std::max(size + 1, utf16_.size()) - 1);
+}
+
+FileType LogReader::DetectFileType() const {
+  if (unread_.starts_with("\x1F\x8B")) return FileType::kGzip;
+  if (unread_.starts_with("\x28\xB5\x2F\xFD")) return FileType::kZstd;
+  if (unread_.starts_with("\xFD\x37zXZ")) return FileType::kXz;
+  if (unread_.starts_with("PK\x03\x04")) return FileType::kZip;
+  return LooksBinary(unread_) ? FileType::kBinary : FileType::kText;
+}
+
+std::string_view LogReader::Read() {
+  if (log_.good()) ReadBlock();
+  if (plain_.size() < unread_.size()) plain_.resize(unread_.size());
+  const std::string_view all = unread_;
+  // A sequence may be cut at the block's end, so that waits for the next block.
+  const size_t end = all.size() - (log_.good() ? std::min(all.size(), kMaxSequenceLength + 1) : 0);
+  char* out = plain_.data();
+  size_t at = 0;
+  while (at < end) {
+    if (at + kStride <= end && IsPlainStride(&all[at])) {
+      out = std::copy_n(&all[at], kStride, out);
+      at += kStride;
+      continue;
+    }
+    while (at < end && IsPlain(all[at])) *out++ = all[at++];
+    if (at == end) break;
+    // A copy, so that `out` can stay in a register.
+    char* written = out;
+    at += ReadSpecial(all.substr(at, kMaxSequenceLength), written);
+    out = written;
+  }
+  unread_.erase(0, at);
+  return {plain_.data(), out};
+}
+
+}  // namespace hangdog::explain

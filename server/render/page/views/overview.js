@@ -1,0 +1,35 @@
+// The views in their order.
+import { el } from "./dom.js";
+import { memoryCard, stragglersCard } from "./gauges.js";
+import { ranksCard } from "./ranks.js";
+import { stacksCard } from "./stacks.js";
+import { timelineCard } from "./timeline.js";
+import { detailsCard, limitsCard } from "./verdict.js";
+import { waitsCard } from "./waits.js";
+
+// An old file has no overview, and a script with no ranks has only its memory.
+export function overviewCards(id, overview) {
+  if (!overview) return [];
+  const ranked = overview.sets.length > 0;
+  return [
+    ranked && ranksCard(`${id}-ranks`, overview),
+    ranked && timelineCard(`${id}-timeline`, overview),
+    ranked && waitsCard(`${id}-waits`, overview),
+    el(
+      "div",
+      { id: `${id}-gauges`, class: "columns" },
+      (ranked || overview.memory.length > 0) && memoryCard(`${id}-memory`, overview),
+      ranked && stragglersCard(`${id}-stragglers`, overview),
+    ),
+  ];
+}
+
+// All that follows an incident's verdict.
+export function incidentCards(id, { incident, stacks }) {
+  return [
+    overviewCards(id, incident.picture),
+    stacks.trees.length > 0 && stacksCard(`${id}-stacks`, stacks),
+    limitsCard(`${id}-limits`, incident.limits),
+    detailsCard(`${id}-particulars`, incident),
+  ];
+}

@@ -1,0 +1,75 @@
+#include "server/status/overview.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <tuple>
+
+#include "absl/strings/str_cat.h"
+#include "server/status/overview_parts.h"
+
+namespace hangdog::status {
+namespace {
+
+std::vector<GroupMembers> FindGroups(const membership::Training& training) {
+  std::map<std::string, size_t> positions;
+  std::vector<GroupMembers> groups;
+  for (const membership::Member& member : training.members) {
+    for (const v1::Group& group : member.membership->groups()) {
+      const auto [entry, is_new] = positions.try_emplace(GroupKey(group), groups.size());
+      if (is_new) groups.emplace_back();
+      GroupMembers& sides = groups[entry->second];
+      // A later group can have the name of one that was destroyed.
+      if (!sides.empty() && sides.back().member == &member) sides.pop_back();
+      sides.push_back({&member, &group});
+    }
+  }
+  return groups;
+}
+
+}  // namespace
+
+double Rounded(double value) { return std::isfinite(value) ? std::round(value * 1000) / 1000 : 0; }
+
+std::string MemberKey(const membership::Member& member, int membership) {
+  return absl::StrCat(membership::AgentOf(*member.host), "/", member.process->id(), "/",
+                      membership);
+}
+
+v1::Picture MakeOverview(const membership::Training& training, std::vector<int> culprits) {
+  std::ranges::sort(culprits);
+  const RankStatuses statuses = FindRankStatuses(training, culprits);
+  const std::vector<GroupMembers> groups = FindGroups(training);
+  std::set<const v1::WatchRequest*> hosts;
+  for (const membership::Member* member : training.Everyone()) {
+    if (member->heard) hosts.insert(member->host);
+  }
+
+  v1::Picture overview;
+  const auto& known = training.members.empty() ? training.outsiders : training.members;
+  if (!known.empty()) overview.set_training(MemberKey(known[0], known[0].membership->number()));
+  overview.set_world_size(training.world_size > 0 ? training.world_size
+                                                  : static_cast<int>(statuses.ranks.size()));
+  AddWaitEdges(statuses, AddRankSets(statuses.ranks, overview), overview);
+  AddPlacements(statuses.ranks, overview);
+  AddTimelines(training, groups, statuses, overview);
+  if (!training.ambiguous) AddStragglers(groups, overview);
+  AddMemory({hosts.begin(), hosts.end()}, overview);
+  return overview;
+}
+
+v1::Picture MemoryOverview(const v1::WatchRequest& host) {
+  v1::Picture overview;
+  AddMemory({&host}, overview);
+  const auto relevance = [](const v1::Process& one) {
+    return std::tuple(!one.has_exit(), !one.memberships().empty(), !one.worker());
+  };
+  const auto process = std::ranges::max_element(host.processes(), {}, relevance);
+  if (process != host.processes().end()) {
+    overview.set_training(MemberKey({.host = &host, .process = &*process},
+                                    membership::LastMembershipNumber(*process)));
+  }
+  return overview;
+}
+
+}  // namespace hangdog::status

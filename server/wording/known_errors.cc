@@ -1,0 +1,232 @@
+// The words for each signature in server/diagnosis/signatures/table.cc.
+#include <algorithm>
+#include <array>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/substitute.h"
+#include "common/text/words.h"
+#include "re2/re2.h"
+#include "server/wording/failure.h"
+
+namespace hangdog::wording {
+namespace {
+
+using enum signatures::Cause;
+
+struct KnownErrorText {
+  signatures::Cause cause;
+  const char* summary;
+  // Whole sentences.
+  std::array<const char*, 2> advice;
+};
+
+constexpr auto kKnownErrors = std::to_array<KnownErrorText>({
+    {kInvalidOrdinal,
+     "asked for a GPU that does not exist",
+     {"Start no more processes than there are GPUs: lower --gpus or --nproc_per_node to the "
+      "number that nvidia-smi -L lists.",
+      "GPUs count from 0, and CUDA_VISIBLE_DEVICES or a container may hide some."}},
+    {kDuplicateGpu,
+     "shared a GPU with another rank, which NCCL does not allow",
+     {"Give each rank its own GPU: call torch.cuda.set_device(local_rank) before "
+      "init_process_group, and start no more processes than there are GPUs."}},
+    {kMissingMainGuard,
+     "ran the script's start-up code again while importing it",
+     {"Each new process imports the script. Put the code that starts the training under "
+      "if __name__ == \"__main__\":"}},
+    {kUnpicklable,
+     "could not pickle an object, as it must to start a child process",
+     {"If this is a DataLoader, num_workers=0 avoids it.",
+      "To keep the child processes, open files, databases and locks inside them (on first use "
+      "in __getitem__, not in __init__), and define functions and classes at the top level of "
+      "a .py file."}},
+    {kPortInUse,
+     "could not listen on the master port, which another program holds",
+     {"End the earlier run that holds the port, or choose another with MASTER_PORT or "
+      "torchrun's --master_port, such as 29501."}},
+    {kNoNccl,
+     "asked for the NCCL backend, which this torch does not have",
+     {"On Windows, torch has only gloo: change \"nccl\" to \"gloo\" in the call of "
+      "init_process_group, or in the script's option for the backend.",
+      "On Linux, NCCL comes with the CUDA builds of torch."}},
+    {kNoLibuv,
+     "could not start torch's store, which wants libuv, and this torch was built without it",
+     {"Set USE_LIBUV to 0 before the launch. In cmd: set USE_LIBUV=0. In PowerShell: "
+      "$env:USE_LIBUV=0.",
+      "torchrun ignores that setting, so start the ranks with torch.multiprocessing.spawn, or "
+      "install a newer torch."}},
+    {kNoGlooTransport,
+     "could not start gloo, which has no working transport in this torch",
+     {"Unset GLOO_DEVICE_TRANSPORT, if it is set.",
+      "Otherwise install another version of torch: 2.8 for Windows has this fault, and 2.7.1 "
+      "does not."}},
+    {kNoSuchAdapter,
+     "was told to use a network adapter that this machine does not have",
+     {"Unset GLOO_SOCKET_IFNAME, or set it to one of the names that hangdog doctor lists. A "
+      "script that was written for Linux may set it to eth0 or lo, which Windows lacks."}},
+    {kUnusedParameters,
+     "left some of a DDP model's parameters without a gradient",
+     {"Make every parameter take part in the loss at every step, or pass "
+      "find_unused_parameters=True to DistributedDataParallel."}},
+    {kSizeMismatch,
+     "found that the ranks' tensors or calls differ",
+     {"Every rank must build the same model and make the same collective calls, with tensors of "
+      "the same size and dtype."}},
+    {kCommitLimit,
+     "hit Windows' commit limit: RAM and the page file were used up",
+     {"Every rank and DataLoader worker takes gigabytes just by importing torch: lower "
+      "num_workers (try 1 or 0) and the number of processes.",
+      "Or enlarge the page file, under Advanced system settings, Performance, Virtual memory."}},
+    {kShmExhausted,
+     "ran out of shared memory (/dev/shm)",
+     {"Docker gives a container only 64 MB: start it with --ipc=host or --shm-size=8g, or set "
+      "shm_size: 8gb in the compose file.",
+      "Otherwise lower num_workers or the batch size; num_workers=0 needs no shared memory."}},
+    {kGpuOutOfMemory,
+     "ran out of GPU memory",
+     {"Lower the batch size (try half), or use smaller inputs, a smaller model or mixed "
+      "precision.",
+      "nvidia-smi shows whether another program holds memory on the same GPU."}},
+    {kHostOutOfMemory,
+     "ran out of host memory (RAM)",
+     {"Lower num_workers and the batch size, load less data at once, or give the job more RAM.",
+      "If it ran for a long time first, look for something that grows, such as a list that "
+      "keeps loss instead of loss.item()."}},
+    {kGpuError,
+     "hit an error on the GPU",
+     {"Run again with CUDA_LAUNCH_BLOCKING=1 to get the true line; a device-side assert is "
+      "usually a label or index out of range.",
+      "If it always strikes the same GPU, look for Xid errors in dmesg."}},
+    {kWorkerException,
+     "got an exception from a DataLoader worker",
+     {"The fault is in the dataset or collate_fn, or in one sample. With num_workers=0 it is "
+      "raised in place, where a debugger can see it."}},
+    {kWorkerDied,
+     "lost a DataLoader worker",
+     {"Run with num_workers=0 to see the worker's own error.",
+      "If that works, memory is the usual cause: lower num_workers, and in Docker start the "
+      "container with --ipc=host or --shm-size=8g."}},
+    {kCollectiveTimeout,
+     "timed out waiting for other ranks in a collective",
+     {"A rank that reports a timeout is a victim: another one was stuck, slow or making a "
+      "different call.",
+      "Start the job with hangdog run -- COMMAND to learn which, and at what line."}},
+    {kRendezvousTimeout,
+     "timed out waiting for other ranks to join",
+     {"Check that as many ranks were started as WORLD_SIZE says, each with its own RANK and all "
+      "with the same MASTER_ADDR and MASTER_PORT.",
+      "A rank that failed or was slow before its first collective has the same effect."}},
+    {kConnectFailed,
+     "could not connect to another rank",
+     {"Check that the other ranks are alive, and that no firewall stands between the hosts.",
+      "With several network interfaces, name the right one in GLOO_SOCKET_IFNAME or "
+      "NCCL_SOCKET_IFNAME. With a file:// store, delete the file that an earlier run left."}},
+    {kPeerLost,
+     "lost the connection to another rank, which had ended",
+     {"The rank that ended first has the real error: read the output of the other ranks and "
+      "hosts, or start the job with hangdog run -- COMMAND."}},
+});
+static_assert(kKnownErrors.size() == static_cast<size_t>(kPeerLost) + 1);
+static_assert(std::ranges::is_sorted(kKnownErrors, {}, &KnownErrorText::cause));
+
+enum class Unit : uint8_t { kAsWritten, kBytes, kMilliseconds };
+
+struct Figure {
+  signatures::Cause cause;
+  // With one or two groups.
+  const char* pattern;
+  const char* sentence;
+  // Of the first group.
+  Unit unit = Unit::kAsWritten;
+};
+
+constexpr char kDockerName[] = R"(((?:host|gateway|kubernetes)\.docker\.internal))";
+constexpr char kDockerSentence[] =
+    "$0 is a name that Docker Desktop puts in the hosts file, where its address may be out of "
+    "date. On one machine, set MASTER_ADDR=127.0.0.1.";
+
+// Of those that make the same sentence, the first that matches is used.
+constexpr auto kFigures = std::to_array<Figure>({
+    {kInvalidOrdinal, R"(accelerators available: (\d+))", "Visible GPUs: $0."},
+    {kInvalidOrdinal, R"(on CUDA device (\d+) but torch.cuda.device_count\(\) is (\d+))",
+     "A checkpoint saved on GPU $0 was loaded with $1 visible; torch.load needs map_location."},
+    {kDuplicateGpu, R"(rank (\d+) and rank (\d+) both on)", "Ranks $0 and $1 share one."},
+    {kUnpicklable, R"(pickle '([\w.]+)' object)", "The object's type is $0."},
+    {kUnpicklable, R"(pickle ([\w.]+?) objects)", "The object's type is $0."},
+    {kUnpicklable, R"((?:local object|attribute) '([\w.<>]+)')", "The object is $0."},
+    {kUnpicklable, R"(<function ([\w.<>]+?) at 0x)", "The object is $0."},
+    {kUnpicklable, R"(pickle (?:local object)? <class '([\w.<>]+)')", "The object is $0."},
+    {kPortInUse, R"((?:port: |\]:|0\.0\.0\.0:)(\d+))", "The port is $0."},
+    {kUnusedParameters, R"(indices which did not receive grad for rank (\d+))",
+     "Set TORCH_DISTRIBUTED_DEBUG=INFO to get the names of rank $0's unused parameters."},
+    {kSizeMismatch, R"(op\.nbytes\. (\d+) vs (\d+))",
+     "A peer sent $0 bytes where $1 were expected."},
+    {kSizeMismatch, R"(has (\d+) params, while rank \d+ has inconsistent (\d+) params)",
+     "One rank's model has $0 parameter tensors and another's has $1."},
+    {kCommitLimit, R"(Error loading "[^"]*\\([\w.]+\.dll))",
+     "It struck while torch was loading $0."},
+    {kGpuOutOfMemory, R"(Tried to allocate ([\d.]+) ([KMG]iB|bytes))",
+     "It tried to allocate $0 $1."},
+    {kGpuOutOfMemory, R"(([\d.]+) ([MG]iB) total capacity)", "The GPU has $0 $1 in all."},
+    {kGpuOutOfMemory, R"(total capaci?ty of ([\d.]+) ([MG]iB))", "The GPU has $0 $1 in all."},
+    {kGpuOutOfMemory, R"(([\d.]+) ([KMG]iB|bytes) (?:is )?free)", "Only $0 $1 was free."},
+    {kGpuOutOfMemory, R"(([\d.]+) ([KMG]iB) (?:already allocated|is allocated by PyTorch))",
+     "The process's own tensors held $0 $1."},
+    {kHostOutOfMemory, R"(you tried to allocate (\d+) bytes)", "It tried to allocate $0.",
+     Unit::kBytes},
+    {kHostOutOfMemory, R"(Unable to allocate ([\d.]*\d)\.? ([KMGTP]iB))",
+     "It tried to allocate $0 $1."},
+    {kWorkerException, R"(Caught (\w+) in DataLoader worker process (\d+))",
+     "Worker $1 raised $0."},
+    {kWorkerDied, R"(by signal: (Killed))",
+     "The worker was killed by SIGKILL, which is what the kernel sends when memory runs out."},
+    {kWorkerDied, R"(by signal: (Segmentation) (fault))", "The worker had a $0 $1."},
+    {kWorkerDied, R"(with exit code (\d+))", "The worker exited with code $0."},
+    {kCollectiveTimeout, R"(OpType=_?([A-Z_]+))", "The collective was $0."},
+    {kCollectiveTimeout, R"(SeqNum=(\d+))", "It was number $0 in its group."},
+    {kCollectiveTimeout, R"((?:waiting|Timeout\(ms\)=|monitoredBarrier (?:in|after))(\d+))",
+     "The timeout was $0.", Unit::kMilliseconds},
+    {kRendezvousTimeout, R"((\d+)/(\d+) clients joined)", "Only $0 of $1 ranks joined."},
+    {kRendezvousTimeout, R"(world_size=(\d+), (?:worker_count|num_workers_joined)=(\d+))",
+     "Only $1 of $0 ranks joined."},
+    {kRendezvousTimeout, R"(trying to connect to \(([\w.:-]+), (\d+)\))",
+     "Nothing answered at $0, port $1."},
+    {kRendezvousTimeout, kDockerName, kDockerSentence},
+    {kConnectFailed, kDockerName, kDockerSentence},
+});
+
+std::string InUnit(const std::string& figure, Unit unit) {
+  uint64_t number = 0;
+  if (unit == Unit::kAsWritten || !absl::SimpleAtoi(figure, &number)) return figure;
+  return unit == Unit::kBytes ? BytesText(number) : SecondsText(static_cast<double>(number) / 1000);
+}
+
+}  // namespace
+
+const char* KnownErrorSummary(signatures::Cause cause) {
+  return kKnownErrors[static_cast<size_t>(cause)].summary;
+}
+
+void AddKnownErrorAdvice(signatures::Cause cause, v1::Incident& incident) {
+  for (const char* advice : kKnownErrors[static_cast<size_t>(cause)].advice) {
+    if (advice != nullptr) incident.add_advice(advice);
+  }
+}
+
+std::vector<std::string> Figures(signatures::Cause cause, std::string_view text) {
+  const std::string squeezed = signatures::Squeezed(text);
+  std::vector<std::string> sentences;
+  std::string_view last_used;
+  for (const Figure& figure : kFigures) {
+    if (figure.cause != cause || figure.sentence == last_used) continue;
+    const std::unique_ptr<RE2> pattern = signatures::SqueezedPattern(figure.pattern);
+    std::array<re2::StringPiece, 3> groups;
+    if (!pattern->Match(squeezed, 0, squeezed.size(), RE2::UNANCHORED, groups.data(), 3)) continue;
+    sentences.push_back(absl::Substitute(
+        figure.sentence, InUnit(groups[1].as_string(), figure.unit), groups[2].as_string()));
+    last_used = figure.sentence;
+  }
+  return sentences;
+}
+
+}  // namespace hangdog::wording

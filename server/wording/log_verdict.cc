@@ -1,0 +1,168 @@
+#include "server/wording/log_verdict.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/text/words.h"
+#include "server/wording/failure.h"
+
+namespace hangdog::wording {
+namespace {
+
+using explain::Quote;
+
+const char* WhyUnreadable(explain::FileType type) {
+  switch (type) {
+    case explain::FileType::kGzip:
+      return "it is packed with gzip; use zcat FILE | hangdog explain -";
+    case explain::FileType::kZstd:
+      return "it is packed with zstd; use zstdcat FILE | hangdog explain -";
+    case explain::FileType::kXz:
+      return "it is packed with xz; use xzcat FILE | hangdog explain -";
+    case explain::FileType::kZip:
+      return "it is a binary file (a checkpoint or a zip archive); name the job's text log";
+    case explain::FileType::kBinary:
+      return "it is a binary file; name the job's text log";
+    default:
+      return "reading it failed";
+  }
+}
+
+std::string RanksOr(const std::set<int>& ranks, const char* unknown) {
+  return ranks.empty() ? unknown : RanksText({ranks.begin(), ranks.end()});
+}
+
+std::string LinesText(const Quote& quote) {
+  constexpr size_t kMaxShown = 8;
+  const size_t shown = std::min(quote.lines.size(), kMaxShown);
+  if (shown == 1) return absl::StrCat("line ", quote.lines[0]);
+  const auto last = quote.lines.begin() + static_cast<ptrdiff_t>(shown) - 1;
+  const std::string others = absl::StrJoin(quote.lines.begin(), last, ", ");
+  return shown < quote.lines.size() ? absl::StrCat("lines ", others, ", ", *last, " and later")
+                                    : absl::StrCat("lines ", others, " and ", *last);
+}
+
+// `The log says "Killed" 2 times, on lines 4 and 9.`
+std::string QuoteText(const Quote& quote) {
+  const std::string times = quote.count == 1 ? "once" : absl::StrCat(quote.count, " times");
+  return absl::StrCat("The log says \"", quote.text, "\" ", times, ", on ", LinesText(quote), ".");
+}
+
+void AddAbruptEndEvidence(const explain::AbruptEnd& end, v1::Incident& incident) {
+  if (end.large_allocations.count > 0) {
+    incident.add_evidence(QuoteText(end.large_allocations));
+    incident.add_evidence(absl::StrCat("The largest was ", BytesText(end.largest_allocation), "."));
+  }
+  if (end.last_word.count > 0) {
+    incident.add_evidence(absl::StrCat("The job ends with a bare \"", end.last_word.text, "\" on ",
+                                       LinesText(end.last_word),
+                                       ", as it does when the system kills it for its memory."));
+  }
+}
+
+void AddKnownErrorEvidence(const explain::Failure& failure, v1::Incident& incident) {
+  incident.add_evidence(QuoteText(failure.quote));
+  if (!failure.fatal) incident.add_evidence("The job went on after it.");
+  if (!failure.absent_ranks.empty()) {
+    incident.add_evidence(Capitalized(RanksOr(failure.absent_ranks, "")) +
+                          " did not reach the barrier.");
+  }
+  const int lowest = failure.ranks.empty() ? 0 : *failure.ranks.begin();
+  if (failure.matched == signatures::Cause::kInvalidOrdinal && lowest > 0) {
+    incident.add_evidence(
+        absl::StrCat("If each rank takes the GPU of its own number, the job sees ",
+                     lowest == 1 ? "only " : "at most ", CountText(lowest, "GPU"), "."));
+  }
+  for (const std::string& excerpt : failure.excerpts) {
+    const std::vector<std::string> figures = Figures(failure.matched, excerpt);
+    incident.mutable_evidence()->Add(figures.begin(), figures.end());
+    if (!figures.empty()) break;
+  }
+  for (const Quote& consequence : failure.consequences) {
+    incident.add_evidence(QuoteText(consequence) + " That follows from this.");
+  }
+  if (failure.crash) incident.add_evidence("Its error was \"" + failure.crash->Text() + "\".");
+}
+
+v1::Incident LogIncident(const explain::Failure& failure) {
+  v1::Incident incident =
+      NewIncident(failure.kind, failure.fatal ? severity::kFatal : severity::kWarning, "");
+  const explain::Exit exit = failure.exit.value_or(explain::Exit());
+  DescribeFailure({.who = RanksOr(failure.ranks, failure.signature ? "a process" : "a rank"),
+                   .signature = failure.signature,
+                   .exception = failure.crash ? failure.crash->Text() : "",
+                   .signal = exit.signal,
+                   .exit_code = exit.code,
+                   .from_log = true},
+                  incident);
+  incident.set_likely(failure.likely);
+  if (failure.likely) incident.set_summary("it is likely that " + incident.summary());
+  const std::set<int>& culprits = failure.blameless ? failure.absent_ranks : failure.ranks;
+  incident.mutable_culprit_ranks()->Add(culprits.begin(), culprits.end());
+  incident.mutable_locations()->Add(failure.frames.begin(), failure.frames.end());
+  const auto capped = [](uint64_t number) { return std::min<uint64_t>(number, UINT32_MAX); };
+  incident.set_count(capped(failure.quote.count));
+  for (const uint64_t line : failure.quote.lines) incident.add_log_lines(capped(line));
+
+  if (failure.abrupt_end) {
+    AddAbruptEndEvidence(*failure.abrupt_end, incident);
+  } else if (failure.signature != nullptr) {
+    AddKnownErrorEvidence(failure, incident);
+  } else if (failure.crash) {
+    incident.add_evidence(QuoteText(failure.quote));
+  }
+  if (failure.exit) {
+    incident.add_evidence(
+        absl::StrCat("The launcher reports that ", RanksOr(failure.ranks, "a rank"), " ",
+                     ExitText(exit.signal, exit.code), " (line ", exit.line, ")."));
+  }
+  if (failure.secondary)
+    incident.add_evidence("This may follow from the first cause: fix that first.");
+  return incident;
+}
+
+std::vector<std::string> NoCauseNotes(const explain::Explanation& log) {
+  std::vector<std::string> notes = {
+      absl::StrCat("no known cause in this log (",
+                   CountText(static_cast<int64_t>(log.line_count), "line"), ")")};
+  if (log.hangdogs_line > 0) {
+    notes.push_back(
+        absl::StrCat("hangdog watched this run and stopped it. Its verdict is above line ",
+                     log.hangdogs_line, ", and hangdog report PATH shows the saved report."));
+  }
+  for (const Quote& error : log.survived)
+    notes.push_back(QuoteText(error) + " The job seems to have gone on.");
+  if (const auto& crash = log.last_crash) {
+    const std::string place = crash->frames.empty() ? "" : " at " + PlaceText(crash->frames[0]);
+    notes.push_back(absl::StrCat("Its last exception is \"", crash->Text(), "\"", place,
+                                 ", on line ", crash->line, "."));
+  }
+  if (log.hangdogs_line == 0) {
+    notes.emplace_back(
+        "Errors go to stderr, so save both streams: COMMAND > train.log 2>&1. A hang prints "
+        "nothing: "
+        "to catch one, start the job with hangdog run -- COMMAND.");
+  }
+  return notes;
+}
+
+}  // namespace
+
+absl::StatusOr<LogVerdict> DescribeLog(const explain::Explanation& log) {
+  if (log.file_type != explain::FileType::kText)
+    return absl::InvalidArgumentError(WhyUnreadable(log.file_type));
+  if (log.causes.empty()) return LogVerdict{.notes = NoCauseNotes(log)};
+  LogVerdict verdict;
+  for (const explain::Failure& cause : log.causes)
+    *verdict.causes.add_incidents() = LogIncident(cause);
+  v1::Incident& first = *verdict.causes.mutable_incidents(0);
+  if (log.echo) first.add_evidence(QuoteText(*log.echo) + " That is an echo, not a cause.");
+  if (const auto& crash = log.other_crash) {
+    first.add_evidence(
+        absl::StrCat("The log also has \"", crash->Text(), "\" on line ", crash->line, "."));
+  }
+  return verdict;
+}
+
+}  // namespace hangdog::wording

@@ -1,0 +1,54 @@
+#include "server/explain/log_reader.h"
+
+#include <sstream>
+
+#include "gtest/gtest.h"
+
+namespace hangdog::explain {
+namespace {
+
+std::string PlainText(const std::string& bytes) {
+  std::istringstream log(bytes);
+  LogReader reader(log);
+  EXPECT_EQ(reader.DetectFileType(), FileType::kText);
+  std::string text;
+  while (!reader.done()) text += reader.Read();
+  return text;
+}
+
+std::string Utf16(const std::u16string& text, bool big_endian) {
+  std::string bytes;
+  for (const char16_t unit : u"\uFEFF" + text) {
+    bytes += static_cast<char>(big_endian ? unit >> 8 : unit);
+    bytes += static_cast<char>(big_endian ? unit : unit >> 8);
+  }
+  return bytes;
+}
+
+TEST(LogReader, UndoesTerminalsWebPagesAndWordProcessors) {
+  EXPECT_EQ(PlainText("\x1b[31mred\x1b[0m<br>in <module>"), "red\rin <module>");
+  EXPECT_EQ(PlainText("&quot;&#x27;&#8217;&#246;&amp;lt; &new; &#;"), "\"''ö&lt; &new; &#;");
+  EXPECT_EQ(PlainText("can\u2019t\u00A0\u00A0\u200Bgo, can\x92t\xA0\xA0go"),
+            "can't  go, can't  go");
+}
+
+TEST(LogReader, LeavesOtherCharactersAndCodePagesAlone) {
+  for (const char* text : {"Jörg 训练 ███ à Ñ", "J\xF6rg \xD2\xB3\xC3\xE6"})
+    EXPECT_EQ(PlainText(text), text);
+}
+
+TEST(LogReader, ConvertsUtf16WhereverABlockEnds) {
+  for (const bool big_endian : {false, true}) {
+    for (size_t length = 32764; length < 32770; ++length) {
+      const std::string bytes = Utf16(std::u16string(length, u'a') + u"🙂ö训", big_endian);
+      EXPECT_TRUE(PlainText(bytes) == std::string(length, 'a') + "🙂ö训") << length;
+    }
+  }
+}
+
+TEST(LogReader, DropsHalfACharacterAtTheEndOfUtf16) {
+  EXPECT_EQ(PlainText(Utf16({u'a', 0xD83D, 0xD83D}, false) + "b"), "a");
+}
+
+}  // namespace
+}  // namespace hangdog::explain
