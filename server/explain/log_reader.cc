@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <charconv>
 #include <cstdint>
-#include <iterator>
-#include <unordered_map>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "utf8cpp/utf8.h"
 
 namespace hangdog::explain {
@@ -50,29 +51,19 @@ bool IsPlainStride(const char* text) {
   return plain == kStride;
 }
 
-// The ASCII that a character or a named entity stands for, or else `spelling` itself.
-std::string_view PlainForm(std::string_view spelling) {
-  static const auto& forms = *[] {
-    auto* map = new std::unordered_map<std::string_view, std::string_view>{
-        {"&lt;", "<"}, {"&gt;", ">"}, {"&amp;", "&"}};
-    const auto add = [&](std::string_view plain, std::initializer_list<const char*> spellings) {
-      for (const char* other : spellings) map->emplace(other, plain);
-    };
-    // The single bytes are those of the Windows code pages, and begin no UTF-8 character.
-    add("'",
-        {"&apos;", "&lsquo;", "&rsquo;", "\u2018", "\u2019", "\u201A", "\u201B", "\x91", "\x92"});
-    add("\"",
-        {"&quot;", "&ldquo;", "&rdquo;", "\u201C", "\u201D", "\u201E", "\u201F", "\x93", "\x94"});
-    add("-", {"&ndash;", "\u2010", "\u2011", "\u2012", "\u2013", "\u2014", "\u2015", "\u2212"});
-    add(" ", {"&nbsp;", "\u00A0", "\u2000", "\u2001", "\u2002", "\u2003", "\u2004", "\u2005",
-              "\u2006", "\u2007", "\u2008", "\u2009", "\u200A", "\u202F", "\xA0"});
-    // Rich draws its tracebacks in a box.
-    add(" ", {"\u2502"});
-    add("", {"\u00AD", "\u200B", "\u200C", "\u200D", "\u200E", "\u200F", "\uFEFF"});
-    return map;
-  }();
-  const auto found = forms.find(spelling);
-  return found == forms.end() ? spelling : found->second;
+// Writes a character, or the ASCII that it stands for.
+void WritePlain(uint32_t code, char*& out) {
+  const auto within = [code](uint32_t first, uint32_t last) {
+    return code >= first && code <= last;
+  };
+  const bool invisible = code == 0xAD || code == 0xFEFF || within(0x200B, 0x200F);
+  // Rich draws its tracebacks in a box.
+  const bool blank = code == 0xA0 || code == 0x202F || code == 0x2502 || within(0x2000, 0x200A);
+  if (invisible) return;
+  if (blank || code < ' ') code = ' ';
+  if (within(0x2018, 0x201F)) code = code < 0x201C ? '\'' : '"';
+  if (within(0x2010, 0x2015) || code == 0x2212) code = '-';
+  out = utf8::unchecked::append(code, out);
 }
 
 // Each Read function takes one sequence from the start of `text`, writes no more bytes than that to
@@ -91,21 +82,37 @@ size_t ReadEscape(std::string_view text) {
   return text.substr(end).starts_with("\x1b\\") ? end + 2 : end;
 }
 
+// The character that "&name;" stands for.
+std::optional<uint32_t> EntityCode(std::string_view name) {
+  constexpr auto kNames = std::to_array<std::pair<std::string_view, char>>({{"quot", '"'},
+                                                                            {"lt", '<'},
+                                                                            {"gt", '>'},
+                                                                            {"nbsp", ' '},
+                                                                            {"amp", '&'},
+                                                                            {"apos", '\''},
+                                                                            {"lsquo", '\''},
+                                                                            {"rsquo", '\''},
+                                                                            {"ldquo", '"'},
+                                                                            {"rdquo", '"'},
+                                                                            {"ndash", '-'}});
+  for (const auto& [known, character] : kNames) {
+    if (name == known) return character;
+  }
+  if (!name.starts_with('#')) return std::nullopt;
+  const bool is_hex = name.starts_with("#x") || name.starts_with("#X");
+  const char* const end = name.data() + name.size();
+  uint32_t code = 0;
+  const auto result = std::from_chars(name.data() + (is_hex ? 2 : 1), end, code, is_hex ? 16 : 10);
+  const bool valid = result.ec == std::errc() && result.ptr == end && code <= 0x10FFFF;
+  return valid ? std::optional(code) : std::nullopt;
+}
+
 size_t ReadEntity(std::string_view text, char*& out) {
   const size_t semicolon = text.substr(0, 10).find(';');
   if (semicolon == std::string_view::npos) return 0;
-  std::string spelling(text.substr(0, semicolon + 1));
-  uint32_t code = 0;
-  const bool is_hex = text.starts_with("&#x") || text.starts_with("&#X");
-  if (is_hex
-          ? absl::SimpleHexAtoi(spelling.substr(3, semicolon - 3), &code)
-          : text.starts_with("&#") && absl::SimpleAtoi(spelling.substr(2, semicolon - 2), &code)) {
-    spelling.clear();
-    utf8::unchecked::append(std::max<uint32_t>(code, ' '), std::back_inserter(spelling));
-  }
-  const std::string_view plain = PlainForm(spelling);
-  if (plain.size() > semicolon) return 0;
-  out = std::ranges::copy(plain, out).out;
+  const std::optional<uint32_t> code = EntityCode(text.substr(1, semicolon - 1));
+  if (!code.has_value()) return 0;
+  WritePlain(*code, out);
   return semicolon + 1;
 }
 
@@ -125,17 +132,16 @@ size_t ReadTag(std::string_view text, char*& out) {
 }
 
 size_t ReadNonAscii(std::string_view text, char*& out) {
-  size_t length = 1;
-  const bool is_lead = (text[0] & 0xC0) == 0xC0;
-  while (is_lead && length < text.size() && (text[length] & 0xC0) == 0x80) ++length;
-  const std::string_view character = text.substr(0, length);
-  const std::string_view plain = PlainForm(character);
-  // A progress bar repeats one character, which need not be looked up again.
-  size_t read = 0;
-  for (; text.substr(read).starts_with(character); read += length) {
-    out = std::ranges::copy(plain, out).out;
+  const auto byte = static_cast<uint8_t>(text[0]);
+  const std::string_view character = text.substr(0, std::countl_one(byte));
+  if (utf8::is_valid(character.begin(), character.end())) {
+    WritePlain(utf8::unchecked::peek_next(character.begin()), out);
+    return character.size();
   }
-  return read;
+  // The Windows code pages agree on curly quotes and the hard space. Other bytes stay as they are.
+  const bool quote = byte >= 0x91 && byte <= 0x94;
+  *out++ = quote ? (byte < 0x93 ? '\'' : '"') : byte == 0xA0 ? ' ' : text[0];
+  return 1;
 }
 
 size_t ReadSpecial(std::string_view text, char*& out) {

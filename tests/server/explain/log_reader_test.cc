@@ -37,6 +37,10 @@ TEST(LogReader, LeavesOtherCharactersAndCodePagesAlone) {
     EXPECT_EQ(PlainText(text), text);
 }
 
+TEST(LogReader, FindsACodePagesQuoteAfterALetterThatBeginsLikeUtf8) {
+  EXPECT_EQ(PlainText("in \x93/caf\xE9\x94, line"), "in \"/caf\xE9\", line");
+}
+
 TEST(LogReader, ConvertsUtf16WhereverABlockEnds) {
   for (const bool big_endian : {false, true}) {
     for (size_t length = 32764; length < 32770; ++length) {
