@@ -12,11 +12,16 @@ bool IsOneOf(std::string_view signal, std::initializer_list<std::string_view> en
   return std::ranges::any_of(endings, [&](std::string_view end) { return signal.ends_with(end); });
 }
 
-// For a death that hangdog saw, whose line and memory it knows.
-std::string WatchedSignalAdvice(const std::string& signal) {
+// A log shows neither the line of a death nor whether memory had run out.
+std::string SignalAdvice(const std::string& signal, bool from_log) {
   if (signal == "SIGKILL") {
-    return "SIGKILL comes from outside: a scheduler, a person, or the kernel when memory runs out. "
-           "hangdog saw no sign of the last; dmesg would show it.";
+    return absl::StrCat(
+        "SIGKILL comes from outside: a scheduler, a person, or the kernel when memory runs out. ",
+        from_log ? "If dmesg says \"Out of memory\", lower num_workers or the batch size."
+                 : "hangdog saw no sign of the last; dmesg would show it.");
+  }
+  if (signal == "SIGBUS" && from_log) {
+    return "A full /dev/shm is the usual cause: in Docker, use --ipc=host or --shm-size=8g.";
   }
   if (IsOneOf(signal, {"(0xC000007B)", "(0xC0000135)", "(0xC0000139)", "(0xC0000142)",
                        "(0xC06D007E)", "(0xC06D007F)"})) {
@@ -31,34 +36,18 @@ std::string WatchedSignalAdvice(const std::string& signal) {
     return "Somebody pressed Ctrl-C or Ctrl-Break in its window, or closed that window.";
   }
   if (IsOneOf(signal, {"SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL", "SIGFPE", ")"})) {
-    return "Native code crashed under that line. Check what it was given, and that its library was "
-           "built for this Python and torch.";
+    return absl::StrCat("Native code crashed", from_log ? "" : " under that line",
+                        ". Check what it was given, and that its library was built for this "
+                        "Python and torch.");
   }
   return absl::StrCat("The process has no handler for ", signal,
                       ". Look for what sends it: a scheduler, a limit, an alarm or a person.");
 }
 
-// For an end that only a launcher's report shows.
-const char* LoggedExitAdvice(const std::string& signal) {
-  if (signal.empty()) return "This log does not show why: read that rank's own output.";
-  if (signal == "SIGKILL") {
-    return "The kernel sends SIGKILL when host memory runs out: look for \"Out of memory\" in "
-           "dmesg, "
-           "and if it is there, lower num_workers or the batch size.";
-  }
-  if (IsOneOf(signal, {"SIGTERM", "SIGHUP", "SIGINT"})) {
-    return "A person, a scheduler or a closed terminal sends this signal.";
-  }
-  if (signal == "SIGBUS") {
-    return "A full /dev/shm is the usual cause: in Docker, use --ipc=host or --shm-size=8g.";
-  }
-  return "This is a crash in native code, such as an extension or a driver.";
-}
-
 }  // namespace
 
 std::string ExitText(const std::string& signal, int64_t code) {
-  if (!signal.empty()) return "was killed by " + signal;
+  if (!signal.empty()) return "died of " + signal;
   // Windows' status codes are known by their hexadecimal form.
   constexpr int64_t kFirstStatus = 0xC0000000;
   return code >= kFirstStatus ? absl::StrFormat("exited with code 0x%X", code)
@@ -71,17 +60,18 @@ void DescribeFailure(const FailureFacts& facts, v1::Incident& incident) {
     what = KnownErrorSummary(facts.signature->cause);
     AddKnownErrorAdvice(facts.signature->cause, incident);
   } else if (!facts.exception.empty()) {
-    what = (facts.from_log ? "crashed with " : "raised ") + facts.exception;
+    what = "raised " + facts.exception;
     if (facts.in_worker) AddKnownErrorAdvice(signatures::Cause::kWorkerException, incident);
     incident.add_advice("Fix this error. Any errors of other ranks follow from it.");
-  } else if (facts.from_log) {
-    what = ExitText(facts.signal, facts.exit_code);
-    incident.add_advice(LoggedExitAdvice(facts.signal));
-    incident.add_advice(
-        "Start the job with hangdog run -- COMMAND to learn the line where it happens.");
   } else {
-    what = "died of " + facts.signal;
-    incident.add_advice(WatchedSignalAdvice(facts.signal));
+    what = ExitText(facts.signal, facts.exit_code);
+    incident.add_advice(facts.signal.empty()
+                            ? "This log does not show why: read that rank's own output."
+                            : SignalAdvice(facts.signal, facts.from_log));
+    if (facts.from_log) {
+      incident.add_advice(
+          "Start the job with hangdog run -- COMMAND to learn the line where it happens.");
+    }
   }
   incident.set_summary(absl::StrCat(facts.who, " ", what));
 }

@@ -29,7 +29,7 @@ struct FailureFacts {
 // Sets the summary, and adds the advice.
 void DescribeFailure(const FailureFacts& facts, v1::Incident& incident);
 
-// These two are worded to follow "rank 2": "was killed by SIGKILL", "ran out of GPU memory".
+// These two are worded to follow "rank 2": "died of SIGKILL", "ran out of GPU memory".
 std::string ExitText(const std::string& signal, int64_t code);
 const char* KnownErrorSummary(signatures::Cause cause);
 

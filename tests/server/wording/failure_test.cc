@@ -26,6 +26,16 @@ TEST(DescribeFailure, WordsAKnownErrorAlikeForAJobAndForItsLog) {
   }
 }
 
+TEST(DescribeFailure, SummarizesAnExceptionAndASignalAlikeForAJobAndForItsLog) {
+  for (const bool from_log : {false, true}) {
+    v1::Incident incident;
+    DescribeFailure({.who = "rank 1", .exception = "KeyError: 3", .from_log = from_log}, incident);
+    EXPECT_EQ(incident.summary(), "rank 1 raised KeyError: 3");
+    DescribeFailure({.who = "rank 1", .signal = "SIGSEGV", .from_log = from_log}, incident);
+    EXPECT_EQ(incident.summary(), "rank 1 died of SIGSEGV");
+  }
+}
+
 TEST(Figures, DockerDesktopsNameIsPointedOut) {
   const Sentences sentences =
       Figures(Cause::kConnectFailed,
