@@ -44,7 +44,7 @@ std::string RejectedEntry(const v1::GpuInventory& gpus, const std::vector<std::s
 }
 
 // What is wrong with the way that the variable is written, worded to follow its value.
-std::optional<std::string> FindTrap(const v1::GpuInventory& gpus) {
+std::optional<std::string> FindMistake(const v1::GpuInventory& gpus) {
   static const LazyRE2 kWrongSeparator = {R"(\d\s*[ ;:.-]\s*\d)"};
   const std::string& value = gpus.cuda_visible_devices();
   if (value.empty()) return "is empty, which hides every GPU";
@@ -76,12 +76,12 @@ std::optional<std::string> FindTrap(const v1::GpuInventory& gpus) {
 void ExplainVariable(const v1::GpuInventory& gpus, Visibility& visibility) {
   if (!gpus.has_cuda_visible_devices() || (gpus.has_installed() && gpus.installed() == 0)) return;
   const std::string setting = "CUDA_VISIBLE_DEVICES=" + ExcerptText(gpus.cuda_visible_devices());
-  const std::optional<std::string> trap = FindTrap(gpus);
+  const std::optional<std::string> mistake = FindMistake(gpus);
   const int hidden = std::max(gpus.installed(), 0) - gpus.visible_size();
-  if (trap) visibility.evidence.push_back(absl::StrCat(setting, " ", *trap, "."));
+  if (mistake) visibility.evidence.push_back(absl::StrCat(setting, " ", *mistake, "."));
   if (hidden > 0) {
-    if (!trap || gpus.visible_size() > 0) {
-      visibility.evidence.push_back(absl::StrCat(trap ? "It" : setting, " hides ", hidden,
+    if (!mistake || gpus.visible_size() > 0) {
+      visibility.evidence.push_back(absl::StrCat(mistake ? "It" : setting, " hides ", hidden,
                                                  " of the ", CountText(gpus.installed(), "GPU"),
                                                  " here."));
     }
@@ -89,10 +89,10 @@ void ExplainVariable(const v1::GpuInventory& gpus, Visibility& visibility) {
                                              gpus.installed() == 1 ? "the " : "all ",
                                              CountText(gpus.installed(), "GPU"), "."));
   } else if (!gpus.has_installed()) {
-    if (!trap) visibility.evidence.push_back(absl::StrCat(setting, " may hide other GPUs."));
+    if (!mistake) visibility.evidence.push_back(absl::StrCat(setting, " may hide other GPUs."));
     visibility.advice.emplace_back("Unset CUDA_VISIBLE_DEVICES to use every GPU.");
   }
-  visibility.variable_matters = trap || hidden > 0;
+  visibility.variable_matters = mistake || hidden > 0;
 }
 
 void ExplainContainer(const v1::GpuInventory& gpus, Visibility& visibility) {

@@ -19,7 +19,7 @@ using google::protobuf::FieldDescriptor;
 
 constexpr char kHidden[] = "(hidden)";
 // A shorter value would be found all over ordinary text.
-constexpr size_t kShortestValue = 6;
+constexpr size_t kMinValueLength = 6;
 
 // In each, the first group stays, what follows is hidden, and the second group stays too.
 constexpr std::array kForms = {
@@ -94,7 +94,7 @@ bool IsSecretValue(std::string_view lead, std::string_view value) {
   // Such as "invalid token: expected a string" and "pass --password to log in".
   const bool is_prose =
       Matches(value, kWord) &&
-      (value.size() < kShortestValue || (!name.starts_with("--") && !Matches(name, kPassword)));
+      (value.size() < kMinValueLength || (!name.starts_with("--") && !Matches(name, kPassword)));
   return !is_prose && IsSecretName(name);
 }
 
@@ -169,7 +169,7 @@ Redactor::Redactor(const std::vector<std::string>& environment) {
       values.push_back(ValidUtf8(std::string(absl::StripAsciiWhitespace(line))));
     }
   }
-  std::erase_if(values, [](const std::string& value) { return value.size() < kShortestValue; });
+  std::erase_if(values, [](const std::string& value) { return value.size() < kMinValueLength; });
   if (values.empty()) return;
   // One may begin with another.
   std::ranges::sort(values, std::greater());
@@ -182,7 +182,7 @@ Redactor::Redactor(const std::vector<std::string>& environment) {
 }
 
 std::string Redactor::WithoutValues(std::string text) const {
-  if (values_ && text.size() >= kShortestValue) RE2::GlobalReplace(&text, *values_, kHidden);
+  if (values_ && text.size() >= kMinValueLength) RE2::GlobalReplace(&text, *values_, kHidden);
   return text;
 }
 

@@ -22,7 +22,7 @@ constexpr int64_t kLookAhead = 8 << 10;
 constexpr size_t kMaxWriters = 1 << 14;
 
 // Exceptions that only pass on another process's failure.
-bool IsSecondhand(const LogWindow& log, Position name_end) {
+bool IsRelayed(const LogWindow& log, Position name_end) {
   constexpr auto kTypes = std::to_array<std::string_view>(
       {"BrokenPipeError", "CalledProcessError", "ChildFailedError", "ConnectionRefusedError",
        "ConnectionResetError", "EOFError", "Empty", "ProcessExitedException",
@@ -32,7 +32,7 @@ bool IsSecondhand(const LogWindow& log, Position name_end) {
   });
 }
 
-// Where an exception's name ends, if a wording begins with one or with its last part.
+// Where an exception's name ends, if a phrase begins with one or with its last part.
 std::optional<Position> NameEnd(const LogWindow& log, const Marker& marker) {
   constexpr std::string_view kSuffix = "Error";
   const std::string_view text = log.Text(marker.begin, marker.end);
@@ -145,7 +145,7 @@ bool Collector::Raise(Position name_begin, Position name_end) {
   raised_.settled = std::exchange(ignore_next_, false);
   raised_.in_worker =
       name_begin - worker_report_ < kTracebackReach && raised_.label == worker_label_;
-  if (raised_.in_worker) worker_report_ = kLongAgo;
+  if (raised_.in_worker) worker_report_ = kNever;
   return true;
 }
 
@@ -222,7 +222,7 @@ void Collector::SettleRaised() {
                        spawn_report_->position < raised_.name_end &&
                        (!spawn_report_->cause.has_value() || raised_.in_worker);
   if (spawned) writer.rank = spawn_report_->rank;
-  if (IsSecondhand(log_, raised_.name_end) && writer.rank == kNoRank && !raised_.in_worker) return;
+  if (IsRelayed(log_, raised_.name_end) && writer.rank == kNoRank && !raised_.in_worker) return;
   // Old torch's spawn raises a plain Exception.
   const std::string_view message = log_.After(raised_.message, 30);
   if (message.starts_with("process") && message.find("terminatedwith") != std::string::npos) return;

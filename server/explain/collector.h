@@ -18,12 +18,12 @@ class Collector {
   Evidence Finish();
 
  private:
-  static constexpr Position kLongAgo = -(int64_t{1} << 40);
+  static constexpr Position kNever = -(int64_t{1} << 40);
 
   // An exception's name, with the traceback above it.
   struct Raised {
-    Position name_end = kLongAgo;
-    Position message = kLongAgo;
+    Position name_end = kNever;
+    Position message = kNever;
     // Where its traceback may begin; nothing if it has none.
     std::optional<Position> traceback;
     Label label;
@@ -60,12 +60,12 @@ class Collector {
 
   // Tracebacks that have begun and not reached their exception, and where the first and last began.
   int open_tracebacks_ = 0;
-  Position first_open_ = kLongAgo;
-  Position last_open_ = kLongAgo;
+  Position first_open_ = kNever;
+  Position last_open_ = kNever;
   Raised raised_;
   bool ignore_next_ = false;
   bool last_was_known_ = false;
-  Position worker_report_ = kLongAgo;
+  Position worker_report_ = kNever;
   Label worker_label_;
   std::optional<SpawnReport> spawn_report_;
   // Crashes whose message and frames are yet to be read. Most are replaced before that is needed.

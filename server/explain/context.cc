@@ -56,9 +56,9 @@ bool IsQuoted(const LogWindow& log, Position position, Position floor) {
 }
 
 bool IsInStatement(const LogWindow& log, Position position) {
-  constexpr int64_t kLongestName = 80;
+  constexpr int64_t kMaxNameLength = 80;
   Position word = position;
-  while (position - word < kLongestName && !log.StartsWord(word) &&
+  while (position - word < kMaxNameLength && !log.StartsWord(word) &&
          (absl::ascii_isalnum(log.At(word - 1)) || IsOneOf(log.At(word - 1), "._"))) {
     --word;
   }
@@ -125,9 +125,9 @@ std::string ClauseAround(const LogWindow& log, Position begin, Position end) {
 }
 
 std::optional<int64_t> NumberAfter(const LogWindow& log, Position position) {
-  constexpr int64_t kLongest = 18;
+  constexpr int64_t kMaxLength = 18;
   Position end = position + 1;
-  while (end - position < kLongest && (!log.StartsWord(end) || log.IsWrap(end))) ++end;
+  while (end - position < kMaxLength && (!log.StartsWord(end) || log.IsWrap(end))) ++end;
   const std::string_view text = log.Text(position, end);
   int64_t number = 0;
   const auto result = std::from_chars(text.data(), text.data() + text.size(), number);
@@ -135,11 +135,11 @@ std::optional<int64_t> NumberAfter(const LogWindow& log, Position position) {
 }
 
 std::optional<int64_t> NumberBefore(const LogWindow& log, Position position) {
-  constexpr int64_t kLongest = 6;
+  constexpr int64_t kMaxLength = 6;
   std::optional<int64_t> number;
   int64_t unit = 1;
   for (Position at = position - 1; absl::ascii_isdigit(log.At(at)); --at, unit *= 10) {
-    if (position - at > kLongest) return std::nullopt;
+    if (position - at > kMaxLength) return std::nullopt;
     number = number.value_or(0) + (unit * (log.At(at) - '0'));
   }
   return number;

@@ -56,7 +56,7 @@ void SeeAbruptEnd(const LogWindow& log, const Marker& marker, Evidence& evidence
         absl::ascii_islower(next) || absl::ascii_isdigit(next) || next == ':';
     if (!after_allocations || starts_sentence) return;
   }
-  Quote& word = evidence.abrupt_end.last_word;
+  Quote& word = evidence.abrupt_end.final_message;
   if (word.count == 0) word.text = log.Restored(marker.begin, marker.end);
   word.Add(marker.begin, log.LineNumber(marker.begin));
 }
@@ -80,8 +80,8 @@ void ExitTracker::SeeSummaryExit(const LogWindow& log, const Marker& marker, Evi
 void ExitTracker::See(const LogWindow& log, const Marker& marker, Evidence& evidence) {
   AbruptEnd& signs = evidence.abrupt_end;
   // Logs are often appended to, and a notebook's cell is run again.
-  constexpr int64_t kLongestShutdown = 64 << 10;
-  if (marker.mark == Mark::kLargeAllocation || marker.begin - interruption_ > kLongestShutdown) {
+  constexpr int64_t kMaxShutdownLength = 64 << 10;
+  if (marker.mark == Mark::kLargeAllocation || marker.begin - interruption_ > kMaxShutdownLength) {
     evidence.interrupted = false;
   }
   switch (marker.mark) {
@@ -118,7 +118,7 @@ void ExitTracker::See(const LogWindow& log, const Marker& marker, Evidence& evid
       if (IsInStatement(log, marker.begin)) break;
       evidence.interrupted = true;
       interruption_ = marker.begin;
-      if (signs.last_word.text.starts_with('^')) signs.last_word = {};
+      if (signs.final_message.text.starts_with('^')) signs.final_message = {};
       break;
     case Mark::kStoppedByHangdog:
       evidence.interrupted = true;

@@ -186,21 +186,21 @@ class CauseFinder {
     const bool rank_killed = exit_.has_value() && exit_->signal == "SIGKILL";
     const bool worker_killed = Has(Cause::kWorkerDied) &&
                                absl::StrContains(known_[Cause::kWorkerDied].quote.text, "Killed");
-    const bool ended = signs.last_word.count > 0;
+    const bool ended = signs.final_message.count > 0;
     if (Has(Cause::kHostOutOfMemory) || !(ended || (allocated && (rank_killed || worker_killed)))) {
       return;
     }
     // After another failure, it is more likely a person or a scheduler who killed the job.
     if (!allocated && (HasKnown(Stage::kMistake, Stage::kWaiting) || !causes_.empty())) return;
-    Failure& failure =
-        causes_.emplace_back(Failure{.kind = kind::kHostOutOfMemory,
-                                     .signature = &SignatureOf(Cause::kHostOutOfMemory),
-                                     .quote = allocated ? signs.large_allocations : signs.last_word,
-                                     .fatal = true,
-                                     .likely = true,
-                                     .abrupt_end = signs});
+    Failure& failure = causes_.emplace_back(
+        Failure{.kind = kind::kHostOutOfMemory,
+                .signature = &SignatureOf(Cause::kHostOutOfMemory),
+                .quote = allocated ? signs.large_allocations : signs.final_message,
+                .fatal = true,
+                .likely = true,
+                .abrupt_end = signs});
     // It takes its place among the causes by when the job ended.
-    if (ended) failure.quote.first = signs.last_word.first;
+    if (ended) failure.quote.first = signs.final_message.first;
     if (rank_killed) AttributeExit(*std::exchange(exit_, std::nullopt), failure);
   }
 

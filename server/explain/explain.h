@@ -65,7 +65,7 @@ struct AbruptEnd {
   Quote large_allocations = {"tcmalloc: large alloc"};
   uint64_t largest_allocation = 0;
   // "Killed" or "^C"
-  Quote last_word;
+  Quote final_message;
 };
 
 // One cause: a known error if it has a signature, or else a crash, or else only an exit.

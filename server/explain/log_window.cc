@@ -10,7 +10,7 @@
 namespace hangdog::explain {
 namespace {
 
-constexpr size_t kLongestPrefixes = 256;
+constexpr size_t kMaxPrefixLength = 256;
 
 constexpr std::array<bool, 256> kStops = [] {
   std::array<bool, 256> stops = {};
@@ -138,7 +138,7 @@ size_t ReadPrefixes(std::string_view text, Label& label) {
 void LogWindow::Append(std::string_view plain, bool last) {
   held_.append(plain);
   const std::string_view all = held_;
-  const size_t stop = last ? all.size() : all.size() - std::min(all.size(), kLongestPrefixes);
+  const size_t stop = last ? all.size() : all.size() - std::min(all.size(), kMaxPrefixLength);
   size_t size = text_.size();
   text_.resize(size + all.size());
   gaps_.resize(size + all.size());
@@ -160,7 +160,7 @@ void LogWindow::Append(std::string_view plain, bool last) {
       continue;
     }
     if (at_line_start_) {
-      at += ReadPrefixes(all.substr(at, kLongestPrefixes), label);
+      at += ReadPrefixes(all.substr(at, kMaxPrefixLength), label);
       StartPiece(begin_ + static_cast<Position>(size), label);
       at_line_start_ = false;
     } else if (const size_t length = c == '[' ? ReadTorchLabel(all.substr(at), label) : 0) {
@@ -233,10 +233,10 @@ Label LogWindow::LabelAt(Position position) const {
 
 // In wrapped text many different lines have the same width, and none is wider.
 bool LogWindow::IsWrap(Position position) const {
-  constexpr size_t kNarrowest = 40;
+  constexpr size_t kMinWidth = 40;
   constexpr ptrdiff_t kLinesAround = 40;
   const Piece& piece = PieceAt(position);
-  if (piece.start != position || piece.width_before < kNarrowest) return false;
+  if (piece.start != position || piece.width_before < kMinWidth) return false;
   const ptrdiff_t index = &piece - pieces_.data();
   std::set<std::string_view> endings;
   for (ptrdiff_t i = std::max<ptrdiff_t>(0, index - kLinesAround);

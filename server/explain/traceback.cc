@@ -24,9 +24,9 @@ bool IsUsersFile(std::string_view squeezed) {
 }
 
 std::string FunctionAt(const LogWindow& log, Position begin) {
-  constexpr int64_t kLongest = 100;
+  constexpr int64_t kMaxLength = 100;
   const auto continues = [&](Position at) {
-    return at - begin < kLongest && (IsNameCharacter(log.At(at)) || log.At(at) == '>') &&
+    return at - begin < kMaxLength && (IsNameCharacter(log.At(at)) || log.At(at) == '>') &&
            (!log.StartsWord(at) || (log.IsWrap(at) && log.Restored(at - 1, at + 1).size() == 2));
   };
   // A web page takes <module> for a tag, and leaves nothing.
@@ -88,9 +88,9 @@ v1::Frame FrameOf(const LogWindow& log, const Header& header) {
 }  // namespace
 
 std::string ExceptionName(const LogWindow& log, Position end) {
-  constexpr int64_t kLongest = 60;
+  constexpr int64_t kMaxLength = 60;
   Position begin = end - 1;
-  while (end - begin < kLongest && !log.StartsWord(begin) && IsNameCharacter(log.At(begin - 1))) {
+  while (end - begin < kMaxLength && !log.StartsWord(begin) && IsNameCharacter(log.At(begin - 1))) {
     --begin;
   }
   // Where a line break is lost, the end of the source line sticks to the name.
@@ -104,13 +104,13 @@ std::string ExceptionMessage(const LogWindow& log, Position begin) {
       R"((Traceback\(most|File"|Duringhandling|Theaboveexception|\[?[IWE]\d{6}|\[?\d{4}-\d\d-\d\d|)"
       R"((?:ERROR|WARNING):|Exceptionignored|terminatecalled))",
       RE2::Latin1};
-  constexpr int64_t kLongest = 160;
-  std::string_view text = log.After(begin, kLongest);
+  constexpr int64_t kMaxLength = 160;
+  std::string_view text = log.After(begin, kMaxLength);
   re2::StringPiece next;
   if (RE2::PartialMatch(text, *kNext, &next)) text = text.substr(0, next.data() - text.data());
   Position end = begin;
   while (end - begin < std::ssize(text) && (!log.StartsLine(end) || log.IsWrap(end))) ++end;
-  if (end - begin < kLongest) return log.Restored(begin, end);
+  if (end - begin < kMaxLength) return log.Restored(begin, end);
   while ((log.At(end) & 0xC0) == 0x80 && end > begin) --end;
   return log.Restored(begin, end) + "...";
 }

@@ -62,8 +62,9 @@ std::string Print(Message& message, bool indented = true) {
   return json;
 }
 
-// Protobuf takes ten times the memory of what it prints, so it is given one process at a time.
-// `json` is the incident's, printed with none.
+// The stacks of 16,384 ranks are about 100 MB of JSON. Protobuf's printer takes ten times the
+// memory of its text and an nlohmann::json tree five, so each process is printed alone and spliced
+// in. `json` is the incident's, printed with none.
 void InsertProcesses(const v1::Incident& incident, std::string& json) {
   constexpr std::string_view kOpening = "\n \"processes\": [";
   if (incident.processes().empty()) return;

@@ -34,7 +34,7 @@ struct Thread {
 using Threads = std::vector<Thread>;
 
 // Culprits before the others, then the fewer before the more.
-bool MoreTelling(const Threads& a, const Threads& b) {
+bool MoreRelevant(const Threads& a, const Threads& b) {
   const auto key = [](const Threads& members) {
     return std::pair(std::ranges::none_of(members, &Thread::culprit), members.size());
   };
@@ -58,14 +58,14 @@ struct SameStack {
 };
 
 struct StackGroups {
-  // Those of one group have the same frames. The most telling group is first.
+  // Those of one group have the same frames. The most relevant group is first.
   std::vector<Threads> shown;
   std::vector<Thread> left_out;
   size_t stacks_left_out = 0;
 };
 
-// Keeps at most `max_groups`, which is 2 or more: the most telling, and the largest to compare them
-// with.
+// Keeps at most `max_groups`, which is 2 or more: the most relevant, and the largest to compare
+// them with.
 StackGroups GroupByStack(const std::vector<Thread>& members, size_t max_groups) {
   std::vector<Threads> groups;
   std::unordered_map<const v1::ThreadStack*, size_t, StackHash, SameStack> places;
@@ -74,7 +74,7 @@ StackGroups GroupByStack(const std::vector<Thread>& members, size_t max_groups) 
     if (is_new) groups.emplace_back();
     groups[place->second].push_back(member);
   }
-  std::ranges::stable_sort(groups, MoreTelling);
+  std::ranges::stable_sort(groups, MoreRelevant);
   StackGroups result;
   const size_t largest = std::max<size_t>(1, max_groups / 4);
   for (size_t i = 0; i < groups.size(); ++i) {
@@ -168,7 +168,7 @@ std::vector<Branch> Split(const std::vector<const Threads*>& groups, int depth) 
     branch->groups.push_back(group);
     branch->members.insert(branch->members.end(), group->begin(), group->end());
   }
-  std::ranges::stable_sort(branches, MoreTelling, &Branch::members);
+  std::ranges::stable_sort(branches, MoreRelevant, &Branch::members);
   return branches;
 }
 
@@ -200,7 +200,7 @@ Lines WaitLines(const Threads& members) {
     by_wait[wait].push_back(member);
   }
   std::vector<std::pair<std::string, Threads>> waits(by_wait.begin(), by_wait.end());
-  std::ranges::stable_sort(waits, MoreTelling, &std::pair<std::string, Threads>::second);
+  std::ranges::stable_sort(waits, MoreRelevant, &std::pair<std::string, Threads>::second);
   Lines lines;
   for (const auto& [wait, waiters] : waits) {
     if (lines.size() == kMaxWaits) {

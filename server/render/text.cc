@@ -22,10 +22,10 @@ using Sentences = google::protobuf::RepeatedPtrField<std::string>;
 
 Lines HeadlineLines(const v1::Incident& incident, size_t longest) {
   // A headline that is only a little too long reads better, and greps better, in one piece.
-  constexpr size_t kLongestUnbroken = 140;
+  constexpr size_t kMaxUnwrappedWidth = 140;
   const std::string text = Shortened(
       Harmless(absl::StrCat("hangdog: ", incident.severity(), ": ", incident.summary())), longest);
-  return Width(text) <= kLongestUnbroken ? Lines{text} : Wrap(text, "", "  ");
+  return Width(text) <= kMaxUnwrappedWidth ? Lines{text} : Wrap(text, "", "  ");
 }
 
 Lines RowLines(const Rows& rows, size_t max_lines) {
@@ -66,7 +66,7 @@ Lines FittingSentences(const Sentences& sentences, size_t max_lines) {
   return lines;
 }
 
-// The most telling place, for a verdict that does not name it anywhere else.
+// The most relevant place, for a verdict that does not name it anywhere else.
 Lines PlaceLine(const v1::Incident& incident, const std::string& verdict) {
   if (incident.locations().empty()) return {};
   v1::Frame place = incident.locations(0);

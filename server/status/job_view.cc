@@ -125,7 +125,7 @@ void AddLimits(const Training& training, v1::JobView& view) {
   }
 }
 
-bool IsHeldUp(const Training* training) {
+bool IsStuck(const Training* training) {
   return std::ranges::any_of(training->members, [](const membership::Member& member) {
     return member.lost() || diagnosis::IsBlocked(member);
   });
@@ -162,7 +162,7 @@ v1::JobView ViewOf(const JobFacts& job) {
   if (shown.size() > kMaxTrainings) {
     view.add_limits(absl::StrCat("Only ", kMaxTrainings, " of this job's ", shown.size(),
                                  " trainings are shown, those that are held up first."));
-    std::ranges::stable_partition(shown, IsHeldUp);
+    std::ranges::stable_partition(shown, IsStuck);
     shown.resize(kMaxTrainings);
   }
   for (const Training* training : shown) {

@@ -10,14 +10,14 @@
 namespace hangdog::status {
 
 std::string ToRanges(std::vector<int> ranks) {
-  constexpr size_t kShortestStride = 4;
+  constexpr size_t kMinStridedRanks = 4;
   SortUnique(ranks);
   std::string text;
   for (size_t first = 0; first < ranks.size();) {
     const int step = first + 1 < ranks.size() ? ranks[first + 1] - ranks[first] : 1;
     size_t last = first;
     while (last + 1 < ranks.size() && ranks[last + 1] - ranks[last] == step) ++last;
-    if (step > 1 && last - first + 1 < kShortestStride) last = first;
+    if (step > 1 && last - first + 1 < kMinStridedRanks) last = first;
     absl::StrAppend(&text, first == 0 ? "" : ",", ranks[first]);
     if (last > first) absl::StrAppend(&text, "-", ranks[last]);
     if (last > first && step > 1) absl::StrAppend(&text, ":", step);

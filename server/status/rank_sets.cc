@@ -12,7 +12,7 @@ namespace {
 constexpr size_t kMaxSets = 24;
 constexpr size_t kMaxDetails = 256;
 constexpr int kMaxDetailsOfLargeTraining = 32;
-constexpr size_t kLargestSetThatStandsOut = 4;
+constexpr size_t kMaxOutlierSetSize = 4;
 
 // What two ranks may differ in and still be alike. Each includes those before.
 enum class Tolerance : uint8_t { kNone, kCallAtWork, kPlaceAtWork, kPeers, kAllButState };
@@ -106,9 +106,8 @@ std::vector<int> AddRankSets(const std::vector<RankStatus>& statuses, v1::Pictur
     *overview.add_sets() = ToRankSet(set);
   }
   for (size_t i = 0; i < statuses.size(); ++i) {
-    const bool stands_out =
-        (statuses[i].culprit || sets[set_of[i]].size() <= kLargestSetThatStandsOut) &&
-        overview.details_size() < kMaxDetailsOfLargeTraining;
+    const bool stands_out = (statuses[i].culprit || sets[set_of[i]].size() <= kMaxOutlierSetSize) &&
+                            overview.details_size() < kMaxDetailsOfLargeTraining;
     if (statuses[i].member != nullptr && (statuses.size() <= kMaxDetails || stands_out)) {
       AddDetail(statuses[i], overview);
     }

@@ -61,9 +61,9 @@ std::string GpusCell(const std::set<std::string>& names) {
 }
 
 std::string RanksCell(const v1::RankSet& set) {
-  constexpr size_t kLongest = 20;
+  constexpr size_t kMaxLength = 20;
   const std::string& ranks = set.ranks();
-  if (ranks.size() <= kLongest && ranks.find(':') == std::string::npos) return ranks;
+  if (ranks.size() <= kMaxLength && ranks.find(':') == std::string::npos) return ranks;
   const std::vector<int> all = FromRanges(ranks);
   const std::vector<int> first(all.begin(), all.begin() + std::min<ptrdiff_t>(3, std::ssize(all)));
   return absl::StrCat(absl::StrJoin(first, ","), ",... (", set.count(), ")");

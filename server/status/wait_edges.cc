@@ -59,15 +59,15 @@ void AddWaitEdges(const RankStatuses& statuses, const std::vector<int>& set_of,
   for (size_t i = 0; i < ranks.size(); ++i) {
     const RankStatus& status = ranks[i];
     if (status.wait == nullptr) continue;
-    const bool goes_round = components[i] == components[ranks.size() + status.awaited];
-    for (const auto& [set, comes_back] : awaited_sets[status.awaited]) {
+    const bool waiter_in_cycle = components[i] == components[ranks.size() + status.awaited];
+    for (const auto& [set, awaited_in_cycle] : awaited_sets[status.awaited]) {
       const auto [entry, is_new] = edges.try_emplace({set_of[i], set});
       v1::WaitEdge& edge = entry->second;
       if (is_new) edge.set_call(CallLabel(*status.wait));
       edge.set_waiter(set_of[i]);
       edge.set_awaited(set);
       edge.set_seconds(std::max(edge.seconds(), Rounded(status.seconds)));
-      edge.set_in_cycle(edge.in_cycle() || (goes_round && comes_back));
+      edge.set_in_cycle(edge.in_cycle() || (waiter_in_cycle && awaited_in_cycle));
     }
   }
   for (const bool in_cycle : {true, false}) {

@@ -54,9 +54,9 @@ void AddAbruptEndEvidence(const explain::AbruptEnd& end, v1::Incident& incident)
     incident.add_evidence(QuoteText(end.large_allocations));
     incident.add_evidence(absl::StrCat("The largest was ", BytesText(end.largest_allocation), "."));
   }
-  if (end.last_word.count > 0) {
-    incident.add_evidence(absl::StrCat("The job ends with a bare \"", end.last_word.text, "\" on ",
-                                       LinesText(end.last_word),
+  if (end.final_message.count > 0) {
+    incident.add_evidence(absl::StrCat("The job ends with a bare \"", end.final_message.text,
+                                       "\" on ", LinesText(end.final_message),
                                        ", as it does when the system kills it for its memory."));
   }
 }
@@ -141,8 +141,7 @@ std::vector<std::string> NoCauseNotes(const explain::Explanation& log) {
   if (log.hangdogs_line == 0) {
     notes.emplace_back(
         "Errors go to stderr, so save both streams: COMMAND > train.log 2>&1. A hang prints "
-        "nothing: "
-        "to catch one, start the job with hangdog run -- COMMAND.");
+        "nothing: to catch one, start the job with hangdog run -- COMMAND.");
   }
   return notes;
 }

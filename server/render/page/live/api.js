@@ -1,8 +1,8 @@
 // Calls to the coordinator. The key goes in a header and never in a cookie, so no other site and
 // no other port of this host can borrow it.
-import { recall, remember } from "../views/frame.js";
+import { loadSetting, saveSetting } from "../views/frame.js";
 
-let pageKey = recall("sessionStorage", "key") ?? "";
+let pageKey = loadSetting("sessionStorage", "key") ?? "";
 
 export function hasKey() {
   return pageKey !== "";
@@ -11,7 +11,7 @@ export function hasKey() {
 export function setKey(text) {
   // A header can hold no other characters, and so neither can a key.
   pageKey = text.trim().replace(/[^ -~]/g, "?");
-  remember("sessionStorage", "key", pageKey);
+  saveSetting("sessionStorage", "key", pageKey);
 }
 
 // It is taken out of the address bar, from where it would get into screenshots and copied links.
@@ -30,7 +30,7 @@ export class HttpError extends Error {
 }
 
 // The paths are relative, so that the page works behind a proxy.
-export async function ask(path, query = {}, { method = "GET", seconds = 8 } = {}) {
+export async function request(path, query = {}, { method = "GET", seconds = 8 } = {}) {
   const response = await fetch(`${path}?${new URLSearchParams(query)}`, {
     method,
     headers: pageKey ? { Authorization: `Bearer ${pageKey}` } : {},
@@ -40,6 +40,6 @@ export async function ask(path, query = {}, { method = "GET", seconds = 8 } = {}
   return response;
 }
 
-export async function askJson(...call) {
-  return (await ask(...call)).json();
+export async function requestJson(...call) {
+  return (await request(...call)).json();
 }

@@ -2,16 +2,16 @@
 import { el, sanitized, show } from "../views/dom.js";
 import { glossary, topBar } from "../views/frame.js";
 import { incidentCards, overviewCards } from "../views/overview.js";
-import { card, quiet } from "../views/parts.js";
+import { button, card, quiet } from "../views/parts.js";
 import { limitsCard, verdictCard } from "../views/verdict.js";
 import {
   alertBanner,
-  calmCard,
   historyCard,
   jobsCard,
   linkControls,
   liveStacksCard,
   momentTabs,
+  noIncidentCard,
   signInCard,
 } from "./panels.js";
 import { refresh, saveReport, session } from "./session.js";
@@ -34,9 +34,9 @@ function presentCards(job) {
 function jobCards(job) {
   const { page, past } = session;
   const { name } = job.summary;
-  const save = { type: "button", id: "save", onclick: () => saveReport(name, page.number) };
+  const save = button("save", () => saveReport(name, page.number), "Save as a file");
   return [
-    page ? verdictCard("verdict", page, el("button", save, "Save as a file")) : calmCard(job),
+    page ? verdictCard("verdict", page, save) : noIncidentCard(job),
     page && momentTabs(name),
     past ? incidentCards(`incident-${page.number}`, page) : presentCards(job),
     historyCard(job),

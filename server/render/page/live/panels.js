@@ -1,9 +1,9 @@
 // The parts that only the live page has.
 import { el, redraw } from "../views/dom.js";
-import { card, firstFew, quiet, table } from "../views/parts.js";
+import { capitalized, counted, percentText, timeText } from "../views/format.js";
+import { button, card, firstFew, quiet, table, toneBadge } from "../views/parts.js";
 import { stacksCard } from "../views/stacks.js";
-import { incidentTone, toneBadge, verdictFrame } from "../views/verdict.js";
-import { capitalized, counted, percentText, timeText } from "../views/words.js";
+import { incidentTone, verdictFrame } from "../views/verdict.js";
 import { hasKey, setKey } from "./api.js";
 import { linkTo, refresh, session, takeStacks } from "./session.js";
 
@@ -41,7 +41,6 @@ export function linkControls() {
     setKey("");
     location.reload();
   };
-  const button = (id, onclick, text) => el("button", { id, type: "button", onclick }, text);
   return [
     el("span", { id: "link", role: "status" }, toneBadge(tone, word)),
     link !== "locked" && button("pause", togglePause, paused ? "Resume" : "Pause"),
@@ -114,7 +113,7 @@ function runningHeadline({ incidents, trainings }) {
 }
 
 // The verdict of a job that has no incident to show.
-export function calmCard(job) {
+export function noIncidentCard(job) {
   const { state, verdict, ranks } = job.summary;
   const [headline, more] = {
     starting: ["waiting for the ranks to start", "They appear here as they join the training."],
@@ -159,21 +158,14 @@ export function liveStacksCard(job) {
     kept && `These were taken when incident ${page.number} was found.`,
     "This does not disturb the job.",
   ].find(Boolean);
-  const button = { id: "take-stacks", type: "button", class: "primary" };
-  return stacksCard(
-    "stacks",
-    forest ?? kept,
-    el(
-      "p",
-      { id: "stack-controls", class: "finder" },
-      el(
-        "button",
-        { ...button, "aria-disabled": `${Boolean(busy)}`, onclick: () => takeStacks(job) },
-        "Take stacks now",
-      ),
-      el("span", { role: "status" }, state),
-    ),
+  const attributes = { class: "primary", "aria-disabled": `${Boolean(busy)}` };
+  const controls = el(
+    "p",
+    { id: "stack-controls", class: "finder" },
+    button("take-stacks", () => takeStacks(job), "Take stacks now", attributes),
+    el("span", { role: "status" }, state),
   );
+  return stacksCard("stacks", forest ?? kept, controls);
 }
 
 export function historyCard({ summary, incidents }) {

@@ -1,6 +1,6 @@
 // What the live page knows, and how it keeps that up to date.
 import { redraw } from "../views/dom.js";
-import { ask, askJson, HttpError } from "./api.js";
+import { HttpError, request, requestJson } from "./api.js";
 
 export const session = {
   // "connecting", "live", "lost" or "locked".
@@ -40,19 +40,19 @@ function chooseIncident(job, view) {
 async function fetchIncident(job, entry) {
   const version = JSON.stringify([job, entry.number, entry.incident]);
   if (session.page?.version === version) return session.page;
-  const page = await askJson("api/incident", { job, number: entry.number }, { seconds: 30 });
+  const page = await requestJson("api/incident", { job, number: entry.number }, { seconds: 30 });
   return { ...page, number: entry.number, version };
 }
 
 async function fetchAll(route) {
-  const { jobs } = await askJson("api/jobs");
+  const { jobs } = await requestJson("api/jobs");
   const update = { jobs, job: null, page: null, past: false, absence: "" };
   const only = jobs.length === 1 && !route.has("jobs") ? jobs[0].name : null;
   // The job on show stays when a second one appears.
   const name = route.get("job") ?? only ?? (route.has("jobs") ? null : session.job?.summary.name);
   if (!name) return update;
   try {
-    update.job = await askJson("api/job", { job: name });
+    update.job = await requestJson("api/job", { job: name });
     const { entry, past } = chooseIncident(update.job, route.get("view"));
     return { ...update, past, page: entry ? await fetchIncident(name, entry) : null };
   } catch (error) {
@@ -88,7 +88,7 @@ export async function takeStacks(job) {
   session.stacks.set(job, { ...before, busy: true, error: "" });
   redraw();
   try {
-    const forest = await askJson("api/stacks", { job }, { method: "POST", seconds: 60 });
+    const forest = await requestJson("api/stacks", { job }, { method: "POST", seconds: 60 });
     session.stacks.set(job, { forest, time: new Date(), after: session.page?.number });
   } catch (error) {
     session.stacks.set(job, { ...before, error: whyFailed(error) });
@@ -98,7 +98,7 @@ export async function takeStacks(job) {
 
 export async function saveReport(job, number) {
   try {
-    const file = await (await ask("api/report", { job, number }, { seconds: 60 })).blob();
+    const file = await (await request("api/report", { job, number }, { seconds: 60 })).blob();
     const link = document.createElement("a");
     link.href = URL.createObjectURL(file);
     link.download = `incident-${`${number}`.padStart(3, "0")}.html`;

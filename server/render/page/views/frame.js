@@ -1,6 +1,6 @@
 // What surrounds the views on both pages: the bar at the top, and the words explained.
 import { el, redraw } from "./dom.js";
-import { folded } from "./parts.js";
+import { button, folded } from "./parts.js";
 
 const GLOSSARY = [
   [
@@ -20,7 +20,7 @@ const GLOSSARY = [
 ];
 
 // A browser may forbid storage. The page then works, and only forgets.
-export function recall(storage, key) {
+export function loadSetting(storage, key) {
   try {
     return window[storage].getItem(`hangdog-${key}`);
   } catch {
@@ -28,12 +28,11 @@ export function recall(storage, key) {
   }
 }
 
-export function remember(storage, key, value) {
+export function saveSetting(storage, key, value) {
   try {
     window[storage].setItem(`hangdog-${key}`, value);
-    return true;
   } catch {
-    return false;
+    // The setting then lasts only as long as the page.
   }
 }
 
@@ -43,16 +42,16 @@ systemIsDark.addEventListener("change", () => redraw());
 function themeButton() {
   const root = document.documentElement;
   const system = systemIsDark.matches ? "dark" : "light";
-  const chosen = root.dataset.theme || recall("localStorage", "theme");
+  const chosen = root.dataset.theme || loadSetting("localStorage", "theme");
   if (chosen) root.dataset.theme = chosen;
   const other = (chosen || system) === "dark" ? "light" : "dark";
   const onclick = () => {
     // Going back to the system's colours means following it again.
     root.dataset.theme = other === system ? "" : other;
-    remember("localStorage", "theme", root.dataset.theme);
+    saveSetting("localStorage", "theme", root.dataset.theme);
     redraw();
   };
-  return el("button", { id: "theme", type: "button", onclick }, `Use ${other} colours`);
+  return button("theme", onclick, `Use ${other} colours`);
 }
 
 export function topBar(place, ...controls) {

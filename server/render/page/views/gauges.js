@@ -1,8 +1,7 @@
 // Memory against its limits, and the ranks that cost the others time.
 import { el } from "./dom.js";
-import { card, firstFew, notShown, quiet } from "./parts.js";
-import { toneBadge } from "./verdict.js";
-import { bytesText, capitalized, counted, percentText, secondsText } from "./words.js";
+import { bytesText, capitalized, counted, percentText, secondsText } from "./format.js";
+import { card, firstFew, notShown, quiet, toneBadge } from "./parts.js";
 
 const NEARLY_FULL = 0.9;
 

@@ -1,8 +1,8 @@
 // The ranks as a grid. In a large training a cell stands for a block of ranks and shows the most
-// telling of them, so that no cell gets too small to read.
+// relevant of them, so that no cell gets too small to read.
 import { el, redraw } from "./dom.js";
+import { counted, ranksOf } from "./format.js";
 import { RANK_STATES, sign, stateClass, stateSign } from "./parts.js";
-import { counted, ranksOf } from "./words.js";
 
 const MAX_CELLS = 1024;
 const MAX_RANKS = 1 << 20;
@@ -15,19 +15,19 @@ export function chooseRank(id, rank) {
   redraw();
 }
 
-function tellingOrder(set) {
+function priority(set) {
   return (set.culprit ? 0 : 100) + [...RANK_STATES.keys()].indexOf(set.state);
 }
 
-export function tellingFirst(sets) {
-  return [...sets].sort((a, b) => tellingOrder(a) - tellingOrder(b));
+export function byPriority(sets) {
+  return [...sets].sort((a, b) => priority(a) - priority(b));
 }
 
 // The set that each rank is in.
 export function setsByRank(overview) {
   const size = Math.min(Math.max(overview.world_size, 1), MAX_RANKS);
   const sets = new Array(size).fill(NO_SET);
-  for (const set of tellingFirst(overview.sets).reverse()) {
+  for (const set of byPriority(overview.sets).reverse()) {
     for (const rank of ranksOf(set.ranks, size)) sets[rank] = set;
   }
   return sets;
@@ -43,7 +43,7 @@ function blocksOf(sets, first, end, size) {
   const blocks = [];
   for (let start = first; start < end; start += size) {
     const members = sets.slice(start, Math.min(start + size, end));
-    const [set] = tellingFirst(new Set(members));
+    const [set] = byPriority(new Set(members));
     const last = start + members.length - 1;
     blocks.push({ first: start, last, set, rank: start + members.indexOf(set) });
   }

@@ -1,8 +1,8 @@
 // The pieces that several views are made of.
 import { el, redraw } from "./dom.js";
-import { counted, placeText } from "./words.js";
+import { counted, placeText } from "./format.js";
 
-// Each state has a sign as well as a colour. The most telling come first.
+// Each state has a sign as well as a colour. The most relevant come first.
 export const RANK_STATES = new Map([
   ["failed", { sign: "✕", means: "crashed, or was ended" }],
   ["lost", { sign: "⊘", means: "its machine has gone silent" }],
@@ -28,12 +28,24 @@ export function sign(text) {
   return el("span", { class: "sign", "aria-hidden": "true" }, text);
 }
 
+function badge(kind, mark, text) {
+  return el("span", { class: `badge ${kind}` }, sign(mark), text);
+}
+
 export function stateBadge(state) {
-  return el("span", { class: `badge ${stateClass(state)}` }, sign(stateSign(state)), state);
+  return badge(stateClass(state), stateSign(state), state);
 }
 
 export function blameBadge(text = "to blame") {
-  return el("span", { class: "badge is-culprit" }, sign("!"), text);
+  return badge("is-culprit", "!", text);
+}
+
+export function toneBadge(tone, text) {
+  return badge(`tone-${tone}`, { fatal: "✕", warning: "!", good: "✓", calm: "○" }[tone], text);
+}
+
+export function button(id, onclick, text, attributes = {}) {
+  return el("button", { id, type: "button", onclick, ...attributes }, text);
 }
 
 export function placeCode(place) {
@@ -49,11 +61,8 @@ export function notShown(count, noun) {
 }
 
 export function bullets(sentences) {
-  return el(
-    "ul",
-    {},
-    sentences.map((sentence) => el("li", {}, sentence)),
-  );
+  const items = sentences.map((sentence) => el("li", {}, sentence));
+  return el("ul", {}, items);
 }
 
 // `hint` tells a newcomer what the card shows.
@@ -76,14 +85,9 @@ export function scroller(label, content, extraClass = "") {
 // Each row is a list of cells' contents. A column that is empty throughout is left out.
 export function table(label, headings, rows) {
   const used = (_, column) => rows.some((row) => row[column] || row[column] === 0);
-  const line = (tag, cells) =>
-    el(
-      "tr",
-      {},
-      cells.filter(used).map((cell) => el(tag, {}, cell)),
-    );
-  const body = rows.map((row) => line("td", row));
-  const head = el("thead", {}, line("th", headings));
+  const cells = (tag, row) => row.filter(used).map((cell) => el(tag, {}, cell));
+  const body = rows.map((row) => el("tr", {}, cells("td", row)));
+  const head = el("thead", {}, el("tr", {}, cells("th", headings)));
   return scroller(label, el("table", { class: "facts" }, head, el("tbody", {}, body)));
 }
 
@@ -93,20 +97,17 @@ export function folded(id, title, ...content) {
 
 const unfoldedLists = new Set();
 
-// Draws the first `most` of `items`, and a button for the rest.
-export function firstFew(id, items, most, draw) {
-  if (items.length <= most + 1) return draw(items);
+// Draws the first `max` of `items`, and a button for the rest.
+export function firstFew(id, items, max, draw) {
+  if (items.length <= max + 1) return draw(items);
   const all = unfoldedLists.has(id);
   const onclick = () => {
     if (!unfoldedLists.delete(id)) unfoldedLists.add(id);
     redraw();
   };
+  const label = all ? "Show fewer" : `Show all ${items.length}`;
   return [
-    el("div", { id: `${id}-list` }, draw(all ? items : items.slice(0, most))),
-    el(
-      "button",
-      { id: `${id}-more`, type: "button", class: "more", "aria-expanded": `${all}`, onclick },
-      all ? "Show fewer" : `Show all ${items.length}`,
-    ),
+    el("div", { id: `${id}-list` }, draw(all ? items : items.slice(0, max))),
+    button(`${id}-more`, onclick, label, { class: "more", "aria-expanded": `${all}` }),
   ];
 }

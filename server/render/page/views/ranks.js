@@ -1,7 +1,5 @@
 // What each rank is doing: the grid, the chosen rank, and like ranks folded into a table.
 import { el } from "./dom.js";
-import { chooseRank, chosenRank, rankGrid, setsByRank, tellingFirst } from "./grid.js";
-import { blameBadge, card, firstFew, placeCode, RANK_STATES, stateBadge, table } from "./parts.js";
 import {
   bytesText,
   counted,
@@ -10,14 +8,16 @@ import {
   ranksText,
   secondsText,
   spreadText,
-} from "./words.js";
+} from "./format.js";
+import { byPriority, chooseRank, chosenRank, rankGrid, setsByRank } from "./grid.js";
+import { blameBadge, card, firstFew, placeCode, RANK_STATES, stateBadge, table } from "./parts.js";
 
 function stateLegend(sets) {
   const counts = new Map();
   for (const { state } of sets) counts.set(state, (counts.get(state) ?? 0) + 1);
   const blamed = sets.filter((set) => set.culprit).length;
-  const entry = (badge, count, means) =>
-    el("li", {}, el("strong", {}, count.toLocaleString("en")), badge, el("span", {}, means));
+  const entry = (label, count, means) =>
+    el("li", {}, el("strong", {}, count.toLocaleString("en")), label, el("span", {}, means));
   const present = [...RANK_STATES].filter(([state]) => counts.has(state));
   return el(
     "ul",
@@ -29,17 +29,14 @@ function stateLegend(sets) {
 
 function callText(set) {
   if (!set.call) return "";
-  const number = set.call_number?.most > 0 && spreadText(set.call_number, (n) => `#${n}`);
+  const number = measuredText(set.call_number, (n) => `#${n}`);
   const where = [number, set.group].filter(Boolean).join(", ");
   return [el("code", {}, set.call), el("span", { class: "aside" }, where)];
 }
 
-function waitText(spread) {
-  return spread?.most > 0 ? spreadText(spread, secondsText) : "";
-}
-
-function memoryText(spread) {
-  return spread?.most > 0 ? spreadText(spread, bytesText) : "";
+// A figure of 0 is one that was not measured.
+function measuredText(spread, write) {
+  return spread?.most > 0 ? spreadText(spread, write) : "";
 }
 
 function rankFinder(id, size) {
@@ -74,9 +71,9 @@ function chosenPanel(id, overview, sets) {
     ["GPU", placed(overview.gpus)],
     ["Process", own?.pid || ""],
     ["Line", placeCode(set.place)],
-    ["How long", waitText(figure("seconds"))],
+    ["How long", measuredText(figure("seconds"), secondsText)],
     ["CPU", spreadText(figure("cpu_cores"), percentText)],
-    ["Memory", memoryText(figure("memory_bytes"))],
+    ["Memory", measuredText(figure("memory_bytes"), bytesText)],
   ];
   if (!own && set.count > 1)
     facts.push(["Figures are of", `${counted(set.count, "rank")} like it`]);
@@ -113,11 +110,11 @@ function setsTable(sets) {
       set.culprit && [" ", blameBadge()],
       el("span", { class: "aside" }, set.detail),
     ],
-    unbroken(waitText(set.seconds)),
+    unbroken(measuredText(set.seconds, secondsText)),
     callText(set),
     placeCode(set.place),
     unbroken(spreadText(set.cpu_cores, percentText)),
-    unbroken(memoryText(set.memory_bytes)),
+    unbroken(measuredText(set.memory_bytes, bytesText)),
   ];
   const headings = ["Who", "State", "How long", "Latest call", "Line", "CPU", "Memory"];
   return table("Ranks that are alike", headings, sets.map(row));
@@ -134,6 +131,6 @@ export function ranksCard(id, overview) {
     stateLegend(sets),
     el("div", { id: `${id}-grids`, class: "grids" }, rankGrid(id, sets)),
     chosenPanel(id, overview, sets),
-    firstFew(`${id}-sets`, tellingFirst(overview.sets), 6, setsTable),
+    firstFew(`${id}-sets`, byPriority(overview.sets), 6, setsTable),
   );
 }

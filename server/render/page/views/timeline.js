@@ -1,7 +1,7 @@
 // The latest collectives of each group: a row for each set of like ranks, a column for each call.
 import { el } from "./dom.js";
+import { briefRanksText, capitalized, placeText, ranksText } from "./format.js";
 import { blameBadge, card, firstFew, notShown, quiet, scroller, sign } from "./parts.js";
-import { briefRanksText, capitalized, placeText, ranksText } from "./words.js";
 
 const CALL_STATES = new Map([
   ["done", { sign: "✓", word: "done" }],

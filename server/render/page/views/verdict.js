@@ -1,8 +1,18 @@
 // An incident's verdict, and the details that belong at the foot of the page.
 import { el } from "./dom.js";
-import { bullets, card, firstFew, folded, placeCode, quiet, scroller, table } from "./parts.js";
+import { capitalized, placeText, ranksText, timeText } from "./format.js";
+import {
+  bullets,
+  card,
+  firstFew,
+  folded,
+  placeCode,
+  quiet,
+  scroller,
+  table,
+  toneBadge,
+} from "./parts.js";
 import { sourceListing } from "./source.js";
-import { capitalized, placeText, ranksText, timeText } from "./words.js";
 
 const KIND_TITLES = new Map([
   ["mismatch", "The ranks are out of step"],
@@ -23,13 +33,6 @@ const KIND_TITLES = new Map([
   ["shm_exhausted", "Not enough shared memory"],
   ["host_lost", "A machine has gone silent"],
 ]);
-
-const TONE_SIGNS = { fatal: "✕", warning: "!", good: "✓", calm: "○" };
-
-export function toneBadge(tone, text) {
-  const mark = el("span", { class: "sign", "aria-hidden": "true" }, TONE_SIGNS[tone]);
-  return el("span", { class: `badge tone-${tone}` }, mark, text);
-}
 
 export function incidentTone(incident) {
   if (incident.recovered) return ["good", "Recovered"];

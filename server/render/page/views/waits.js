@@ -1,5 +1,6 @@
 // Who waits for whom, as a graph and as sentences.
 import { el, svg } from "./dom.js";
+import { briefRanksText, capitalized, placeText, ranksText, secondsText } from "./format.js";
 import {
   bullets,
   card,
@@ -10,7 +11,6 @@ import {
   stateClass,
   stateSign,
 } from "./parts.js";
-import { briefRanksText, capitalized, placeText, ranksText, secondsText } from "./words.js";
 
 const BOX = { width: 240, height: 72, gapX: 96, gapY: 18 };
 // How far an arrow that goes round the boxes swings out.
