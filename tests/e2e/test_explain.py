@@ -163,6 +163,16 @@ def test_windows_speaks_the_users_language(message, encoding):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "name"), [("utf-8", "Jörg"), ("utf-16", "Jörg"), ("cp1252", "J?rg")]
+)
+def test_only_a_code_pages_letter_is_replaced(encoding, name):
+    log = each_line(traceback([MAIN], "KeyError: 'Jörg'"), "[rank1]: {}")
+    (incident,) = incidents(log.encode(encoding))
+    assert (incident["kind"], incident["culprit_ranks"]) == ("rank_crashed", [1])
+    assert incident["summary"] == f"rank 1 raised KeyError: '{name}'"
+
+
+@pytest.mark.parametrize(
     "log",
     [
         "",
