@@ -47,9 +47,9 @@ inline std::string SecondsArgument(absl::Duration duration) {
 // Why a child that did not time out gave no answer: "the query died of SIGSEGV".
 inline std::string FailureText(const absl::StatusOr<platform::ProgramResult>& child) {
   if (!child.ok()) return ValidUtf8(std::string(child.status().message()));
-  if (child->exit.signal == 0)
-    return absl::StrCat("the query ended with status ", child->exit.code);
-  return "the query died of " + platform::SignalName(child->exit.signal);
+  const auto [code, signal] = child->exit;
+  if (signal != 0) return "the query died of " + platform::SignalName(signal);
+  return absl::StrCat("the query ended with status ", code);
 }
 
 }  // namespace hangdog::gpu

@@ -137,8 +137,9 @@ v1::GpuInventory QueryCudaDriver() {
   if (started == kCudaNoDevice || started == kCudaInvalidDevice) return inventory;
   if (started != kSuccess) return CudaError(started);
   int count = 0;
-  if (const int code = CallCuda("cuDeviceGetCount", &count); code != kSuccess)
+  if (const int code = CallCuda("cuDeviceGetCount", &count); code != kSuccess) {
     return CudaError(code);
+  }
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     *inventory.add_visible() = DescribeCudaDevice(ordinal);
   }

@@ -60,7 +60,6 @@ struct ProcessInfo {
   ThreadId main_thread = 0;
   // Of all threads, and on Linux of the children that it has reaped.
   Usage usage;
-  uint64_t resident_bytes = 0;
 };
 
 // Refers to one process for good, even once its pid is reused.

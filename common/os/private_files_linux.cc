@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <fstream>
 #include <optional>
+#include <utility>
 
 #include "common/os/private_files.h"
 
@@ -126,8 +127,10 @@ void ShareWithOwner(int file, const fs::path& path) {
 }  // namespace
 
 std::error_code CreatePrivateFile(const fs::path& path, std::string_view content, Access access) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (file < 0) return LastError();
+  // In the place of a standard stream that the user has closed, it would get other threads' logs.
+  if (file <= STDERR_FILENO) close(std::exchange(file, fcntl(file, F_DUPFD_CLOEXEC, 3)));
   std::error_code error;
   while (!content.empty() && !error) {
     const ssize_t size = write(file, content.data(), content.size());

@@ -15,7 +15,7 @@
 namespace hangdog::platform {
 namespace {
 
-constexpr std::string_view kChildName = "signal-witness";
+constexpr std::string_view kChildName = "signal-detector";
 // A scheduler signals the processes of a job one by one.
 constexpr absl::Duration kMaxSignalDelay = absl::Milliseconds(30);
 constexpr absl::Duration kAnswerTimeout = absl::Seconds(1);

@@ -77,7 +77,7 @@ RunState StateOfProcess(Pid pid, const procfs::Stat& stat) {
   const RunState first = StateFromLetter(stat.state);
   if (first != RunState::kExited || stat.threads <= 1) return first;
   for (const ThreadId thread : procfs::ListNumbers(procfs::Path(pid, "task"))) {
-    const auto other = procfs::ReadStat(procfs::Path(pid, thread, "stat"));
+    const auto other = procfs::ReadStat(pid, thread);
     if (other && StateFromLetter(other->state) != RunState::kExited) {
       return StateFromLetter(other->state);
     }
@@ -104,14 +104,12 @@ class LinuxProcess final : public ProcessHandle {
     const std::optional<procfs::Stat> stat = ReadOwnStat();
     if (!stat) return std::nullopt;
     usage.cpu = cpu.value_or(stat->own_cpu) + stat->reaped_cpu;
-    return ProcessInfo{
-        .pid = pid_,
-        .parent = stat->parent,
-        .name = stat->name,
-        .state = StateOfProcess(pid_, *stat),
-        .main_thread = pid_,
-        .usage = usage,
-        .resident_bytes = static_cast<uint64_t>(stat->resident_pages * sysconf(_SC_PAGESIZE))};
+    return ProcessInfo{.pid = pid_,
+                       .parent = stat->parent,
+                       .name = stat->name,
+                       .state = StateOfProcess(pid_, *stat),
+                       .main_thread = pid_,
+                       .usage = usage};
   }
 
   std::optional<ExitStatus> Exit() const override {
@@ -157,9 +155,7 @@ class ChildFinder {
   ChildFinder() {
     if (KernelListsChildren()) return;
     for (const Pid pid : procfs::ListNumbers("/proc")) {
-      if (const auto stat = procfs::ReadStat(pid)) {
-        scanned_[stat->parent].push_back(pid);
-      }
+      if (const auto stat = procfs::ReadStat(pid)) scanned_[stat->parent].push_back(pid);
     }
   }
 
@@ -246,7 +242,7 @@ std::optional<Usage> ReadThreadUsage(Pid pid, ThreadId thread) {
     usage.cpu = absl::Nanoseconds(nanoseconds);
     return usage;
   }
-  const std::optional<procfs::Stat> stat = procfs::ReadStat(procfs::Path(pid, thread, "stat"));
+  const std::optional<procfs::Stat> stat = procfs::ReadStat(pid, thread);
   if (!stat) return std::nullopt;
   usage.cpu = stat->own_cpu;
   return usage;

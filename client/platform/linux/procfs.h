@@ -45,7 +45,6 @@ struct Stat {
   absl::Duration reaped_cpu;
   int64_t threads = 0;
   int64_t start_ticks = 0;
-  int64_t resident_pages = 0;
   int64_t arguments_address = 0;
   // As wait() gives it; meaningful for a zombie.
   int wait_status = 0;
@@ -53,6 +52,9 @@ struct Stat {
 
 std::optional<Stat> ReadStat(const std::string& path);
 inline std::optional<Stat> ReadStat(Pid pid) { return ReadStat(Path(pid, "stat")); }
+inline std::optional<Stat> ReadStat(Pid pid, ThreadId thread) {
+  return ReadStat(Path(pid, thread, "stat"));
+}
 
 // Where a descriptor leads: a path, "pipe:[7]" or "socket:[8]". Empty if that cannot be read.
 std::string DescriptorTarget(Pid pid, int fd);

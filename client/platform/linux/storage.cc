@@ -90,11 +90,6 @@ bool IsWrite(Pid pid, const procfs::BlockedCall& call, const Paths& outputs) {
   }
 }
 
-bool IsUninterruptible(Pid pid, ThreadId thread) {
-  const auto stat = procfs::ReadStat(procfs::Path(pid, thread, "stat"));
-  return stat && stat->state == 'D';
-}
-
 // Where attaching is refused, the kernel function that a thread sleeps in can still be read. It
 // does not tell the file, so any that the process has open for writing may be the one.
 std::optional<StorageWait> WaitFromWchan(Pid pid, ThreadId thread, const Paths& outputs) {
@@ -105,7 +100,9 @@ std::optional<StorageWait> WaitFromWchan(Pid pid, ThreadId thread, const Paths& 
   }
   const bool remote = std::ranges::any_of(
       kRemoteWaits, [&](std::string_view name) { return wchan.starts_with(name); });
-  if (!remote && !IsUninterruptible(pid, thread)) return std::nullopt;
+  if (!remote && procfs::ReadStat(pid, thread).value_or(procfs::Stat()).state != 'D') {
+    return std::nullopt;
+  }
   return StorageWait{.thread = thread, .writes = HasOpenForWriting(pid, S_IFREG, outputs)};
 }
 
@@ -115,7 +112,7 @@ std::optional<StorageWait> WaitOf(Pid pid, ThreadId thread, const Paths& outputs
   // Most threads are here, and need no more reading.
   if (call->number == SYS_futex) return std::nullopt;
   const bool writes = IsWrite(pid, *call, outputs);
-  const auto stat = procfs::ReadStat(procfs::Path(pid, thread, "stat"));
+  const auto stat = procfs::ReadStat(pid, thread);
   // A thread that was stopped as it left a call still shows that call.
   if (!stat || stat->state == 'T' || stat->state == 't') return std::nullopt;
   if (!writes && stat->state != 'D') return std::nullopt;

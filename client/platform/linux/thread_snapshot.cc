@@ -102,7 +102,7 @@ std::optional<ThreadSnapshot> SnapshotWithPause(Pid pid, ThreadId thread) {
 }
 
 std::optional<ThreadSnapshot> SnapshotThread(Pid pid, ThreadId thread) {
-  const auto stat = procfs::ReadStat(procfs::Path(pid, thread, "stat"));
+  const auto stat = procfs::ReadStat(pid, thread);
   if (!stat || stat->state == 'Z') return std::nullopt;
   const std::optional<procfs::BlockedCall> call = procfs::ReadBlockedCall(pid, thread);
 

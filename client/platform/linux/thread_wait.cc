@@ -155,14 +155,13 @@ std::vector<pollfd> ReadSelectSet(Pid pid, uint64_t address, int count) {
   return polled;
 }
 
-// The file is not looked at: on a dead network mount that would hang this thread too.
+// The file is not touched: on a dead network mount that would hang this thread too.
 MaybeWait PathWait(Pid pid, int folder, uint64_t address, const std::string& wchan) {
   std::string path = procfs::ReadMemory(pid, address, PATH_MAX);
   path.resize(std::strlen(path.c_str()));
   if (path.empty()) return std::nullopt;
-  std::error_code error;
-  const fs::path base = folder == AT_FDCWD ? fs::read_symlink(procfs::Path(pid, "cwd"), error)
-                                           : fs::path(procfs::DescriptorTarget(pid, folder));
+  const fs::path base =
+      folder == AT_FDCWD ? WorkingFolderOf(pid) : fs::path(procfs::DescriptorTarget(pid, folder));
   const bool named_pipe = wchan == "wait_for_partner" || wchan == "fifo_open";
   return ThreadWait{absl::StrCat(named_pipe ? "the other end of the named pipe " : "access to ",
                                  (base / path).lexically_normal().string())};

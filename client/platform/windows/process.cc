@@ -56,8 +56,7 @@ class WindowsProcess final : public ProcessHandle {
         .main_thread = listed->threads[0].id,
         .usage = {.cpu = ExactCpu(QueryProcessCycleTime, process_.get()).value_or(listed->cpu),
                   .io_bytes = listed->io_bytes,
-                  .writes = listed->writes},
-        .resident_bytes = listed->resident_bytes};
+                  .writes = listed->writes}};
   }
 
   std::optional<ExitStatus> Exit() const override { return ExitOf(process_.get()); }
@@ -177,11 +176,9 @@ std::optional<ThreadWait> DescribeThreadWait(Pid /*pid*/, ThreadId /*thread*/) {
 }
 
 // Windows keeps it only in a private structure in the process's own memory.
-std::filesystem::path WorkingFolderOf(Pid /*pid*/) { return {}; }
+fs::path WorkingFolderOf(Pid /*pid*/) { return {}; }
 
-LocalPid LocalPidOf(Pid pid, uint64_t /*inode*/, const std::filesystem::path& /*mapped_file*/) {
-  return {pid};
-}
+LocalPid LocalPidOf(Pid pid, uint64_t /*inode*/, const fs::path& /*mapped_file*/) { return {pid}; }
 
 Located Locate(LocalPid local) {
   const Handle process = OpenWith(local.pid, 0);
@@ -191,6 +188,6 @@ Located Locate(LocalPid local) {
 
 std::optional<ThreadId> LocateThread(Pid /*pid*/, ThreadId local) { return local; }
 
-bool HasMapped(Pid /*pid*/, const std::filesystem::path& /*file*/) { return false; }
+bool HasMapped(Pid /*pid*/, const fs::path& /*file*/) { return false; }
 
 }  // namespace hangdog::platform

@@ -25,8 +25,7 @@ ListedProcess DescribeProcess(const SYSTEM_PROCESS_INFORMATION& entry) {
   ListedProcess process = {
       .parent = IdOf(entry.InheritedFromUniqueProcessId),
       .name = Narrow({entry.ImageName.Buffer, entry.ImageName.Length / sizeof(wchar_t)}),
-      .cpu = CpuOf(entry),
-      .resident_bytes = entry.VirtualMemoryCounters.WorkingSetSize};
+      .cpu = CpuOf(entry)};
   if (!UnderWine()) {
     process.committed_bytes = entry.VirtualMemoryCounters.PagefileUsage;
     process.io_bytes = entry.IoCounters.ReadTransferCount + entry.IoCounters.WriteTransferCount;

@@ -25,7 +25,6 @@ struct ListedProcess {
   Pid parent = 0;
   std::string name;
   absl::Duration cpu;
-  uint64_t resident_bytes = 0;
   std::optional<uint64_t> committed_bytes;
   // Through files and pipes.
   std::optional<uint64_t> io_bytes;

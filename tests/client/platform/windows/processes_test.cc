@@ -113,7 +113,6 @@ TEST_F(Processes, OnlyOneThatSpinsUsesCpu) {
   EXPECT_LT(sleeper->Read()->usage.cpu - slept, absl::Milliseconds(100));
   EXPECT_EQ(info.parent, CurrentPid());
   EXPECT_EQ(info.main_thread, MainThread(info.pid));
-  EXPECT_GT(info.resident_bytes, 0);
 }
 
 TEST_F(Processes, OneThatSleepsIsInNoWrite) {
