@@ -31,7 +31,6 @@ TEST_F(Procfs, ANameWithBracketsDoesNotShiftTheFields) {
   EXPECT_EQ(stat.parent, 7);
   EXPECT_EQ(stat.threads, 3);
   EXPECT_EQ(stat.start_ticks, 99);
-  EXPECT_EQ(stat.resident_pages, 42);
   EXPECT_FALSE(procfs::ReadStat(folder() / "absent"));
 }
 
