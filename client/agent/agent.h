@@ -1,4 +1,4 @@
-// The agent: one for each `hangdog run`. It looks at the job's processes several times a second,
+// The agent: one for each `hangdog run`. It polls the job's processes several times a second,
 // reports to the coordinator, and carries out what that decides.
 //
 // Its parent, the supervisor or hangdog.spawn, talks to it in lines. To the agent:
@@ -17,17 +17,20 @@
 #define HANGDOG_CLIENT_AGENT_AGENT_H_
 
 #include <filesystem>
+#include <future>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "client/agent/coordinator_link.h"
-#include "client/platform/process.h"
-#include "hangdog/v1/coordinator.pb.h"
+#include "client/agent/process/process_table.h"
+#include "client/agent/reporter.h"
+#include "client/agent/signal_tracker.h"
 
 namespace hangdog::agent {
 
-// Where the agent's news goes.
+// Shows the user what the agent has to say.
 class Announcer {
  public:
   virtual ~Announcer() = default;
@@ -59,8 +62,74 @@ struct AgentOptions {
   bool has_other_hosts = false;
 };
 
-// Returns when the job is over, or with true when the parent has gone.
-bool RunAgent(const AgentOptions& options, std::shared_ptr<CoordinatorLink> coordinator,
+// The agent's logic, with no clock, thread or file of its own. Not thread-safe.
+class Agent {
+ public:
+  Agent(AgentOptions options, System& system, CoordinatorLink& coordinator, Announcer& announcer);
+  Agent(const Agent&) = delete;
+  Agent& operator=(const Agent&) = delete;
+
+  // Polls the processes, sends a report if one is due, and acts on any response. Returns false once
+  // the job is over and the agent has said so.
+  bool Step();
+  // Takes a line from the parent. Returns whether the next step is due at once.
+  bool HandleLine(const std::string& line);
+  // In a large job, a report that just misses the stacks wastes a whole round of the coordinator's.
+  // So if some have just been asked for, this waits a little for them and returns true.
+  bool AwaitStacks();
+
+  // From the start of one step to the next.
+  absl::Duration period() const;
+  // Whether ranks that a command has started would lose their watch if the agent stopped.
+  bool IsNeeded() const { return command_ != 0 && table_.HasLiveRanks(); }
+
+ private:
+  // Whether a report now could tell only that the job goes on as before.
+  bool IsSteady(absl::Time now) const;
+  bool IsOver(absl::Time now) const;
+  void PollAndReport(absl::Time now);
+  v1::WatchRequest MakeReport(absl::Time now);
+  void Apply(const v1::WatchResponse& response);
+  void End(const v1::WatchResponse& response);
+  void NoteSignal(absl::Time now);
+  void TellOfRemainingRanks(absl::Time now);
+  void Finish(absl::Time now);
+
+  const AgentOptions options_;
+  System& system_;
+  Announcer& announcer_;
+  const std::string host_;
+  const std::string name_;
+  Reporter reporter_;
+  ProcessTable table_;
+  SignalTracker signals_;
+  std::vector<std::future<v1::StackReply>> stacks_;
+  bool has_new_stack_request_ = false;
+  absl::Time said_alive_ = absl::InfinitePast();
+
+  // Of the last report and the last response.
+  int64_t sequence_ = 0;
+  int64_t snapshot_ = 0;
+  absl::Time report_due_ = absl::InfinitePast();
+  bool memory_is_steady_ = false;
+  bool verdict_pending_ = false;
+  bool reported_finish_ = false;
+  // Some rank has made no call and moved no data since then.
+  absl::Time quiet_since_ = absl::InfiniteFuture();
+
+  // 0 under hangdog.spawn.
+  Pid command_ = 0;
+  bool command_failed_ = false;
+  bool alone_ = false;
+  std::optional<absl::Time> finished_;
+  // As the parent was last told.
+  std::vector<Pid> remaining_ranks_;
+  bool told_user_of_ranks_ = false;
+};
+
+// Runs an Agent on the real system. Returns when the job is over, or with true when the parent has
+// gone.
+bool RunAgent(const AgentOptions& options, std::unique_ptr<CoordinatorLink> coordinator,
               Announcer& announcer);
 
 }  // namespace hangdog::agent

@@ -1,86 +1,28 @@
 #include "client/agent/reporter.h"
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 
 #include "absl/strings/str_cat.h"
-#include "client/platform/subprocess.h"
-#include "client/platform/timeout.h"
-#include "common/text/redactor.h"
+#include "common/base/timings.h"
 
 namespace hangdog::agent {
 namespace {
 
-// In this time a coordinator can be started or restarted unremarked.
-constexpr absl::Duration kBeforeOutage = absl::Seconds(5);
-constexpr absl::Duration kLongestLook = absl::Milliseconds(500);
-constexpr absl::Duration kBetweenTries = absl::Milliseconds(500);
-constexpr absl::Duration kAfterRefusal = absl::Seconds(5);
+constexpr absl::Duration kMaxPollInterval = absl::Milliseconds(500);
+constexpr absl::Duration kRetryAfterRefusal = absl::Seconds(5);
 
 }  // namespace
 
-// What the thread shares with the reporter, which it may outlive.
-class Reporter::Courier {
- public:
-  using Answer = absl::StatusOr<v1::WatchResponse>;
-
-  explicit Courier(std::shared_ptr<CoordinatorLink> link) : link_(std::move(link)) {}
-
-  // One at a time.
-  std::future<Answer> Carry(v1::WatchRequest report) {
-    std::packaged_task<Answer()> errand([this, report = std::move(report)]() mutable {
-      redactor_.Redact(report);
-      return link_->Exchange(report);
-    });
-    std::future<Answer> answer = errand.get_future();
-    const std::scoped_lock lock(mutex_);
-    errand_ = std::move(errand);
-    changed_.notify_one();
-    return answer;
-  }
-
-  void Dismiss() {
-    const std::scoped_lock lock(mutex_);
-    dismissed_ = true;
-    changed_.notify_one();
-  }
-
-  void Run() {
-    while (true) {
-      std::unique_lock lock(mutex_);
-      changed_.wait(lock, [this] { return dismissed_ || errand_.valid(); });
-      if (dismissed_) return;
-      std::packaged_task<Answer()> errand = std::move(errand_);
-      lock.unlock();
-      errand();
-    }
-  }
-
- private:
-  const std::shared_ptr<CoordinatorLink> link_;
-  const Redactor redactor_{platform::EnvironmentWith({})};
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::packaged_task<Answer()> errand_;
-  bool dismissed_ = false;
-};
-
-Reporter::Reporter(std::shared_ptr<CoordinatorLink> link,
-                   std::function<void(const std::string&)> notice)
-    : courier_(std::make_shared<Courier>(std::move(link))), notice_(std::move(notice)) {
-  platform::RunDetached([courier = courier_] { courier->Run(); });
+void Reporter::Send(v1::WatchRequest report) {
+  sent_ = true;
+  link_.Send(std::move(report));
 }
 
-Reporter::~Reporter() { courier_->Dismiss(); }
-
-void Reporter::Send(v1::WatchRequest report) { answer_ = courier_->Carry(std::move(report)); }
-
-std::optional<v1::WatchResponse> Reporter::Receive(absl::Duration patience, absl::Time now) {
-  const absl::Duration since_last_look = now - std::exchange(last_look_, now).value_or(now);
-  if (answer_.valid() &&
-      answer_.wait_for(absl::ToChronoMilliseconds(patience)) == std::future_status::ready) {
-    absl::StatusOr<v1::WatchResponse> answer = answer_.get();
+std::optional<v1::WatchResponse> Reporter::Receive(absl::Duration timeout, absl::Time now) {
+  const absl::Duration interval = now - std::exchange(last_poll_, now).value_or(now);
+  if (auto received = sent_ ? link_.Receive(timeout) : std::nullopt) {
+    sent_ = false;
+    CoordinatorLink::Answer& answer = *received;
     const bool was_refused = !failure_.ok() && !absl::IsUnavailable(failure_);
     failure_ = answer.status();
     if (answer.ok()) {
@@ -88,15 +30,15 @@ std::optional<v1::WatchResponse> Reporter::Receive(absl::Duration patience, absl
       if (std::exchange(in_outage_, false)) {
         notice_("the coordinator answers, so the job is watched again");
       }
-      KeepNews(*answer);
+      DropKnownIncidents(*answer);
       return *std::move(answer);
     }
     const bool refused = !absl::IsUnavailable(failure_);
-    retry_at_ = now + (refused ? kAfterRefusal : kBetweenTries);
+    retry_at_ = now + (refused ? kRetryAfterRefusal : kTimings.reconnect_period);
     if (refused && !was_refused) DeclareOutage();
   }
-  if (answer_.valid() || !failure_.ok()) unanswered_for_ += std::min(since_last_look, kLongestLook);
-  if (!in_outage_ && unanswered_for_ >= kBeforeOutage) DeclareOutage();
+  if (sent_ || !failure_.ok()) unanswered_for_ += std::min(interval, kMaxPollInterval);
+  if (!in_outage_ && unanswered_for_ >= kTimings.coordinator_timeout) DeclareOutage();
   return std::nullopt;
 }
 
@@ -111,8 +53,8 @@ void Reporter::DeclareOutage() {
       failure_.ok() ? "cannot reach the coordinator: it does not answer" : failure_.message()));
 }
 
-void Reporter::KeepNews(v1::WatchResponse& response) {
-  google::protobuf::RepeatedPtrField<v1::IncidentUpdate> news;
+void Reporter::DropKnownIncidents(v1::WatchResponse& response) {
+  google::protobuf::RepeatedPtrField<v1::IncidentUpdate> updates;
   for (v1::IncidentUpdate& update : *response.mutable_incidents()) {
     const int next = static_cast<int>(told_.size()) + 1;
     Told& told =
@@ -120,9 +62,9 @@ void Reporter::KeepNews(v1::WatchResponse& response) {
     const size_t digest = std::hash<std::string>()(update.incident().SerializeAsString());
     if (std::exchange(told.digest, digest) == digest) continue;
     update.set_number(told.number);
-    news.Add(std::move(update));
+    updates.Add(std::move(update));
   }
-  response.mutable_incidents()->Swap(&news);
+  response.mutable_incidents()->Swap(&updates);
 }
 
 }  // namespace hangdog::agent

@@ -1,7 +1,4 @@
 #include <algorithm>
-#include <chrono>
-#include <future>
-#include <thread>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
@@ -11,12 +8,11 @@
 #include "client/platform/timeout.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
+#include "common/base/timings.h"
 #include "common/text/words.h"
 
 namespace hangdog::stacks {
 namespace {
-
-constexpr std::chrono::seconds kTimeout(10);
 
 // "a::B::Run(int, std::function<void ()>) const" becomes "a::B::Run".
 std::string WithoutParameters(const std::string& function) {
@@ -39,24 +35,24 @@ std::string FunctionText(const platform::NativeFrame& frame) {
 }
 
 bool IsInstalledOnWindows(const std::string& path) {
-  static constexpr const char* kMarks[] = {
+  static constexpr const char* kPatterns[] = {
       R"(:\windows\)", R"(:\program files)", R"(-packages\)", R"(\library\bin\)", R"(\dlls\)",
       R"(\python3)",   R"(\python.exe)",     R"(\ucrtbase.)", R"(\vcruntime)",    R"(\msvcp)"};
   const std::string lower = absl::AsciiStrToLower(path);
-  const auto holds = [&](const char* mark) { return absl::StrContains(lower, mark); };
-  return !holds("\\") || std::ranges::any_of(kMarks, holds);
+  const auto contains = [&](const char* pattern) { return absl::StrContains(lower, pattern); };
+  return !contains("\\") || std::ranges::any_of(kPatterns, contains);
 }
 
 bool IsInstalledLibrary(const std::string& path) {
   if (platform::kWindows) return IsInstalledOnWindows(path);
   // By name too, since conda and the like keep theirs anywhere.
-  static constexpr const char* kMarks[] = {
+  static constexpr const char* kPatterns[] = {
       "-packages/", "/libc.so",  "/libc-",   "/libpthread", "/libstdc++", "/libc++",
       "/libgcc_s",  "/libgomp",  "/libgloo", "/libnccl",    "/libcuda",   "/libnvidia",
       "/libmpi.",   "/libtorch", "/libc10",  "/libpython",  "/libhangdog"};
-  const auto holds = [&](const char* mark) { return absl::StrContains(path, mark); };
+  const auto contains = [&](const char* pattern) { return absl::StrContains(path, pattern); };
   return !path.starts_with('/') || path.starts_with("/lib") || path.starts_with("/usr/lib") ||
-         path.starts_with("/usr/local/cuda") || std::ranges::any_of(kMarks, holds);
+         path.starts_with("/usr/local/cuda") || std::ranges::any_of(kPatterns, contains);
 }
 
 v1::ThreadStack ToStack(const platform::NativeThread& thread, platform::Pid pid) {
@@ -78,14 +74,11 @@ v1::ThreadStack ToStack(const platform::NativeThread& thread, platform::Pid pid)
 }  // namespace
 
 absl::StatusOr<std::vector<v1::ThreadStack>> ReadNativeStacks(platform::Pid pid) {
-  std::packaged_task unwind([pid] { return platform::UnwindThreads(pid); });
-  auto unwound = unwind.get_future();
   // Whatever hangs the job, such as a dead mount, can hang this too.
-  platform::RunDetached(std::move(unwind));
-  if (unwound.wait_for(kTimeout) != std::future_status::ready) {
-    return absl::DeadlineExceededError("its libraries could not be read in time");
-  }
-  const absl::StatusOr<std::vector<platform::NativeThread>> threads = unwound.get();
+  const auto threads =
+      platform::CallWithTimeout([pid] { return platform::UnwindThreads(pid); },
+                                kTimings.native_stacks_timeout)
+          .value_or(absl::DeadlineExceededError("its libraries could not be read in time"));
   if (!threads.ok()) return threads.status();
   std::vector<v1::ThreadStack> stacks;
   for (const platform::NativeThread& thread : *threads) stacks.push_back(ToStack(thread, pid));

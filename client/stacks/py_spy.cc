@@ -1,5 +1,3 @@
-#include "client/stacks/py_spy.h"
-
 #include <algorithm>
 #include <limits>
 
@@ -10,6 +8,7 @@
 #include "client/platform/system.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
+#include "common/base/timings.h"
 #include "common/text/words.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
@@ -19,9 +18,8 @@ namespace {
 
 using google::protobuf::Value;
 
-constexpr absl::Duration kPySpyTimeout = absl::Seconds(5);
 // A process that runs on while it is read can leave py-spy following a stale pointer.
-constexpr int kAttempts = 5;
+constexpr int kMaxAttempts = 5;
 
 const Value& Field(const Value& object, const std::string& name) {
   const auto& fields = object.struct_value().fields();
@@ -52,7 +50,7 @@ PythonThread ParseThread(const Value& json) {
 }
 
 // Why trying again is no use; OK if it might be.
-absl::Status LastingFailure(platform::Pid pid, const platform::ProgramResult& result) {
+absl::Status PermanentFailure(platform::Pid pid, const platform::ProgramResult& result) {
   if (result.timed_out) return absl::DeadlineExceededError(kPySpyTimedOut);
   const auto process = platform::ProcessHandle::Open(pid);
   const std::optional<platform::ProcessInfo> info = process ? process->Read() : std::nullopt;
@@ -127,15 +125,15 @@ absl::StatusOr<std::vector<v1::ThreadStack>> ReadPythonStacks(platform::Pid pid)
                                              ? "HANGDOG_PY_SPY names no program"
                                              : "py-spy is not installed (pip install py-spy)");
   }
-  const absl::Time deadline = platform::MonotonicNow() + kPySpyTimeout;
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+  const absl::Time deadline = platform::MonotonicNow() + kTimings.py_spy_timeout;
+  for (int attempt = 0; attempt < kMaxAttempts; ++attempt) {
     const absl::StatusOr<platform::ProgramResult> result = platform::RunProgram(
         {py_spy->string(), "dump", "--nonblocking", "--json", "--pid", absl::StrCat(pid)},
         {.timeout = deadline - platform::MonotonicNow()});
     if (!result.ok()) return absl::UnavailableError("py-spy could not be started");
     std::vector<PythonThread> threads = ParsePySpyDump(result->out, platform::MainThread(pid));
     if (!threads.empty()) return WithThreadIds(std::move(threads), pid);
-    if (absl::Status failure = LastingFailure(pid, *result); !failure.ok()) return failure;
+    if (absl::Status failure = PermanentFailure(pid, *result); !failure.ok()) return failure;
   }
   return absl::UnavailableError("py-spy could not read the interpreter");
 }

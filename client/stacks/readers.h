@@ -5,6 +5,9 @@
 #ifndef HANGDOG_CLIENT_STACKS_READERS_H_
 #define HANGDOG_CLIENT_STACKS_READERS_H_
 
+#include <filesystem>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -25,6 +28,22 @@ absl::StatusOr<std::vector<v1::ThreadStack>> ReadNativeStacks(platform::Pid pid)
 // The threads of the last dump in what Python's faulthandler wrote, the "Current thread" first. A
 // dump gives no thread ids, and names only from Python 3.14 on.
 std::vector<v1::ThreadStack> ParseFaulthandlerDump(std::string_view text);
+
+// The message of ReadPythonStacks' kDeadlineExceeded.
+inline constexpr char kPySpyTimedOut[] = "py-spy did not answer in time";
+
+// $HANGDOG_PY_SPY, else the one in the Python environment that holds `package`, else one on PATH.
+std::optional<std::filesystem::path> FindPySpy(const std::filesystem::path& package);
+
+struct PythonThread {
+  v1::ThreadStack stack;
+  // threading.get_ident()
+  uint64_t handle = 0;
+};
+
+// Reads the output of `py-spy dump --json`, and puts the main thread first. Empty if it is not
+// such output.
+std::vector<PythonThread> ParsePySpyDump(const std::string& json, platform::ThreadId main_thread);
 
 }  // namespace hangdog::stacks
 

@@ -12,7 +12,7 @@ namespace hangdog::supervisor {
 namespace {
 
 // Empty if there is nothing to say that is peculiar to Windows.
-std::string MendOnWindows(const std::string& name, const absl::Status& error) {
+std::string FixOnWindows(const std::string& name, const absl::Status& error) {
   constexpr const char* kBuiltIntoCmd[] = {"call", "cd",   "copy",  "del",
                                            "dir",  "echo", "start", "type"};
   if (absl::IsInvalidArgument(error)) return "pass that text in a file";
@@ -31,13 +31,13 @@ std::string MendOnWindows(const std::string& name, const absl::Status& error) {
   return name.find('\\') != std::string::npos ? "check the spelling of the path" : "";
 }
 
-std::string Mend(const std::string& name, const absl::Status& error) {
+std::string Fix(const std::string& name, const absl::Status& error) {
   std::error_code ignored;
   const bool missing = absl::IsNotFound(error);
   if (std::filesystem::is_directory(name, ignored)) return "it is a folder; name a program";
   if (name.ends_with(".py")) return "put python in front: hangdog run -- python " + name;
   if (platform::kWindows) {
-    if (std::string mend = MendOnWindows(name, error); !mend.empty()) return mend;
+    if (std::string fix = FixOnWindows(name, error); !fix.empty()) return fix;
   }
   if (std::filesystem::exists(name, ignored)) {
     if (missing && name.find('/') == std::string::npos) return "for the file here, write ./" + name;
@@ -58,7 +58,7 @@ std::string Mend(const std::string& name, const absl::Status& error) {
 StartFailure ExplainStartFailure(const std::vector<std::string>& command,
                                  const absl::Status& error) {
   return {.exit_status = absl::IsNotFound(error) ? 127 : 126,
-          .message = Printable(absl::StrCat(error.message(), "; ", Mend(command[0], error)))};
+          .message = Printable(absl::StrCat(error.message(), "; ", Fix(command[0], error)))};
 }
 
 std::string Printable(std::string text) {

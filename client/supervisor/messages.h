@@ -12,7 +12,7 @@ namespace hangdog::supervisor {
 struct StartFailure {
   // 127 if there is no such program, else 126, as in a shell.
   int exit_status = 0;
-  // One line that names the mend.
+  // One line that names the fix.
   std::string message;
 };
 

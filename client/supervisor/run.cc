@@ -1,18 +1,15 @@
 #include "client/supervisor/run.h"
 
-#include <filesystem>
 #include <fstream>
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
 #include "client/platform/files.h"
-#include "client/platform/job_control.h"
 #include "client/platform/network.h"
 #include "client/platform/system.h"
 #include "client/rank/probe/layout.h"
 #include "client/supervisor/messages.h"
 #include "client/supervisor/run_folder.h"
-#include "client/supervisor/supervisor.h"
 
 namespace hangdog::supervisor {
 namespace {

@@ -2,10 +2,12 @@
 #ifndef HANGDOG_CLIENT_SUPERVISOR_RUN_H_
 #define HANGDOG_CLIENT_SUPERVISOR_RUN_H_
 
+#include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "client/platform/subprocess.h"
+#include "client/platform/job_control.h"
 
 namespace hangdog::supervisor {
 
@@ -25,6 +27,12 @@ struct RunOptions {
 // Returns the status to exit with. If watching cannot be set up, the user is told and the command
 // runs all the same. Call it once, from a process with one thread.
 int Run(const RunOptions& options);
+
+// For a command that has been started: passes signals on until it and the agent have exited, and
+// returns the status to exit with. It ends no process of the job. Without an agent the job runs
+// unwatched. The two speak in the lines that client/agent/agent.h lists.
+int Supervise(platform::JobControl& host, platform::Pid command, std::optional<platform::Pid> agent,
+              const std::filesystem::path& run_folder);
 
 }  // namespace hangdog::supervisor
 

@@ -18,14 +18,14 @@ namespace fs = std::filesystem;
 using platform::OwnedFolder;
 
 // DataLoader workers need shared memory too, and a container may have only 64 MB of it.
-constexpr uintmax_t kPlentyOfMemory = uintmax_t{1} << 30;
+constexpr uintmax_t kMinFreeMemory = uintmax_t{1} << 30;
 
 std::vector<fs::path> Places(uintmax_t memory_needed) {
   std::vector<fs::path> places = platform::TemporaryFolders();
   if (const std::optional<fs::path> memory = platform::MemoryFolder()) {
     std::error_code error;
-    const bool roomy = fs::space(*memory, error).available >= memory_needed && !error;
-    places.insert(roomy ? places.begin() : places.end(), *memory);
+    const bool has_room = fs::space(*memory, error).available >= memory_needed && !error;
+    places.insert(has_room ? places.begin() : places.end(), *memory);
   }
   return places;
 }
@@ -42,7 +42,7 @@ void LinkProbe(const fs::path& folder) {
 
 absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
   absl::Status failure;
-  for (const fs::path& place : Places(kPlentyOfMemory)) {
+  for (const fs::path& place : Places(kMinFreeMemory)) {
     if (!platform::IsSafeToMapIn(place)) continue;
     absl::StatusOr<std::unique_ptr<OwnedFolder>> folder =
         OwnedFolder::Create(place, kRunFolderPrefix);

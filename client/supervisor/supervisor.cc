@@ -1,14 +1,14 @@
-#include "client/supervisor/supervisor.h"
-
 #include <algorithm>
-#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "client/supervisor/run.h"
 #include "client/supervisor/run_folder.h"
+#include "common/base/timings.h"
 
 namespace hangdog::supervisor {
 namespace {
@@ -17,9 +17,9 @@ using platform::ExitStatus;
 using platform::Pid;
 using Meaning = platform::SignalEvent::Meaning;
 
-constexpr absl::Duration kTick = absl::Seconds(1);
-constexpr absl::Duration kLongestSilence = absl::Seconds(15);
-// A command that goes on for this long has got over the end of a training.
+// The command failed because hangdog ended a job.
+constexpr int kEndedByHangdog = 124;
+// A command that goes on for this long has recovered from the end of a training.
 constexpr absl::Duration kFailureAfterEnding = absl::Seconds(120);
 
 class Supervisor {
@@ -32,13 +32,13 @@ class Supervisor {
     host_.TellAgent(absl::StrCat("command ", command_));
     while (!exit_status_ || agent_) {
       const absl::Time before = host_.Now();
-      const std::vector<platform::JobEvent> events = host_.Wait(kTick);
+      const std::vector<platform::JobEvent> events = host_.Wait(kTimings.agent_heartbeat_period);
       // A longer wait means that this process was stopped too, as by Ctrl-Z.
-      silence_ += std::min(host_.Now() - before, kTick);
+      silence_ += std::min<absl::Duration>(host_.Now() - before, kTimings.agent_heartbeat_period);
       for (const platform::JobEvent& event : events) {
         std::visit([this](const auto& which) { Handle(which); }, event);
       }
-      if (agent_ && silence_ >= kLongestSilence) {
+      if (agent_ && silence_ >= kTimings.agent_heartbeat_timeout) {
         host_.KillAgent();
         LoseAgent("stopped answering");
       }
@@ -49,8 +49,8 @@ class Supervisor {
 
  private:
   void Handle(const platform::SignalEvent& event) {
-    signals_[event.signal] = event.meaning;
     if (event.meaning == Meaning::kStop) NoteInterruption();
+    if (event.meaning == Meaning::kOther) other_signals_.insert(event.signal);
     if (!exit_status_) {
       host_.PassOn(event, command_);
       return;
@@ -86,8 +86,7 @@ class Supervisor {
     if (is_command) {
       const int own = platform::ToExitCode(status);
       // Such a signal as SIGUSR1 stops a command that has no handler for it.
-      const auto signal = signals_.find(own - 128);
-      if (signal != signals_.end() && signal->second == Meaning::kOther) NoteInterruption();
+      if (other_signals_.contains(own - 128)) NoteInterruption();
       const bool by_hangdog = host_.Now() - ended_at_ < kFailureAfterEnding;
       exit_status_ = own != 0 && by_hangdog ? kEndedByHangdog : own;
     }
@@ -119,7 +118,8 @@ class Supervisor {
   bool agent_done_ = false;
   bool agent_lost_ = false;
   absl::Duration silence_;
-  std::map<int, Meaning> signals_;
+  // Those that have come, and that do not in themselves mean that the job is to stop.
+  std::set<int> other_signals_;
   // Set once the command has exited.
   std::optional<int> exit_status_;
   // Those that have outlived the command.

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "client/relay/messages.h"
-#include "client/stacks/py_spy.h"
 #include "client/stacks/readers.h"
 #include "client/supervisor/duration.h"
 #include "common/rpc/address.h"

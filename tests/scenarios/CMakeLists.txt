@@ -1,7 +1,6 @@
 # Optimised, unlike the tests, since the property test spends its time here.
-add_library(hangdog_simulator STATIC simulator.cc simulator_reports.cc script.cc stage.cc
-            random_job.cc)
-target_link_libraries(hangdog_simulator PUBLIC hangdog_server_coordinator)
+add_library(hangdog_simulator STATIC simulator.cc cluster.cc runner.cc script.cc random_job.cc)
+target_link_libraries(hangdog_simulator PUBLIC hangdog_client_agent hangdog_server_coordinator)
 hangdog_warnings(hangdog_simulator)
 
 hangdog_test(scenarios DEPS simulator)

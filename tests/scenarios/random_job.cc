@@ -9,19 +9,19 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "server/coordinator/coordinator.h"
-#include "tests/scenarios/simulator.h"
+#include "tests/scenarios/cluster.h"
 
 namespace hangdog::sim {
 namespace {
 
 constexpr double kStep = 1;
-constexpr double kLongestJob = 150;
+constexpr double kMaxJobSeconds = 150;
 constexpr double kForEver = 1e6;
 
 // The same numbers from any standard library, which its distributions do not promise.
-class Dice {
+class Random {
  public:
-  explicit Dice(uint32_t seed) : engine_(seed) {}
+  explicit Random(uint32_t seed) : engine_(seed) {}
   int Below(size_t bound) { return static_cast<int>(engine_() % bound); }
   bool OneIn(size_t bound) { return Below(bound) == 0; }
   std::vector<int> Pick(std::vector<int> from, size_t count) {
@@ -43,7 +43,7 @@ struct Fault {
 // is planted. Each group belongs to one thread.
 class Builder {
  public:
-  explicit Builder(Dice& dice) : dice_(dice), world_(MembersOf({}, 2 + dice.Below(4))) {
+  explicit Builder(Random& random) : random_(random), world_(MembersOf({}, 2 + random.Below(4))) {
     for (const int rank : world_) {
       Step init{.action = Action::kInit};
       init.membership.set_rank(rank);
@@ -52,36 +52,37 @@ class Builder {
       // The second thread starts once the first has joined.
       program_.push_back({{init}, {{.action = Action::kSleep, .seconds = kStep}}});
     }
-    for (int i = dice.Below(3); i > 0; --i) {
-      groups_.try_emplace(dice.Pick(world_, 2 + dice.Below(world_.size() - 1)), dice.Below(2));
+    for (int i = random.Below(3); i > 0; --i) {
+      groups_.try_emplace(random.Pick(world_, 2 + random.Below(world_.size() - 1)),
+                          random.Below(2));
     }
   }
 
   void AddEvents() {
-    for (int i = dice_.Below(5); i > 0; --i) {
-      const auto& [group, thread] = *std::next(groups_.begin(), dice_.Below(groups_.size()));
+    for (int i = random_.Below(5); i > 0; --i) {
+      const auto& [group, thread] = *std::next(groups_.begin(), random_.Below(groups_.size()));
       const std::vector<int> members = MembersOf(group, static_cast<int>(world_.size()));
-      const int one = members[dice_.Below(members.size())];
-      if (dice_.OneIn(2)) {
-        const Action action = dice_.OneIn(2) ? Action::kWork : Action::kSleep;
-        program_[one][thread].push_back({.action = action, .seconds = dice_.OneIn(12) ? 9 : 2});
+      const int one = members[random_.Below(members.size())];
+      if (random_.OneIn(2)) {
+        const Action action = random_.OneIn(2) ? Action::kWork : Action::kSleep;
+        program_[one][thread].push_back({.action = action, .seconds = random_.OneIn(12) ? 9 : 2});
       }
-      if (dice_.OneIn(3)) {
-        AddMessage(group, thread, dice_.Pick(members, 2));
+      if (random_.OneIn(3)) {
+        AddMessage(group, thread, random_.Pick(members, 2));
         continue;
       }
       static constexpr std::array kOperations = {v1::OPERATION_ALL_REDUCE, v1::OPERATION_BARRIER,
                                                  v1::OPERATION_BROADCAST};
-      Step step = CallStep(kOperations[dice_.Below(kOperations.size())], group);
+      Step step = CallStep(kOperations[random_.Below(kOperations.size())], group);
       if (step.call.operation() == v1::OPERATION_BROADCAST) step.call.set_peer(one);
       for (const int rank : members) AddMaybeAsync(rank, thread, step);
     }
   }
 
   Fault PlantFault() {
-    const int rank = world_[dice_.Below(world_.size())];
+    const int rank = world_[random_.Below(world_.size())];
     std::vector<Step>& steps = program_[rank][0];
-    switch (dice_.Below(7)) {
+    switch (random_.Below(7)) {
       case 0:
         return PlantMismatch(rank);
       case 1:
@@ -99,7 +100,7 @@ class Builder {
         return {kind::kRankFrozen, {rank}, false};
       default:
         steps.push_back(
-            {.action = dice_.OneIn(2) ? Action::kWork : Action::kSleep, .seconds = kForEver});
+            {.action = random_.OneIn(2) ? Action::kWork : Action::kSleep, .seconds = kForEver});
         return {kind::kRankStuck, {rank}, false};
     }
   }
@@ -121,22 +122,22 @@ class Builder {
   }
 
   void AddMaybeAsync(int rank, int thread, Step step) {
-    step.async = dice_.OneIn(4);
+    step.async = random_.OneIn(4);
     program_[rank][thread].push_back(step);
     int& unawaited = unawaited_[{rank, thread}];
     unawaited += step.async ? 1 : 0;
-    if (unawaited > 0 && dice_.OneIn(3)) {
+    if (unawaited > 0 && random_.OneIn(3)) {
       program_[rank][thread].push_back({.action = Action::kWait});
       --unawaited;
     }
   }
 
   void AddMessage(const std::vector<int>& group, int thread, std::vector<int> pair) {
-    if (dice_.OneIn(2)) std::swap(pair[0], pair[1]);
+    if (random_.OneIn(2)) std::swap(pair[0], pair[1]);
     Step send = CallStep(v1::OPERATION_SEND, group);
     Step recv = CallStep(v1::OPERATION_RECV, group);
     send.call.set_peer(pair[1]);
-    if (dice_.OneIn(3)) {
+    if (random_.OneIn(3)) {
       // With a tag of its own, a recv from any source cannot take another's message.
       send.call.set_tag(send.line);
       recv.call.set_tag(send.line);
@@ -156,8 +157,8 @@ class Builder {
   }
 
   Fault PlantRing() {
-    const std::vector<int> ring = dice_.Pick(world_, 2 + dice_.Below(world_.size() - 1));
-    const v1::Operation operation = dice_.OneIn(2) ? v1::OPERATION_SEND : v1::OPERATION_RECV;
+    const std::vector<int> ring = random_.Pick(world_, 2 + random_.Below(world_.size() - 1));
+    const v1::Operation operation = random_.OneIn(2) ? v1::OPERATION_SEND : v1::OPERATION_RECV;
     for (size_t i = 0; i < ring.size(); ++i) {
       Step step = CallStep(operation, {});
       step.call.set_tag(-1);
@@ -168,7 +169,7 @@ class Builder {
   }
 
   Fault PlantCrossedGroups() {
-    const std::vector<int> pair = dice_.Pick(world_, 2);
+    const std::vector<int> pair = random_.Pick(world_, 2);
     if (groups_.try_emplace(pair, 0).first->second != 0) return PlantRing();
     const Step in_pair = CallStep(v1::OPERATION_ALL_REDUCE, pair);
     const Step in_world = CallStep(v1::OPERATION_ALL_REDUCE, {});
@@ -178,7 +179,7 @@ class Builder {
     return {kind::kDeadlock, pair};
   }
 
-  Dice& dice_;
+  Random& random_;
   std::vector<int> world_;
   Program program_;
   // From each group to its thread.
@@ -190,44 +191,37 @@ class Builder {
 // Carries the hosts' reports to the coordinator late, twice, or out of order.
 class Network {
  public:
-  Network(Dice& dice, int hosts) : dice_(dice), agents_(hosts) {}
+  explicit Network(Random& random) : random_(random) {}
 
-  void Tick(Simulator& job) {
-    for (int host = 0; host < std::ssize(agents_); ++host) {
-      v1::WatchRequest report = job.Report(host, static_cast<int>(agents_.size()));
-      report.MergeFrom(agents_[host]);
-      report.set_sequence(++sequence_);
-      agents_[host].clear_stacks();
-      if (dice_.OneIn(8)) in_flight_.emplace(job.now() + dice_.Below(4), std::pair(host, report));
-      const double delay = job.now() > kStep && dice_.OneIn(3) ? dice_.Below(4) : 0;
-      in_flight_.emplace(job.now() + delay, std::pair(host, std::move(report)));
-    }
-    while (!in_flight_.empty() && in_flight_.begin()->first <= job.now()) {
-      const auto [host, report] = std::move(in_flight_.extract(in_flight_.begin()).mapped());
-      const absl::Time now = absl::UnixEpoch() + absl::Seconds(job.now());
-      const v1::WatchResponse response = coordinator_.Handle(report, now, now);
-      agents_[host].set_look(response.look());
-      for (const auto& request : response.stack_requests()) {
-        agents_[host].add_stacks()->set_request_id(request.id());
-      }
-      for (const auto& update : response.incidents())
+  // Answers with all that has come back for this host since its last report.
+  Cluster::Answer Exchange(int host, const v1::WatchRequest& report, double now) {
+    if (random_.OneIn(8)) in_flight_.emplace(now + random_.Below(4), std::pair(host, report));
+    const double delay = now > kStep && random_.OneIn(3) ? random_.Below(4) : 0;
+    in_flight_.emplace(now + delay, std::pair(host, report));
+    while (!in_flight_.empty() && in_flight_.begin()->first <= now) {
+      const auto [sender, sent] = std::move(in_flight_.extract(in_flight_.begin()).mapped());
+      const absl::Time time = absl::UnixEpoch() + absl::Seconds(now);
+      const v1::WatchResponse response = coordinator_.Handle(sent, time, time);
+      responses_[sender].MergeFrom(response);
+      for (const auto& update : response.incidents()) {
         incidents_[update.number()] = update.incident();
-      for (const int64_t id : response.end_process_ids()) job.End(id);
+      }
       ended_any_ = ended_any_ || !response.end_process_ids().empty();
     }
+    auto response = responses_.extract(host);
+    if (response.empty()) return absl::UnavailableError("the report is late");
+    return std::move(response.mapped());
   }
 
   const std::map<int, v1::Incident>& incidents() const { return incidents_; }
   bool ended_any() const { return ended_any_; }
 
  private:
-  Dice& dice_;
-  // Short, so that a job is over in few looks.
-  coordinator::Coordinator coordinator_{{.stall_after = 4, .busy_after = 6}};
-  // What each agent will add to its next report.
-  std::vector<v1::WatchRequest> agents_;
+  Random& random_;
+  coordinator::Coordinator coordinator_{{}};
+  // By host.
+  std::map<int, v1::WatchResponse> responses_;
   std::multimap<double, std::pair<int, v1::WatchRequest>> in_flight_;
-  int64_t sequence_ = 0;
   std::map<int, v1::Incident> incidents_;
   bool ended_any_ = false;
 };
@@ -252,20 +246,28 @@ bool Names(const v1::Incident& incident, const Fault& fault) {
 }  // namespace
 
 std::string TryRandomJob(uint32_t seed) {
-  Dice dice(seed);
-  Builder builder(dice);
+  Random random(seed);
+  Builder builder(random);
   builder.AddEvents();
   const std::optional<Fault> fault =
       seed % 2 == 1 ? std::optional(builder.PlantFault()) : std::nullopt;
   builder.AddEvents();
   const Program program = builder.Finish();
 
-  Simulator job(program);
-  Network network(dice, 1 + dice.Below(2));
+  Cluster::Options options = {.hosts = 1 + random.Below(2)};
+  // Short, so that a job is over in few steps.
+  options.watch.set_stall_after_seconds(4);
+  options.watch.set_busy_after_seconds(6);
+  Network network(random);
+  Cluster cluster(program, options, [&](int host, const v1::WatchRequest& report) {
+    return network.Exchange(host, report, cluster.job().now());
+  });
+  Simulator& job = cluster.job();
   bool found = false;
-  while (job.now() < kLongestJob && !job.IsOver() && (!found || fault->fatal)) {
+  while (job.now() < kMaxJobSeconds && !job.IsOver() && (!found || fault->fatal)) {
     job.Advance(kStep);
-    network.Tick(job);
+    cluster.StepAgents();
+    cluster.DeliverKills();
     for (const auto& [number, incident] : network.incidents()) {
       const bool right = fault && Names(incident, *fault);
       found = found || right;

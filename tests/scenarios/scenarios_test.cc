@@ -14,16 +14,16 @@
 namespace hangdog::sim {
 namespace {
 
-struct Scenario {
+struct ScenarioText {
   std::string name;
   std::string script;
   std::string expected;
 };
 
-void PrintTo(const Scenario& scenario, std::ostream* out) { *out << scenario.name; }
+void PrintTo(const ScenarioText& scenario, std::ostream* out) { *out << scenario.name; }
 
-std::vector<Scenario> ReadScenarios() {
-  std::vector<Scenario> scenarios;
+std::vector<ScenarioText> ReadScenarios() {
+  std::vector<ScenarioText> scenarios;
   for (const auto& entry : std::filesystem::directory_iterator(SCENARIOS)) {
     if (entry.path().extension() != ".scenarios") continue;
     std::ifstream file(entry.path());
@@ -39,7 +39,7 @@ std::vector<Scenario> ReadScenarios() {
   return scenarios;
 }
 
-using ScenarioTest = testing::TestWithParam<Scenario>;
+using ScenarioTest = testing::TestWithParam<ScenarioText>;
 
 TEST_P(ScenarioTest, GivesItsExpectedOutput) {
   EXPECT_EQ(RunScript(GetParam().script), GetParam().expected);
@@ -54,7 +54,7 @@ constexpr int kJobsInPart = 2500;
 
 using RandomJobsTest = testing::TestWithParam<int>;
 
-TEST_P(RandomJobsTest, NoHealthyJobIsCondemnedAndEveryFaultIsFound) {
+TEST_P(RandomJobsTest, NoHealthyJobIsEndedAndEveryFaultIsFound) {
   for (int seed = GetParam() * kJobsInPart; seed < (GetParam() + 1) * kJobsInPart; ++seed) {
     EXPECT_EQ(TryRandomJob(seed), "") << "seed " << seed;
   }

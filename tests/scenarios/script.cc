@@ -7,7 +7,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
-#include "tests/scenarios/stage.h"
+#include "tests/scenarios/runner.h"
 
 namespace hangdog::sim {
 namespace {
@@ -101,16 +101,16 @@ void AddSteps(const std::string& line, int number, Program& program) {
   }
 }
 
-Production Parse(const std::string& script) {
+Scenario Parse(const std::string& script) {
   const std::vector<std::string> lines = absl::StrSplit(script, '\n', absl::SkipEmpty());
   const Settings settings = ParseSettings(lines.at(0));
-  Production scenario;
+  Scenario scenario;
   scenario.program.assign(std::stoul(settings.at("processes")), {{}});
-  scenario.options.abort_after = std::stod(Get(settings, "abort_after", "inf"));
-  scenario.options.observe_only = settings.contains("observe_only");
-  scenario.partly_measured = settings.contains("partly_measured");
+  scenario.cluster.watch.set_abort_after_seconds(std::stod(Get(settings, "abort_after", "inf")));
+  scenario.cluster.watch.set_observe_only(settings.contains("observe_only"));
+  scenario.cluster.partly_measured = settings.contains("partly_measured");
   scenario.network_cut_at = std::stod(Get(settings, "network_cut_at", "inf"));
-  scenario.hosts = std::stoi(Get(settings, "hosts", "1"));
+  scenario.cluster.hosts = std::stoi(Get(settings, "hosts", "1"));
   scenario.silent_from = std::stod(Get(settings, "silent_from", "inf"));
   scenario.silent_until = std::stod(Get(settings, "silent_until", "inf"));
   scenario.restart_at = std::stod(Get(settings, "restart_at", "inf"));
@@ -122,6 +122,6 @@ Production Parse(const std::string& script) {
 
 }  // namespace
 
-std::string RunScript(const std::string& script) { return Play(Parse(script)); }
+std::string RunScript(const std::string& script) { return RunScenario(Parse(script)); }
 
 }  // namespace hangdog::sim

@@ -3,15 +3,35 @@
 #include <algorithm>
 #include <numeric>
 
-namespace hangdog::sim {
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 
-v1::Frame SiteAt(int line) {
-  v1::Frame site;
-  site.set_file("train.py");
-  site.set_line(line);
-  site.set_user_code(true);
-  return site;
+namespace hangdog::sim {
+namespace {
+
+bool IsMessage(const v1::Call& call) {
+  return call.operation() == v1::OPERATION_SEND || call.operation() == v1::OPERATION_RECV;
 }
+
+// A wait that is for no call.
+void NoteWait(ProbeWriter& probe, int thread, const Step& step, const std::string& fields) {
+  probe.Note(R"({"wait_began": {"thread": $0, "site": $1, $2$3}})", thread,
+             ProbeWriter::Frame(step.line), fields,
+             step.seconds ? absl::StrCat(R"(, "timeout_seconds": )", *step.seconds) : "");
+}
+
+void Crash(ProbeWriter& probe, const Step& step) {
+  auto& names = probe.system().signal_names;
+  const int signal = names.rbegin()->first + 1;
+  names[signal] = step.text;
+  probe.system().files[std::filesystem::path(probe.process().files) += ".trace"] = absl::StrCat(
+      "Fatal Python error: a signal\n\nStack (most recent call first):\n  File \"train.py\", line ",
+      step.line, " in train\n");
+  probe.process().Exit({.signal = signal});
+}
+
+}  // namespace
 
 std::vector<int> MembersOf(const std::vector<int>& group, int world_size) {
   if (!group.empty()) return group;
@@ -20,11 +40,20 @@ std::vector<int> MembersOf(const std::vector<int>& group, int world_size) {
   return world;
 }
 
-Simulator::Simulator(const Program& program) {
-  for (const auto& threads : program) {
-    Process& process = processes_.emplace_back();
-    for (const std::vector<Step>& steps : threads) {
+Simulator::Simulator(const Program& program, std::span<agent::FakeSystem> hosts) : hosts_(hosts) {
+  std::vector<ProbeWriter> launchers;
+  for (auto& host : hosts) launchers.emplace_back(host, kLauncherPid, agent::FakeSystem::kRoot);
+  for (int index = 0; index < std::ssize(program); ++index) {
+    ProbeWriter& launcher = launchers[index % hosts.size()];
+    processes_.push_back({.probe = {launcher.system(), kFirstRankPid + index, kLauncherPid}});
+    launcher.Note(
+        R"({"child_started": {"pid": $0, "slot": {"launch": 1, "index": $1, "by_torch": true}}})",
+        kFirstRankPid + index, index);
+    Process& process = processes_.back();
+    for (const std::vector<Step>& steps : program[index]) {
       process.threads.push_back({.steps = &steps});
+      // One by one, since the oldest is taken for the main thread.
+      NoteThreads(process);
       for (const Step& step : steps) {
         if (step.action == Action::kCall && std::ranges::count(groups_, step.group) == 0) {
           groups_.push_back(step.group);
@@ -32,30 +61,25 @@ Simulator::Simulator(const Program& program) {
       }
     }
   }
+  for (ProbeWriter& launcher : launchers) {
+    launcher.Note(R"({"launch_closed": {"launch": 1, "size": $0}})",
+                  launcher.system().ListChildren(kLauncherPid).size());
+  }
 }
 
-bool Simulator::IsOver() const {
-  return std::ranges::all_of(processes_, [](const Process& p) { return p.fate.has_exit(); });
-}
+bool Simulator::IsOver() const { return std::ranges::all_of(processes_, &Process::exited); }
 
-void Simulator::End(int64_t process_id) {
-  v1::Process& fate = processes_.at(process_id - 1).fate;
-  if (fate.has_exit()) return;
-  fate.set_dismissed_seconds_ago(now_);
-  fate.mutable_exit()->set_signal("SIGKILL");
-  fate.mutable_exit()->set_seconds_ago(now_);
-}
-
-const Simulator::Thread* Simulator::FrozenThread(const Process& process) const {
-  const auto found = std::ranges::find_if(process.threads, [&](const Thread& thread) {
+bool Simulator::IsFrozen(const Process& process) const {
+  return std::ranges::any_of(process.threads, [&](const Thread& thread) {
     return thread.step != nullptr && thread.step->action == Action::kFreeze &&
            now_ < thread.since + *thread.step->seconds;
   });
-  return found == process.threads.end() ? nullptr : &*found;
 }
 
 void Simulator::Advance(double seconds) {
+  for (Process& process : processes_) Work(process, seconds);
   now_ += seconds;
+  for (agent::FakeSystem& host : hosts_) host.now += absl::Seconds(seconds);
   for (bool moved = true; moved;) {
     moved = false;
     for (int index = 0; index < std::ssize(processes_); ++index) {
@@ -65,26 +89,53 @@ void Simulator::Advance(double seconds) {
     }
     for (Call& call : calls_) moved = Settle(call) || moved;
   }
+  for (const Process& process : processes_) {
+    if (process.exited()) continue;
+    process.probe.process().info.state =
+        IsFrozen(process) ? platform::RunState::kStopped : platform::RunState::kRunning;
+  }
+  for (agent::FakeSystem& host : hosts_) {
+    const auto has_exited = [&](agent::Pid pid) { return host.process(pid).exit.has_value(); };
+    if (std::ranges::all_of(host.ListChildren(kLauncherPid), has_exited)) {
+      host.process(kLauncherPid).Exit({});
+    }
+  }
 }
 
-void Simulator::EndCode(Process& process) const {
-  if (process.fate.has_exit()) return;
-  if (!process.fate.has_ending()) process.fate.mutable_ending()->set_seconds_ago(now_);
-  if (process.lingers) return;
-  process.fate.mutable_exit()->set_seconds_ago(now_);
-  process.fate.mutable_exit()->set_code(process.fate.ending().has_exception() ? 1 : 0);
+void Simulator::Work(Process& process, double seconds) {
+  if (process.exited() || IsFrozen(process)) return;
+  platform::Usage& usage = process.probe.process().info.usage;
+  for (const Thread& thread : process.threads) {
+    if (thread.step == nullptr) continue;
+    if (thread.step->action == Action::kWork) usage.cpu += absl::Seconds(seconds);
+    if (thread.step->action == Action::kSave) usage.writes->stored_bytes += 1 << 20;
+  }
+}
+
+void Simulator::NoteThreads(Process& process) {
+  std::vector<int> ids;
+  for (const Thread& thread : process.threads) {
+    if (!thread.done()) ids.push_back(process.IdOf(thread));
+  }
+  process.probe.Note(R"({"threads": {"ids": [$0]}})", absl::StrJoin(ids, ","));
+}
+
+void Simulator::EndCode(Process& process) {
+  if (process.exited()) return;
+  if (!std::exchange(process.code_ended, true)) process.probe.Note(R"({"ending": {}})");
+  if (!process.lingers) process.probe.process().Exit({.code = process.raised ? 1 : 0});
 }
 
 bool Simulator::Run(int index, Thread& thread) {
   Process& process = processes_[index];
   bool moved = false;
   const bool outlives_code = process.lingers && &thread != process.threads.data();
-  while (!process.fate.has_exit() && (outlives_code || !process.fate.has_ending()) &&
-         !thread.done() && FrozenThread(process) == nullptr) {
+  while (!process.exited() && (outlives_code || !process.code_ended) && !thread.done() &&
+         !IsFrozen(process)) {
     if (thread.step == nullptr) {
       Begin(index, thread, (*thread.steps)[thread.next++]);
     } else if (IsStepOver(index, thread)) {
-      thread.step = nullptr;
+      EndStep(process, thread);
     } else {
       break;
     }
@@ -95,30 +146,37 @@ bool Simulator::Run(int index, Thread& thread) {
 
 void Simulator::Begin(int index, Thread& thread, const Step& step) {
   Process& process = processes_[index];
+  ProbeWriter& probe = process.probe;
+  const int id = process.IdOf(thread);
+  const std::string site = ProbeWriter::Frame(step.line);
   thread.step = &step;
-  thread.since = process.last_work = now_;
-  thread.wait_id = ++last_wait_id_;
+  thread.since = now_;
   thread.awaited = nullptr;
+  ++probe.process().probe->progress;
+  if (id == 1) probe.process().probe->site = probe.Site(step.line);
   switch (step.action) {
     case Action::kInit: {
-      Seat& seat = process.seats.emplace_back(Seat{step.membership, now_});
-      seat.membership.set_number(static_cast<int>(process.seats.size()));
-      seat.membership.set_phase(v1::PHASE_JOINING);
-      *seat.membership.mutable_site() = SiteAt(step.line);
+      v1::Membership& membership = process.memberships.emplace_back(step.membership);
+      membership.set_number(static_cast<int>(process.memberships.size()));
+      membership.mutable_site()->set_file("train.py");
+      membership.mutable_site()->set_line(step.line);
+      if (hosts_.size() > 1)
+        absl::StrReplaceAll({{"127.0.0.1", "host0"}}, membership.mutable_store());
+      probe.Note(R"({"joining": $0})", ProbeWriter::Json(membership));
+      NoteWait(probe, id, step, R"("kind": "WAIT_KIND_JOIN")");
       break;
     }
     case Action::kDestroy:
-      process.seats.back().membership.set_phase(v1::PHASE_LEFT);
-      *process.seats.back().membership.mutable_left_at() = SiteAt(step.line);
-      process.seats.back().left = now_;
+      probe.Note(R"({"left": $0})", site);
       break;
     case Action::kNewGroup: {
-      v1::Membership& membership = process.seats.back().membership;
-      v1::GroupRequest& request = *membership.add_requests();
-      request.set_number(membership.requests_size());
-      request.mutable_ranks()->Add(step.group.begin(), step.group.end());
-      *request.mutable_site() = SiteAt(step.line);
-      membership.set_request_count(request.number());
+      v1::Membership& membership = process.memberships.back();
+      membership.add_requests()->mutable_ranks()->Add(step.group.begin(), step.group.end());
+      NoteWait(
+          probe, id, step,
+          absl::Substitute(
+              R"("kind": "WAIT_KIND_NEW_GROUP", "request": {"number": $0, "ranks": [$1], "site": $2})",
+              membership.requests_size(), absl::StrJoin(step.group, ","), site));
       break;
     }
     case Action::kCall:
@@ -129,27 +187,30 @@ void Simulator::Begin(int index, Thread& thread, const Step& step) {
       thread.awaited = thread.async.front();
       thread.async.pop_front();
       break;
+    case Action::kDebug:
+      probe.Note(R"({"in_debugger": true})");
+      break;
     case Action::kExpect:
-      process.expectation = &step;
-      process.expected_since = now_;
+      probe.Note(R"({"expectation": {"label": "checkpoint", "allowed_seconds": $0}})",
+                 *step.seconds);
       break;
     case Action::kRaise: {
-      v1::Exception& exception = *process.fate.mutable_ending()->mutable_exception();
-      const size_t colon = step.text.find(": ");
-      exception.set_type(step.text.substr(0, colon));
-      if (colon != std::string::npos) exception.set_message(step.text.substr(colon + 2));
-      *exception.add_frames() = SiteAt(step.line);
+      const std::pair<std::string, std::string> parts =
+          absl::StrSplit(step.text, absl::MaxSplits(": ", 1));
+      probe.Note(
+          R"({"ending": {"site": $0, "exception": {"type": "$1", "message": "$2", "frames": [$0]}}})",
+          site, parts.first, parts.second);
+      process.code_ended = process.raised = true;
+      EndCode(process);
+      break;
     }
-      [[fallthrough]];
     case Action::kExit:
-      process.fate.mutable_ending()->set_seconds_ago(now_);
-      *process.fate.mutable_ending()->mutable_site() = SiteAt(step.line);
+      probe.Note(R"({"ending": {"site": $0}})", site);
+      process.code_ended = true;
       EndCode(process);
       break;
     case Action::kSignal:
-      process.fate.mutable_exit()->set_signal(step.text);
-      process.fate.mutable_exit()->set_seconds_ago(now_);
-      *process.fate.mutable_exit()->add_frames() = SiteAt(step.line);
+      Crash(probe, step);
       break;
     case Action::kLinger:
       process.lingers = true;
@@ -157,11 +218,38 @@ void Simulator::Begin(int index, Thread& thread, const Step& step) {
     default:
       break;
   }
+  if (thread.awaited != nullptr && thread.awaited->call.state() == v1::CALL_STATE_PENDING) {
+    HangdogEvent wait = thread.awaited->event;
+    wait.type = HANGDOG_EVENT_WAIT;
+    wait.flags = 0;
+    wait.site = probe.Site(step.line);
+    wait.tag = static_cast<int32_t>(1000 * step.seconds.value_or(0));
+    probe.Record(wait);
+  }
+}
+
+void Simulator::EndStep(Process& process, Thread& thread) {
+  ProbeWriter& probe = process.probe;
+  const Action action = std::exchange(thread.step, nullptr)->action;
+  if (action == Action::kInit || action == Action::kNewGroup) {
+    probe.Note(R"({"wait_ended": {"thread": $0}})", process.IdOf(thread));
+  }
+  if (action == Action::kDebug) probe.Note(R"({"in_debugger": false})");
+  if (action == Action::kInit) {
+    probe.Note(R"({"joined": true})");
+    for (size_t i = 0; i < groups_.size(); ++i) {
+      if (i > 0 && std::ranges::count(groups_[i], process.memberships.back().rank()) == 0) continue;
+      probe.Note(R"({"group_made": {"id": $0, "group": {"name": "$1", "ranks": [$1]}}})", i + 1,
+                 absl::StrJoin(groups_[i], ","));
+    }
+  }
+  if (process.IdOf(thread) == 1) probe.process().probe->site = 0;
+  if (thread.done()) NoteThreads(process);
 }
 
 Simulator::Call& Simulator::Issue(int index, const Thread& thread, const Step& step) {
   Process& process = processes_[index];
-  Call call{index, step.group, step.call, process.seats.size() - 1, step.caught};
+  Call call{index, step.group, step.call, process.memberships.size() - 1, step.caught};
   const auto counts = [&](const Call& earlier) {
     const v1::Call& a = earlier.call;
     const v1::Call& b = call.call;
@@ -173,20 +261,33 @@ Simulator::Call& Simulator::Issue(int index, const Thread& thread, const Step& s
   };
   call.call.set_number(std::ranges::count_if(calls_, counts) + 1);
   call.call.set_state(v1::CALL_STATE_PENDING);
-  call.call.set_thread(static_cast<int>(&thread - process.threads.data()) + 1);
-  *call.call.mutable_site() = SiteAt(step.line);
-  process.last_traffic = now_;
+  ProbeWriter& probe = process.probe;
+  call.event = {
+      .type = HANGDOG_EVENT_CALL,
+      .flags = static_cast<uint8_t>(step.call.inferred() ? HANGDOG_FLAG_INFERRED : 0),
+      .thread = process.IdOf(thread),
+      .call = calls_.size() + 1,
+      .site = probe.Site(step.line),
+      .tag = step.call.tag(),
+      .group = static_cast<uint32_t>(std::ranges::find(groups_, step.group) - groups_.begin() + 1),
+      .number = call.call.number(),
+      .signature = {.operation = static_cast<uint8_t>(step.call.operation()),
+                    .origin = static_cast<uint8_t>(step.call.origin()),
+                    .peer = step.call.has_peer() ? step.call.peer() : -1,
+                    .elements = step.call.has_elements() ? step.call.elements() : -1,
+                    .dtype = probe.Name(step.call.dtype()),
+                    .reduce_op = probe.Name(step.call.reduce_op())}};
+  probe.Record(call.event);
   return calls_.emplace_back(std::move(call));
 }
 
-const Simulator::Seat* Simulator::Peer(const Seat& seat, int rank, int* index) const {
-  const Seat* found = nullptr;
+const v1::Membership* Simulator::Peer(const v1::Membership& mine, int rank, int* index) const {
+  const v1::Membership* found = nullptr;
   for (const Process& process : processes_) {
-    for (const Seat& other : process.seats) {
-      const v1::Membership& a = seat.membership;
-      const v1::Membership& b = other.membership;
-      if (b.rank() != rank || a.store() != b.store() || a.number() != b.number()) continue;
-      if (found != nullptr || a.world_size() != b.world_size()) return nullptr;
+    for (const v1::Membership& other : process.memberships) {
+      if (other.rank() != rank || other.store() != mine.store() || other.number() != mine.number())
+        continue;
+      if (found != nullptr || other.world_size() != mine.world_size()) return nullptr;
       found = &other;
       if (index != nullptr) *index = static_cast<int>(&process - processes_.data());
     }
@@ -195,36 +296,27 @@ const Simulator::Seat* Simulator::Peer(const Seat& seat, int rank, int* index) c
 }
 
 bool Simulator::IsStepOver(int index, const Thread& thread) {
-  Process& process = processes_[index];
   const Step& step = *thread.step;
   switch (step.action) {
     case Action::kInit: {
-      Seat& seat = process.seats.back();
-      const auto arrived = [&](int rank) { return Peer(seat, rank) != nullptr; };
-      if (seat.membership.store_had_data() ||
-          !std::ranges::all_of(MembersOf({}, seat.membership.world_size()), arrived)) {
-        return false;
-      }
-      seat.membership.set_phase(v1::PHASE_JOINED);
-      return true;
+      const v1::Membership& mine = processes_[index].memberships.back();
+      const auto arrived = [&](int rank) { return Peer(mine, rank) != nullptr; };
+      return !mine.store_had_data() &&
+             std::ranges::all_of(MembersOf({}, mine.world_size()), arrived);
     }
     case Action::kNewGroup: {
-      const Seat& seat = process.seats.back();
-      const int number = seat.membership.request_count();
+      const v1::Membership& mine = processes_[index].memberships.back();
+      const int number = mine.requests_size();
       const auto agrees = [&](int rank) {
-        const v1::Membership& peer = Peer(seat, rank)->membership;
-        return peer.request_count() >= number &&
+        const v1::Membership& peer = *Peer(mine, rank);
+        return peer.requests_size() >= number &&
                std::ranges::equal(peer.requests(number - 1).ranks(), step.group);
       };
-      return std::ranges::count(step.group, seat.membership.rank()) == 0 ||
+      return std::ranges::count(step.group, mine.rank()) == 0 ||
              std::ranges::all_of(step.group, agrees);
     }
     case Action::kSave:
-      process.last_save = now_;
-      [[fallthrough]];
     case Action::kWork:
-      process.last_work = now_;
-      [[fallthrough]];
     case Action::kSleep:
     case Action::kDebug:
     case Action::kFreeze:
@@ -234,24 +326,35 @@ bool Simulator::IsStepOver(int index, const Thread& thread) {
   }
 }
 
-void Simulator::Finish(Call& call) {
-  call.call.set_state(v1::CALL_STATE_DONE);
-  processes_[call.process].last_work = processes_[call.process].last_traffic = now_;
+void Simulator::Finish(Call& call, v1::CallState state) {
+  call.call.set_state(state);
+  Process& process = processes_[call.process];
+  if (process.exited()) return;
+  HangdogEvent end = call.event;
+  end.flags = state == v1::CALL_STATE_FAILED ? HANGDOG_FLAG_FAILED : 0;
+  if (state == v1::CALL_STATE_FAILED) {
+    end.type = HANGDOG_EVENT_WAIT_END;
+    process.probe.Record(end);
+  }
+  end.type = HANGDOG_EVENT_CALL_END;
+  const bool found_source = call.call.has_peer() && call.event.signature.peer < 0;
+  end.signature.peer = found_source ? call.call.peer() : -1;
+  process.probe.Record(end);
 }
 
 bool Simulator::SettleRecv(Call& recv) {
-  const int rank = processes_[recv.process].seats[recv.membership].membership.rank();
+  const int rank = processes_[recv.process].memberships[recv.membership].rank();
   for (Call& send : calls_) {
     const v1::Call& sent = send.call;
     if (sent.operation() != v1::OPERATION_SEND || sent.state() != v1::CALL_STATE_PENDING) continue;
-    const int source = processes_[send.process].seats[send.membership].membership.rank();
+    const int source = processes_[send.process].memberships[send.membership].rank();
     if (send.group != recv.group || sent.tag() != recv.call.tag() || sent.peer() != rank ||
         (recv.call.has_peer() && recv.call.peer() != source)) {
       continue;
     }
     recv.call.set_peer(source);
-    Finish(send);
-    Finish(recv);
+    Finish(send, v1::CALL_STATE_DONE);
+    Finish(recv, v1::CALL_STATE_DONE);
     return true;
   }
   return false;
@@ -260,19 +363,17 @@ bool Simulator::SettleRecv(Call& recv) {
 bool Simulator::Settle(Call& call) {
   const v1::Call& mine = call.call;
   const Process& process = processes_[call.process];
-  if (mine.state() != v1::CALL_STATE_PENDING || network_cut_ || process.fate.has_exit())
-    return false;
+  if (mine.state() != v1::CALL_STATE_PENDING || network_cut_ || process.exited()) return false;
   if (IsMessage(mine)) return mine.operation() == v1::OPERATION_RECV && SettleRecv(call);
 
-  const Seat& seat = process.seats[call.membership];
-  std::vector<int> needed = MembersOf(call.group, seat.membership.world_size());
-  if (mine.operation() == v1::OPERATION_BROADCAST && mine.peer() != seat.membership.rank()) {
+  const v1::Membership& membership = process.memberships[call.membership];
+  std::vector<int> needed = MembersOf(call.group, membership.world_size());
+  if (mine.operation() == v1::OPERATION_BROADCAST && mine.peer() != membership.rank()) {
     needed = {mine.peer()};
   }
   const auto has_matched = [&](int rank) {
     int peer = 0;
-    if (Peer(seat, rank, &peer) == nullptr || FrozenThread(processes_[peer]) != nullptr)
-      return false;
+    if (Peer(membership, rank, &peer) == nullptr || IsFrozen(processes_[peer])) return false;
     // gloo sees only bytes, so a call with another dtype passes.
     return std::ranges::any_of(calls_, [&](const Call& other) {
       const v1::Call& theirs = other.call;
@@ -284,12 +385,11 @@ bool Simulator::Settle(Call& call) {
   };
   const auto has_exited = [&](int rank) {
     int peer = 0;
-    return Peer(seat, rank, &peer) != nullptr && processes_[peer].fate.has_exit();
+    return Peer(membership, rank, &peer) != nullptr && processes_[peer].exited();
   };
   const bool matched = std::ranges::all_of(needed, has_matched);
   if (!matched && !(call.caught && std::ranges::any_of(needed, has_exited))) return false;
-  Finish(call);
-  if (!matched) call.call.set_state(v1::CALL_STATE_FAILED);
+  Finish(call, matched ? v1::CALL_STATE_DONE : v1::CALL_STATE_FAILED);
   return true;
 }
 

@@ -1,15 +1,16 @@
-// A job that behaves as gloo ranks do, on a logical clock.
+// A job that behaves as gloo ranks do, on a logical clock. Agents learn of it as of a real one:
+// from its probes, and from the system.
 #ifndef HANGDOG_TESTS_SCENARIOS_SIMULATOR_H_
 #define HANGDOG_TESTS_SCENARIOS_SIMULATOR_H_
 
 #include <cstdint>
 #include <deque>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
-#include "hangdog/v1/coordinator.pb.h"
-#include "server/diagnosis/analysis/waits.h"
+#include "tests/scenarios/probe_writer.h"
 
 namespace hangdog::sim {
 
@@ -52,17 +53,19 @@ struct Step {
   std::string text;
 };
 
-// The steps of each thread of each process. All are children of one torch launch.
+// The steps of each thread of each process. On each host, all are children of one torch launch.
 using Program = std::vector<std::vector<std::vector<Step>>>;
+
+inline constexpr agent::Pid kLauncherPid = 100;
+// Process i has this pid plus i.
+inline constexpr agent::Pid kFirstRankPid = 101;
 
 class Simulator {
  public:
-  explicit Simulator(const Program& program);
+  // Process i runs on host i % hosts.size().
+  Simulator(const Program& program, std::span<agent::FakeSystem> hosts);
 
   void Advance(double seconds);
-  // What the agent of `host` would report, where process i is on host i % hosts.
-  v1::WatchRequest Report(int host, int hosts) const;
-  void End(int64_t process_id);
   void CutNetwork() { network_cut_ = true; }
 
   double now() const { return now_; }
@@ -75,6 +78,8 @@ class Simulator {
     v1::Call call;
     size_t membership = 0;
     bool caught = false;
+    // Of its CALL event.
+    HangdogEvent event = {};
   };
   struct Thread {
     const std::vector<Step>* steps = nullptr;
@@ -82,57 +87,47 @@ class Simulator {
     // The step that it is in, and since when.
     const Step* step = nullptr;
     double since = 0;
-    int64_t wait_id = 0;
     Call* awaited = nullptr;
     std::deque<Call*> async;
 
     bool done() const { return step == nullptr && next == steps->size(); }
   };
-  struct Seat {
-    v1::Membership membership;
-    double began = 0;
-    double left = 0;
-  };
   struct Process {
+    ProbeWriter probe;
     std::vector<Thread> threads;
-    std::vector<Seat> seats;
-    // The ending and the exit, with times in place of durations.
-    v1::Process fate;
+    std::vector<v1::Membership> memberships;
+    bool code_ended = false;
+    bool raised = false;
     bool lingers = false;
-    double last_work = 0;
-    double last_traffic = 0;
-    std::optional<double> last_save;
-    const Step* expectation = nullptr;
-    double expected_since = 0;
+
+    bool exited() const { return probe.process().exit.has_value(); }
+    int IdOf(const Thread& thread) const { return static_cast<int>(&thread - threads.data()) + 1; }
   };
 
   bool Run(int index, Thread& thread);
   void Begin(int index, Thread& thread, const Step& step);
-  Call& Issue(int index, const Thread& thread, const Step& step);
   bool IsStepOver(int index, const Thread& thread);
+  void EndStep(Process& process, Thread& thread);
+  void EndCode(Process& process);
+  void Work(Process& process, double seconds);
+  void NoteThreads(Process& process);
+  Call& Issue(int index, const Thread& thread, const Step& step);
   bool Settle(Call& call);
   bool SettleRecv(Call& recv);
-  void Finish(Call& call);
-  void EndCode(Process& process) const;
-  const Seat* Peer(const Seat& seat, int rank, int* index = nullptr) const;
-  const Thread* FrozenThread(const Process& process) const;
+  void Finish(Call& call, v1::CallState state);
+  const v1::Membership* Peer(const v1::Membership& mine, int rank, int* index = nullptr) const;
+  bool IsFrozen(const Process& process) const;
 
-  v1::Membership DescribeSeat(int index, size_t seat) const;
-  v1::Group DescribeGroup(int index, size_t seat, const std::vector<int>& ranks) const;
-  v1::Process DescribeProcess(int index) const;
-
+  std::span<agent::FakeSystem> hosts_;
   std::vector<Process> processes_;
   std::deque<Call> calls_;
   // Every group that the program uses, the world first.
   std::vector<std::vector<int>> groups_ = {{}};
   double now_ = 0;
-  int64_t last_wait_id_ = 0;
   bool network_cut_ = false;
 };
 
-v1::Frame SiteAt(int line);
 std::vector<int> MembersOf(const std::vector<int>& group, int world_size);
-using diagnosis::IsMessage;
 
 }  // namespace hangdog::sim
 

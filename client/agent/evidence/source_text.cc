@@ -1,9 +1,8 @@
-#include "client/agent/evidence/source_text.h"
-
 #include <algorithm>
 #include <cstddef>
 
 #include "absl/strings/ascii.h"
+#include "client/agent/evidence/source_context.h"
 #include "common/text/redactor.h"
 #include "re2/re2.h"
 
@@ -11,7 +10,7 @@ namespace hangdog::agent {
 namespace {
 
 // Python allows fewer.
-constexpr int kDeepestNesting = 200;
+constexpr int kMaxNesting = 200;
 
 bool IsNamePart(char c) { return absl::ascii_isalnum(c) || c == '_'; }
 
@@ -156,7 +155,7 @@ class Scanner {
 
   // An f-string's {value:format}. From Python 3.12 on, the value may hold the f-string's own quote.
   void SkipField(int depth) {  // NOLINT(misc-no-recursion): `depth` bounds it.
-    Skip(depth > kDeepestNesting ? source_.size() : 1);
+    Skip(depth > kMaxNesting ? source_.size() : 1);
     int brackets = 0;
     bool in_format = false;
     while (at_ < source_.size() && (brackets > 0 || !Sees("}"))) {

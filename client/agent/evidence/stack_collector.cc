@@ -2,19 +2,20 @@
 
 #include <algorithm>
 #include <atomic>
-#include <optional>
+#include <future>
 #include <system_error>
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/agent/events/user_code.h"
-#include "client/agent/evidence/file_names.h"
-#include "client/agent/evidence/surroundings.h"
+#include "client/agent/evidence/source_context.h"
+#include "client/gpu/ras.h"
+#include "client/gpu/state.h"
 #include "client/platform/files.h"
 #include "client/platform/process.h"
 #include "client/platform/system.h"
-#include "client/stacks/py_spy.h"
 #include "client/stacks/readers.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/util/process.h"
@@ -23,9 +24,10 @@
 namespace hangdog::agent {
 namespace {
 
-constexpr size_t kMostAtOnce = 8;
+constexpr size_t kMaxCollectors = 8;
 constexpr absl::Duration kDumpPollPeriod = absl::Milliseconds(50);
 constexpr int kPollsForOwnDump = 30;
+constexpr absl::Duration kAttachmentTimeout = absl::Seconds(3);
 
 using Threads = std::vector<v1::ThreadStack>;
 
@@ -46,16 +48,22 @@ class PySpy {
   std::atomic<bool> has_answered_ = false;
 };
 
-Threads AwaitInterpreterDump(const StackTarget& target) {
-  for (int poll = 0; poll < kPollsForOwnDump; ++poll) {
-    v1::ProcessStacks dump;
-    const auto json = platform::ReadFile(target.stacks_path);
-    if (json && google::protobuf::util::JsonStringToMessage(*json, &dump).ok()) {
-      return {dump.threads().begin(), dump.threads().end()};
-    }
+// For a file that the adapter writes when it is asked for stacks. It is read at least once.
+bool AwaitJson(const std::filesystem::path& path, absl::Time deadline,
+               google::protobuf::Message& message) {
+  while (true) {
+    const auto json = platform::ReadFile(path);
+    if (json && google::protobuf::util::JsonStringToMessage(*json, &message).ok()) return true;
+    if (platform::MonotonicNow() >= deadline) return false;
     absl::SleepFor(kDumpPollPeriod);
   }
-  return {};
+}
+
+Threads AwaitInterpreterDump(const StackTarget& target) {
+  v1::ProcessStacks dump;
+  const absl::Time deadline = platform::MonotonicNow() + kPollsForOwnDump * kDumpPollPeriod;
+  if (!AwaitJson(target.stacks_path, deadline, dump)) return {};
+  return {dump.threads().begin(), dump.threads().end()};
 }
 
 Threads AwaitSignalDump(const StackTarget& target) {
@@ -81,8 +89,8 @@ Threads OwnDump(const StackTarget& target) {
   if (pulse.tick && !activity.gil_held()) return AwaitInterpreterDump(target);
   if (platform::kWindows) return {};
   // A signal handler reads the frames without the GIL, so they must not be changing.
-  const bool standing_still = activity.gil_held() || activity.idle_seconds() > 2;
-  return pulse.heartbeat && standing_still ? AwaitSignalDump(target) : Threads();
+  const bool is_static = activity.gil_held() || activity.idle_seconds() > 2;
+  return pulse.heartbeat && is_static ? AwaitSignalDump(target) : Threads();
 }
 
 void AddNativeFrames(platform::Pid pid, Threads& threads) {
@@ -163,9 +171,9 @@ Threads ReadPythonProgram(const StackTarget& target, PySpy& py_spy, v1::ProcessS
   }
   absl::StatusOr<Threads> attached = py_spy.Read(pid);
   // py-spy leaves out the frames of a file whose name is not UTF-8.
-  const bool whole = attached.ok() && !MayHaveLostBytes(target.process.last_seen().file()) &&
-                     !MayHaveLostBytes(LatestMembership(target.process).site().file());
-  Threads threads = whole ? Threads() : OwnDump(target);
+  const bool complete = attached.ok() && !MayHaveLostBytes(target.process.last_seen().file()) &&
+                        !MayHaveLostBytes(LatestMembership(target.process).site().file());
+  Threads threads = complete ? Threads() : OwnDump(target);
   const bool is_own = !threads.empty();
   if (!is_own && attached.ok()) threads = *attached;
   stacks.set_source(is_own ? stack_source::kOwnDump : stack_source::kAttached);
@@ -196,28 +204,76 @@ v1::ProcessStacks Collect(const StackTarget& target, PySpy& py_spy) {
   return stacks;
 }
 
-}  // namespace
-
 v1::StackReply CollectStacks(int64_t request_id, const std::vector<StackTarget>& targets) {
   std::vector<v1::ProcessStacks> results(targets.size());
   std::atomic<size_t> next = 0;
   PySpy py_spy;
-  {
-    std::vector<std::jthread> collectors(std::min(targets.size(), kMostAtOnce));
-    for (std::jthread& collector : collectors) {
-      collector = std::jthread([&] {
-        for (size_t i = next++; i < targets.size(); i = next++) {
-          results[i] = Collect(targets[i], py_spy);
-        }
-      });
-    }
+  std::vector<std::jthread> collectors;
+  while (collectors.size() < std::min(targets.size(), kMaxCollectors)) {
+    collectors.emplace_back([&] {
+      for (size_t i = next++; i < targets.size(); i = next++) {
+        results[i] = Collect(targets[i], py_spy);
+      }
+    });
   }
+  for (std::jthread& collector : collectors) collector.join();
   v1::StackReply reply;
   reply.set_request_id(request_id);
   for (size_t i = 0; i < targets.size(); ++i) {
     (*reply.mutable_processes())[targets[i].process.id()] = std::move(results[i]);
   }
-  AddSurroundings(targets, reply);
+  AddSourceContext(targets, reply);
+  return reply;
+}
+
+std::filesystem::path FlightRecordOf(const StackTarget& target) {
+  return std::filesystem::path(target.stacks_path).replace_extension("flight");
+}
+
+v1::Attachment AwaitFlightRecord(const StackTarget& target, absl::Time deadline) {
+  v1::Attachment record;
+  const bool runs = !target.process.has_exit() && target.process.activity().frozen_seconds() == 0;
+  if (!AwaitJson(FlightRecordOf(target), runs ? deadline : absl::InfinitePast(), record)) {
+    record.set_missing(runs ? "the rank did not write it in time" : "the rank is not running");
+  }
+  record.set_title(
+      absl::StrCat("torch's flight recorder on rank ", LatestMembership(target.process).rank()));
+  return record;
+}
+
+v1::Attachment AskRas(const std::string& address) {
+  if (!address.empty()) return gpu::QueryRas(address, kAttachmentTimeout);
+  v1::Attachment report;
+  report.set_title("NCCL's RAS report");
+  report.set_missing("the job has no port of its own for it, and another job might answer");
+  return report;
+}
+
+}  // namespace
+
+v1::StackReply CollectEvidence(const v1::StackRequest& request,
+                               const std::vector<StackTarget>& targets,
+                               const std::string& ras_address) {
+  if (request.stacks_only() ||
+      std::ranges::none_of(targets, HasGroupOnDevice, &StackTarget::process)) {
+    return CollectStacks(request.id(), targets);
+  }
+  const absl::Time deadline = platform::MonotonicNow() + kAttachmentTimeout;
+  std::error_code ignored;
+  for (const StackTarget& target : targets)
+    std::filesystem::remove(FlightRecordOf(target), ignored);
+  auto ras = std::async(std::launch::async, AskRas, ras_address);
+  auto gpus =
+      std::async(std::launch::async, [] { return gpu::DescribeGpuState(kAttachmentTimeout); });
+
+  v1::StackReply reply = CollectStacks(request.id(), targets);
+  *reply.add_attachments() = ras.get();
+  *reply.add_attachments() = gpus.get();
+  for (const StackTarget& target : targets) {
+    if (HasGroupOnDevice(target.process) && !target.process.native()) {
+      *reply.add_attachments() = AwaitFlightRecord(target, deadline);
+    }
+  }
   return reply;
 }
 

@@ -1,4 +1,4 @@
-// Takes a process's stacks by the best means that works, and says which it was.
+// Answers a StackRequest. Each process's stacks are taken by the best means that works.
 #ifndef HANGDOG_CLIENT_AGENT_EVIDENCE_STACK_COLLECTOR_H_
 #define HANGDOG_CLIENT_AGENT_EVIDENCE_STACK_COLLECTOR_H_
 
@@ -28,8 +28,12 @@ struct StackTarget {
   bool native = false;
 };
 
-// Blocks for up to some seconds.
-v1::StackReply CollectStacks(int64_t request_id, const std::vector<StackTarget>& targets);
+// For an incident in which a target has a group on a GPU, it also attaches what NCCL, torch and the
+// driver have to say. Asking NCCL all the time has crashed jobs, so none of that is polled.
+// `ras_address` is empty if the job has no port of its own. Blocks for up to some seconds.
+v1::StackReply CollectEvidence(const v1::StackRequest& request,
+                               const std::vector<StackTarget>& targets,
+                               const std::string& ras_address);
 
 }  // namespace hangdog::agent
 

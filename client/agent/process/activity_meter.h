@@ -1,61 +1,84 @@
-// Decides from usage figures whether a process is working. No clock and no OS in here.
+// Decides whether a process works, from what it and its descendants use between two polls.
 #ifndef HANGDOG_CLIENT_AGENT_PROCESS_ACTIVITY_METER_H_
 #define HANGDOG_CLIENT_AGENT_PROCESS_ACTIVITY_METER_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "absl/time/time.h"
-#include "client/agent/process/bucket.h"
+#include "absl/container/flat_hash_map.h"
+#include "client/agent/process/save_meter.h"
 
 namespace hangdog::agent {
 
-enum class StorageUse : uint8_t {
-  kNone,
-  // A thread sleeps uninterruptibly.
-  kWaiting,
-  // A thread is inside a write, sync, close or rename.
-  kWriting,
-};
-
-// What a process did between two looks, leaving out its waiting threads and hangdog's own.
-struct Effort {
-  bool made_calls = false;
-  bool new_stack = false;
-  absl::Duration cpu;
-  absl::Duration main_thread_cpu;
-  absl::Duration children_cpu;
-  uint64_t io_bytes = 0;
-  uint64_t network_bytes = 0;
-  StorageUse storage = StorageUse::kNone;
-  bool saves = false;
-  // Each has threads that wake up all the time.
-  int groups = 0;
-};
-
 class ActivityMeter {
  public:
-  explicit ActivityMeter(absl::Time now) : last_look_(now), last_work_(now), last_traffic_(now) {}
+  // What is known of a process that has made no call since the last poll.
+  struct Context {
+    // Waiting threads, which may spin, and hangdog's own. What they use is no work.
+    std::vector<ThreadId> ignored_threads;
+    // Threads in an inferred wait, which may still be computing.
+    std::vector<ThreadId> maybe_waiting;
+    // Each has threads that wake up all the time.
+    int groups = 0;
+    bool new_stack = false;
+    // Those of all ranks; null if they were not listed at this poll.
+    const std::vector<platform::Connection>* connections = nullptr;
+  };
 
-  void Add(const Effort& effort, absl::Time now);
+  ActivityMeter(System& system, absl::Time now)
+      : system_(&system), measured_(now), last_work_(now), last_traffic_(now) {}
+
+  // In place of Measure, for a process that is plainly working.
+  void NoteCalls(absl::Time now);
+  // `saves` has just measured the same tree. Returns those of `maybe_waiting` that computed.
+  std::vector<ThreadId> Measure(const ProcessTree& tree, const Context& context,
+                                const SaveMeter& saves, absl::Time now);
+  // The descendants that the last Measure found, and `root`.
+  std::vector<Pid> TreePids(Pid root) const;
+
+  // The load is only shown to people, so it is measured only every few seconds.
+  bool IsLoadDue(absl::Time now) const;
+  void MeasureLoad(const ProcessTree& tree, absl::Time now);
 
   absl::Time last_work() const { return last_work_; }
   absl::Time last_traffic() const { return last_traffic_; }
   // Activity.sign of job.proto.
   const std::string& sign() const { return sign_; }
+  // 1 is a whole core.
+  double cpu_cores() const { return cpu_cores_; }
 
  private:
-  absl::Time last_look_;
+  // As of the last Measure, by pid, thread and connection. Empty after NoteCalls.
+  struct Totals {
+    std::optional<platform::Usage> process;
+    absl::flat_hash_map<Pid, platform::Usage> descendants;
+    absl::flat_hash_map<ThreadId, platform::Usage> threads;
+    std::optional<absl::flat_hash_map<uint64_t, uint64_t>> connections;
+  };
+  struct Used;
+
+  Used TakeUsage(const ProcessTree& tree, const Context& context);
+  uint64_t TakeTraffic(Pid root, const std::vector<platform::Connection>& connections);
+
+  System* system_;
+  Totals totals_;
+  absl::Time measured_;
   absl::Time last_work_;
   absl::Time last_traffic_;
   std::string sign_;
   // In seconds of CPU and in bytes. A bucket fills at a rate of half its size a second: 3% of a
   // core for a process, but 0.7% for its main thread, which has no reason to run while it is idle.
-  Bucket cpu_{0.06};
-  Bucket main_thread_cpu_{0.014};
-  Bucket children_cpu_{0.06};
-  Bucket io_{4096};
-  Bucket network_{4096};
+  LeakyBucket cpu_{0.06};
+  LeakyBucket main_thread_cpu_{0.014};
+  LeakyBucket children_cpu_{0.06};
+  LeakyBucket io_{4096};
+  LeakyBucket network_{4096};
+
+  absl::Time load_measured_ = absl::InfinitePast();
+  absl::Duration total_cpu_;
+  double cpu_cores_ = 0;
 };
 
 }  // namespace hangdog::agent

@@ -15,12 +15,12 @@ namespace {
 
 // A large process takes seconds to die.
 constexpr absl::Duration kFromKillToExit = absl::Seconds(10);
-// To measure a worker is dear, so the agent rests this many times as long before the next.
-constexpr int kRestWhileRoomy = 200;
-constexpr int kRestWhileTight = 20;
+// To measure a worker is costly, so the agent waits this many times as long before the next.
+constexpr int kPauseFactor = 200;
+constexpr int kPauseFactorWhenTight = 20;
 // Memory is steady while its room would last for this many reports.
-constexpr uint64_t kLeastRoomInGrowths = 200;
-constexpr uint64_t kMostKillsAtOnce = 1024;
+constexpr uint64_t kMinRoomInGrowths = 200;
+constexpr uint64_t kMaxKillsAtOnce = 1024;
 
 bool IsTight(const v1::MemoryPool& pool) { return pool.used_bytes() > pool.limit_bytes() / 3 * 2; }
 
@@ -40,24 +40,24 @@ bool Owns(const v1::Process& process, const v1::GpuFault& fault) {
 
 }  // namespace
 
-void ResourceMeter::AddTo(v1::WatchRequest& report, absl::Time now) {
+bool ResourceMeter::AddTo(v1::WatchRequest& report, absl::Time now) {
   *report.mutable_memory() = resources::ReadHostMemory();
   MeasureProcesses(report, now);
   MarkKillsForMemory(report, now);
   AddGpus(report, now);
   AddGpuFaults(report, now);
-  JudgeSteadiness(report.memory());
+  return IsSteady(report.memory());
 }
 
-void ResourceMeter::JudgeSteadiness(const v1::HostMemory& memory) {
+bool ResourceMeter::IsSteady(const v1::HostMemory& memory) {
   const std::vector<uint64_t> before = std::exchange(used_bytes_, {});
-  is_steady_ = std::cmp_equal(before.size(), memory.pools_size());
+  bool steady = std::cmp_equal(before.size(), memory.pools_size());
   for (const v1::MemoryPool& pool : memory.pools()) {
     const uint64_t room = pool.limit_bytes() - std::min(pool.used_bytes(), pool.limit_bytes());
-    is_steady_ = is_steady_ &&
-                 pool.used_bytes() <= before[used_bytes_.size()] + (room / kLeastRoomInGrowths);
+    steady = steady && pool.used_bytes() <= before[used_bytes_.size()] + (room / kMinRoomInGrowths);
     used_bytes_.push_back(pool.used_bytes());
   }
+  return steady;
 }
 
 void ResourceMeter::MeasureProcesses(v1::WatchRequest& report, absl::Time now) {
@@ -83,7 +83,7 @@ void ResourceMeter::MeasureProcesses(v1::WatchRequest& report, absl::Time now) {
     record(*stalest_worker, platform::ReadPrivateBytes(stalest_worker->pid()));
     const bool tight = std::ranges::any_of(report.memory().pools(), IsTight);
     next_worker_reading_ =
-        now + (platform::MonotonicNow() - start) * (tight ? kRestWhileTight : kRestWhileRoomy);
+        now + (platform::MonotonicNow() - start) * (tight ? kPauseFactorWhenTight : kPauseFactor);
   }
   sizes_ = std::move(sizes);
   for (v1::Process& process : *report.mutable_processes()) {
@@ -97,8 +97,7 @@ void ResourceMeter::MarkKillsForMemory(v1::WatchRequest& report, absl::Time now)
       memory.has_cgroup_oom_kills() ? memory.cgroup_oom_kills() : memory.host_oom_kills();
   const uint64_t before = std::exchange(kills_, kills).value_or(kills);
   if (kills > before) {
-    unclaimed_kills_.insert(unclaimed_kills_.end(), std::min(kills - before, kMostKillsAtOnce),
-                            now);
+    unclaimed_kills_.insert(unclaimed_kills_.end(), std::min(kills - before, kMaxKillsAtOnce), now);
   }
   std::erase_if(unclaimed_kills_, [&](absl::Time time) { return now - time > kFromKillToExit; });
   std::erase_if(killed_, [&](int64_t id) { return !sizes_.contains(id); });
@@ -135,7 +134,7 @@ void ResourceMeter::AddGpuFaults(v1::WatchRequest& report, absl::Time now) {
 }
 
 void ResourceMeter::AddGpus(v1::WatchRequest& report, absl::Time now) {
-  std::set<std::string> in_reach;
+  std::set<std::string> visible;
   for (v1::Process& process : *report.mutable_processes()) {
     if (process.ending().exception().has_device()) {
       CountGpus(*process.mutable_ending()->mutable_exception()->mutable_device());
@@ -145,11 +144,11 @@ void ResourceMeter::AddGpus(v1::WatchRequest& report, absl::Time now) {
     }
     if (!process.has_gpu_use()) continue;
     CountGpus(*process.mutable_gpu_use());
-    for (const v1::Gpu& gpu : process.gpu_use().gpus().visible()) in_reach.insert(gpu.uuid());
+    for (const v1::Gpu& gpu : process.gpu_use().gpus().visible()) visible.insert(gpu.uuid());
   }
-  if (in_reach.empty()) return;
+  if (visible.empty()) return;
   for (const v1::MemoryPool& pool : gpu_memory_.Poll(now)) {
-    if (in_reach.contains(pool.id())) *report.mutable_memory()->add_pools() = pool;
+    if (visible.contains(pool.id())) *report.mutable_memory()->add_pools() = pool;
   }
 }
 

@@ -20,12 +20,10 @@ namespace hangdog::agent {
 // Never waits for a GPU driver. Not thread-safe.
 class ResourceMeter {
  public:
-  // `report` has its processes, found just before.
-  void AddTo(v1::WatchRequest& report, absl::Time now);
-
-  // Whether at the last report no kind of memory had grown by much of the room left to it, since
-  // the one before. A forecast needs frequent readings only when that is not so.
-  bool is_steady() const { return is_steady_; }
+  // `report` has its processes, found just before. Returns whether memory is steady: no kind has
+  // grown by much of the room left to it since the last report. A forecast needs frequent readings
+  // only when that is not so.
+  bool AddTo(v1::WatchRequest& report, absl::Time now);
 
  private:
   struct Size {
@@ -37,7 +35,7 @@ class ResourceMeter {
   void MarkKillsForMemory(v1::WatchRequest& report, absl::Time now);
   void AddGpus(v1::WatchRequest& report, absl::Time now);
   void AddGpuFaults(v1::WatchRequest& report, absl::Time now);
-  void JudgeSteadiness(const v1::HostMemory& memory);
+  bool IsSteady(const v1::HostMemory& memory);
   void CountGpus(v1::DeviceContext& context);
 
   // By Process.id.
@@ -45,7 +43,6 @@ class ResourceMeter {
   absl::Time next_worker_reading_ = absl::InfinitePast();
   // Of each pool, in the order of the last report.
   std::vector<uint64_t> used_bytes_;
-  bool is_steady_ = false;
   std::optional<uint64_t> kills_;
   // When the count of kills rose, once for each that no process of ours has explained yet.
   std::vector<absl::Time> unclaimed_kills_;

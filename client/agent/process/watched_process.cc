@@ -1,71 +1,52 @@
 #include "client/agent/process/watched_process.h"
 
 #include <algorithm>
-#include <system_error>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "client/agent/events/user_code.h"
-#include "client/agent/process/family.h"
-#include "client/platform/files.h"
-#include "client/platform/network.h"
-#include "client/platform/process.h"
 #include "client/platform/system.h"
 #include "client/stacks/readers.h"
+#include "common/base/timings.h"
 
 namespace hangdog::agent {
-namespace {
 
-// Several periods of the heartbeat and of the adapter's tick.
-constexpr absl::Duration kMissedBeats = absl::Seconds(2);
-// A daemon thread or a child that has saved so lately may only be pausing.
-constexpr absl::Duration kLongestPauseInSave = absl::Seconds(10);
-
-void Remove(const std::filesystem::path& path) {
-  std::error_code ignored;
-  std::filesystem::remove(path, ignored);
-}
-
-}  // namespace
-
-WatchedProcess::WatchedProcess(int64_t id, Sighting sighting, std::filesystem::path run_dir,
-                               absl::Time started)
-    : id_(id),
-      pid_(sighting.pid),
+WatchedProcess::WatchedProcess(System& system, FoundProcess found)
+    : system_(system),
+      id_(found.id),
+      pid_(found.pid),
       started_as_(pid_),
-      local_(sighting.local),
-      located_(sighting.handle != nullptr || local_.pid_namespace == 0),
-      supervised_(sighting.supervised),
-      handle_(std::move(sighting.handle)),
-      run_dir_(std::move(run_dir)),
-      first_folder_(handle_ != nullptr ? platform::WorkingFolderOf(pid_) : std::filesystem::path()),
-      started_(started),
-      meter_(started) {}
+      local_(found.local),
+      located_(found.handle != nullptr || local_.pid_namespace == 0),
+      supervised_(found.supervised),
+      handle_(std::move(found.handle)),
+      first_folder_(handle_ != nullptr ? system.WorkingFolderOf(pid_) : std::filesystem::path()),
+      started_(found.started) {}
 
-bool WatchedProcess::IsKnownAs(platform::LocalPid local) const {
+bool WatchedProcess::IsKnownAs(LocalPid local) const {
   if (local.pid_namespace != 0) return local == local_;
   return located_ && (local.pid == pid_ || local.pid == started_as_);
 }
 
-platform::ThreadId WatchedProcess::OurThread(platform::ThreadId local) {
+ThreadId WatchedProcess::OurThread(ThreadId local) {
   if (local_.pid_namespace == 0) return local;
   const auto [entry, is_new] = our_threads_.try_emplace(local);
-  if (is_new) entry->second = platform::LocateThread(pid_, local).value_or(0);
+  if (is_new) entry->second = system_.LocateThread(pid_, local).value_or(0);
   return entry->second;
 }
 
-std::filesystem::path WatchedProcess::OwnFile(std::string_view suffix) const {
-  return run_dir_ / absl::StrCat(own_name_, ".", std::string(suffix));
+std::filesystem::path WatchedProcess::OwnFile(const char* suffix) const {
+  return std::filesystem::path(own_files_).replace_extension(suffix);
 }
 
-void WatchedProcess::PassTo(platform::Pid pid) {
+void WatchedProcess::ReplaceStub(Pid pid) {
   if (pid == pid_) return;
   pid_ = pid;
   if (stub_ == nullptr) stub_ = std::move(handle_);
-  handle_ = platform::ProcessHandle::Open(pid);
+  handle_ = system_.OpenProcess(pid);
 }
 
-void WatchedProcess::Attach(platform::LocalPid local, std::shared_ptr<ProbeFile> file,
+void WatchedProcess::Attach(LocalPid local, std::shared_ptr<ProbeFile> file,
                             std::filesystem::path path) {
   if (file_ != nullptr) {
     ReleaseFiles();
@@ -74,7 +55,8 @@ void WatchedProcess::Attach(platform::LocalPid local, std::shared_ptr<ProbeFile>
   local_ = local;
   our_threads_.clear();
   has_probe_ = true;
-  own_name_ = absl::StrCat(file->pid(), "-", absl::ToUnixNanos(file->opened()));
+  own_files_ =
+      path.parent_path() / absl::StrCat(file->pid(), "-", absl::ToUnixNanos(file->opened()));
   file_ = std::move(file);
   file_path_ = std::move(path);
 }
@@ -95,32 +77,27 @@ std::vector<TimedNote> WatchedProcess::ReadRings(absl::Time now) {
   return for_others;
 }
 
-void WatchedProcess::NoteCalls(absl::Time now) {
-  sampler_.Skip();
-  meter_.Add({.made_calls = true}, now);
-}
-
-std::vector<TimedNote> WatchedProcess::Skim(absl::Time now) {
+std::vector<TimedNote> WatchedProcess::PollRings(absl::Time now) {
   std::vector<TimedNote> for_others = ReadRings(now);
-  if (made_calls_) NoteCalls(now);
+  if (made_calls_) activity_.NoteCalls(now);
   return for_others;
 }
 
-std::vector<TimedNote> WatchedProcess::Refresh(absl::Time now) {
-  // In this order, a process that is found dead has had all its last words read.
+std::vector<TimedNote> WatchedProcess::Poll(absl::Time now) {
+  // In this order, a process that is found dead has had all its last events read.
   const auto info = handle_ != nullptr ? handle_->Read() : std::nullopt;
   const std::optional<absl::Time> earlier_heartbeat = pulse_.heartbeat;
   std::vector<TimedNote> for_others = ReadRings(now);
   const bool cannot_be_read = !info && !exited_ && handle_ != nullptr &&
-                              platform::Locate({pid_}).presence == platform::Presence::kHidden;
-  if (cannot_be_read || (buried_ && pulse_.heartbeat > earlier_heartbeat)) {
+                              system_.Locate({pid_}).presence == platform::Presence::kHidden;
+  if (cannot_be_read || (last_trace_read_ && pulse_.heartbeat > earlier_heartbeat)) {
     hidden_ = true;
     ReleaseFiles();
     return for_others;
   }
   if (!info && known_.has_slot()) known_.mutable_slot()->set_collected(true);
   if (exited_ || !info || info->state == platform::RunState::kExited) {
-    Bury(now);
+    HandleExit(now);
     // Until it is reaped, its handle tells whether its launcher has noticed.
     if (!info) handle_.reset();
     return for_others;
@@ -129,31 +106,33 @@ std::vector<TimedNote> WatchedProcess::Refresh(absl::Time now) {
   info_ = *info;
   const bool stopped =
       info_.state == platform::RunState::kStopped || info_.state == platform::RunState::kTraced;
-  if (stopped || now - pulse_.heartbeat.value_or(now) > kMissedBeats) {
-    frozen_since_ = frozen_since_.value_or(stopped ? now : now - kMissedBeats);
+  if (stopped || now - pulse_.heartbeat.value_or(now) > kTimings.heartbeat_timeout) {
+    frozen_since_ = frozen_since_.value_or(stopped ? now : now - kTimings.heartbeat_timeout);
   } else if (std::exchange(frozen_since_, std::nullopt)) {
-    undisturbed_since_ = now;
+    watched_since_ = now;
   }
   return for_others;
 }
 
-void WatchedProcess::Bury(absl::Time now) {
+void WatchedProcess::HandleExit(absl::Time now) {
   exited_ = exited_.value_or(now);
   if (!exit_status_ && handle_ != nullptr) exit_status_ = handle_->Exit();
   if (file_ == nullptr) return;
-  if (!std::exchange(buried_, true)) ReadLastTrace();
+  if (!std::exchange(last_trace_read_, true)) ReadLastTrace();
   // With no exit status to vouch for its end, a heartbeat may yet disprove it.
-  if (exit_status_ || !pulse_.heartbeat || now - *exited_ >= kMissedBeats / 2) ReleaseFiles();
+  const bool stays_silent = 2 * (now - *exited_) >= kTimings.heartbeat_timeout;
+  if (exit_status_ || !pulse_.heartbeat || stays_silent) ReleaseFiles();
 }
 
 void WatchedProcess::ReleaseFiles() {
   // Windows does not remove a file that is mapped.
   file_.reset();
-  for (const auto& path : {file_path_, OwnFile("trace"), OwnFile("stacks")}) Remove(path);
+  for (const auto& path : {file_path_, OwnFile("trace"), OwnFile("stacks")})
+    system_.RemoveFile(path);
 }
 
 void WatchedProcess::ReadLastTrace() {
-  const std::string trace = platform::ReadFile(OwnFile("trace")).value_or("");
+  const std::string trace = system_.ReadFile(OwnFile("trace")).value_or("");
   size_t fatal = trace.rfind("Fatal Python error");
   // Python writes this for the exceptions that native code goes on to catch, too.
   if (fatal == std::string::npos && exit_status_ && exit_status_->signal != 0) {
@@ -167,50 +146,37 @@ void WatchedProcess::ReadLastTrace() {
   MarkUserCode(log_->library_roots(), fatal_frames_);
 }
 
-void WatchedProcess::MeasureActivity(absl::Time now,
-                                     const absl::flat_hash_set<platform::Pid>& ranks,
+void WatchedProcess::MeasureActivity(absl::Time now, const absl::flat_hash_set<Pid>& ranks,
                                      const std::vector<platform::Connection>* connections) {
   if (exited_ || hidden_) return;
-  if (made_calls_) NoteCalls(now);
-  // A rank that makes calls is plainly working, so it is looked at less often.
-  if (made_calls_ && !cpu_.IsDue(now)) return;
-  const std::vector<platform::ProcessInfo> relatives = ReadFamily(info_, ranks);
-  if (is_rank() && cpu_.IsDue(now)) sees_traffic_ = platform::CanListConnections(pid_);
-  if (is_rank()) cpu_.Look(relatives, now);
-  std::vector<platform::ThreadId> own_threads = OwnThreads();
-  for (platform::ThreadId& thread : own_threads) thread = OurThread(thread);
-  if (made_calls_) {
-    saves_.Look(relatives, own_threads, now);
-    return;
+  if (made_calls_) activity_.NoteCalls(now);
+  // A rank that makes calls is plainly working, so it is measured less often.
+  if (made_calls_ && !activity_.IsLoadDue(now)) return;
+  const ProcessTree tree = ReadProcessTree(system_, info_, ranks);
+  if (is_rank() && activity_.IsLoadDue(now)) {
+    sees_traffic_ = system_.CanListConnections(pid_);
+    activity_.MeasureLoad(tree, now);
   }
-  EffortSampler::Threads threads = {.not_work = own_threads};
+  std::vector<ThreadId> own_threads = OwnThreads();
+  for (ThreadId& thread : own_threads) thread = OurThread(thread);
+  saves_.Measure(tree, own_threads, now);
+  if (made_calls_) return;
+
+  ActivityMeter::Context context = {
+      .ignored_threads = own_threads, .new_stack = new_stack_, .connections = connections};
   MembershipLog* membership = log_->is_rank() ? &log_->memberships().back() : nullptr;
+  std::vector<WaitingThread> waiting;
   if (membership != nullptr) {
-    for (const auto& [thread, inferred] : membership->WaitingThreads()) {
-      (inferred ? threads.to_check : threads.not_work).push_back(OurThread(thread));
-    }
+    waiting = membership->WaitingThreads();
+    context.groups = static_cast<int>(membership->Groups().size());
   }
-  auto [effort, computing] = sampler_.Take(relatives, threads);
-  saves_.Look(relatives, own_threads, now);
-  effort.storage = saves_.use();
-  effort.saves = saves_.last_save() == now;
-  effort.new_stack = new_stack_;
-  if (membership != nullptr) {
-    effort.groups = static_cast<int>(membership->Groups().size());
-    for (const auto& waiting : membership->WaitingThreads()) {
-      if (std::ranges::count(computing, OurThread(waiting.id)) > 0)
-        membership->RestartWait(waiting.id, now);
-    }
+  for (const auto& [thread, inferred] : waiting) {
+    (inferred ? context.maybe_waiting : context.ignored_threads).push_back(OurThread(thread));
   }
-  if (connections != nullptr) {
-    const std::vector<platform::Pid> family = Family();
-    std::vector<platform::Connection> own;
-    std::ranges::copy_if(*connections, std::back_inserter(own), [&](const auto& connection) {
-      return std::ranges::count(family, connection.pid) > 0;
-    });
-    effort.network_bytes = sampler_.CountTraffic(own);
+  const std::vector<ThreadId> computing = activity_.Measure(tree, context, saves_, now);
+  for (const auto& [thread, inferred] : waiting) {
+    if (std::ranges::count(computing, OurThread(thread)) > 0) membership->RestartWait(thread, now);
   }
-  meter_.Add(effort, now);
 }
 
 void WatchedProcess::NoteExit(platform::ExitStatus status, absl::Time time) {
@@ -218,18 +184,18 @@ void WatchedProcess::NoteExit(platform::ExitStatus status, absl::Time time) {
   exited_ = std::min(exited_.value_or(time), time);
 }
 
-void WatchedProcess::NoteDismissal(int signal, absl::Time time) {
-  dismissed_ = dismissed_.value_or(time);
+void WatchedProcess::NoteToldToEnd(int signal, absl::Time time) {
+  told_to_end_ = told_to_end_.value_or(time);
   signals_sent_.insert(signal);
 }
 
 bool WatchedProcess::GilHeld(absl::Time now) const {
   return !exited_ && !frozen_since_ &&
-         now - std::max(pulse_.tick.value_or(now), undisturbed_since_) > kMissedBeats;
+         now - std::max(pulse_.tick.value_or(now), watched_since_) > kTimings.heartbeat_timeout;
 }
 
-std::vector<platform::ThreadId> WatchedProcess::OwnThreads() const {
-  std::vector<platform::ThreadId> threads = {pulse_.heartbeat_thread, log_->own_thread()};
+std::vector<ThreadId> WatchedProcess::OwnThreads() const {
+  std::vector<ThreadId> threads = {pulse_.heartbeat_thread, log_->own_thread()};
   std::erase(threads, 0);
   return threads;
 }
@@ -247,20 +213,21 @@ bool WatchedProcess::HasBackgroundThread() const {
 
 v1::Activity WatchedProcess::DescribeActivity(absl::Time now) const {
   const auto seconds_since = [&](absl::Time time) {
-    return std::max(0.0, absl::ToDoubleSeconds(now - std::max(time, undisturbed_since_)));
+    return std::max(0.0, absl::ToDoubleSeconds(now - std::max(time, watched_since_)));
   };
   v1::Activity activity;
-  activity.set_idle_seconds(seconds_since(meter_.last_work()));
-  activity.set_network_idle_seconds(seconds_since(meter_.last_traffic()));
-  activity.set_sign(meter_.sign());
+  activity.set_idle_seconds(seconds_since(activity_.last_work()));
+  activity.set_network_idle_seconds(seconds_since(activity_.last_traffic()));
+  activity.set_sign(activity_.sign());
   if (frozen_since_) activity.set_frozen_seconds(std::max(1e-3, seconds_since(*frozen_since_)));
   activity.set_stopped(info_.state == platform::RunState::kStopped);
   activity.set_in_debugger(log_->in_debugger() || info_.state == platform::RunState::kTraced);
   activity.set_gil_held(GilHeld(now));
   activity.set_partly_measured(!info_.usage.io_bytes || !sees_traffic_);
   if (saves_.last_save()) activity.set_saving_seconds_ago(seconds_since(*saves_.last_save()));
-  activity.set_has_background_thread(HasBackgroundThread() ||
-                                     now - saves_.last_background_save() < kLongestPauseInSave);
+  // A daemon thread or a child that has saved so lately may only be pausing.
+  activity.set_has_background_thread(HasBackgroundThread() || now - saves_.last_background_save() <
+                                                                  kTimings.max_pause_in_save);
   return activity;
 }
 
@@ -271,7 +238,7 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
   process.set_age_seconds(absl::ToDoubleSeconds(now - started_));
   *process.mutable_last_seen() = log_->definitions().Site(pulse_.site);
   log_->Summarize({.now = now,
-                   .undisturbed_since = undisturbed_since_,
+                   .undisturbed_since = watched_since_,
                    .last_moved = last_moved_,
                    .gil_held = GilHeld(now),
                    .over = exited_.has_value()},
@@ -279,20 +246,21 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
   process.set_parent_pid(parent());
 
   const int signal = exit_status_ ? exit_status_->signal : 0;
-  // A process that was already dying of something else was not ended by its dismissal.
-  if (dismissed_ && (signal == 0 || signals_sent_.contains(signal) || signals_sent_.contains(0))) {
-    process.set_dismissed_seconds_ago(absl::ToDoubleSeconds(now - *dismissed_));
+  // A process that was already dying of something else was not ended by that signal.
+  if (told_to_end_ &&
+      (signal == 0 || signals_sent_.contains(signal) || signals_sent_.contains(0))) {
+    process.set_dismissed_seconds_ago(absl::ToDoubleSeconds(now - *told_to_end_));
   }
   if (!exited_) {
     *process.mutable_activity() = DescribeActivity(now);
-    process.set_cpu_cores(cpu_.cores());
+    process.set_cpu_cores(activity_.cpu_cores());
     return process;
   }
   v1::Exit& exit = *process.mutable_exit();
   exit.set_seconds_ago(absl::ToDoubleSeconds(now - *exited_));
   *exit.mutable_frames() = fatal_frames_;
   if (signal != 0) {
-    exit.set_signal(platform::SignalName(signal));
+    exit.set_signal(system_.SignalName(signal));
   } else if (platform::kWindows && aborted_) {
     // Its C runtime turns that signal into a plain exit, with status 3.
     exit.set_signal("SIGABRT");

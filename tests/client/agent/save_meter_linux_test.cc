@@ -1,4 +1,4 @@
-// The meter looks at this very process, on a clock of the test's.
+// The meter measures this very process, on a clock of the test's.
 #include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -16,7 +16,6 @@
 #include <string>
 #include <thread>
 
-#include "client/agent/process/family.h"
 #include "client/agent/process/save_meter.h"
 #include "client/platform/files.h"
 #include "client/platform/process.h"
@@ -68,14 +67,14 @@ class SaveMeterTest : public testing::Test {
     for (const platform::WrittenFile& file : platform::ListWrittenFiles(getpid())) {
       if (file.descriptor > STDERR_FILENO) close(file.descriptor);
     }
-    Look();
+    Poll();
   }
   ~SaveMeterTest() override { std::filesystem::remove(path); }
 
   // Whether it found a save.
-  bool Look() {
+  bool Poll() {
     now += absl::Milliseconds(200);
-    meter.Look(ReadFamily(*platform::ProcessHandle::Open(getpid())->Read(), {}), {}, now);
+    meter.Measure(ReadProcessTree(*system, *system->ReadProcess(getpid()), {}), {}, now);
     return meter.last_save() == now;
   }
 
@@ -102,58 +101,60 @@ class SaveMeterTest : public testing::Test {
     return stored() > before;
   }
 
-  const std::string path = testing::TempDir() + "hangdog_save_" + std::to_string(getpid());
+  std::string path = testing::TempDir() + "hangdog_save_" + std::to_string(getpid());
   absl::Time now = absl::UnixEpoch();
-  SaveMeter meter;
+  const std::unique_ptr<System> system = System::Real(nullptr, "");
+  SaveMeter meter{*system};
 };
 
 TEST_F(SaveMeterTest, BulkIsASaveOnlyWhileItGoesOn) {
   for (const int fd : {Create(), memfd_create("on tmpfs", 0)}) {
     Write(fd, 8192, 20);
-    EXPECT_TRUE(Look());
-    EXPECT_FALSE(Look());
+    EXPECT_TRUE(Poll());
+    EXPECT_FALSE(Poll());
     close(fd);
   }
 }
 
-TEST_F(SaveMeterTest, SeesASaveThatBeganBeforeItsFirstLook) {
+TEST_F(SaveMeterTest, SeesASaveThatBeganBeforeItsFirstPoll) {
   const int fd = Create();
   Write(fd, kMegabyte);
-  meter = {};
-  EXPECT_TRUE(Look());
+  meter = SaveMeter(*system);
+  EXPECT_TRUE(Poll());
   close(fd);
 }
 
 TEST_F(SaveMeterTest, TellsTheMainThreadsSaveFromAnothers) {
   const int fd = Create();
   Write(fd, kMegabyte);
-  EXPECT_TRUE(Look());
+  EXPECT_TRUE(Poll());
   EXPECT_LT(meter.last_background_save(), now);
   std::thread(Write, fd, kMegabyte, 1).join();
-  EXPECT_TRUE(Look());
+  EXPECT_TRUE(Poll());
   EXPECT_EQ(meter.last_background_save(), now);
   close(fd);
 }
 
 TEST_F(SaveMeterTest, SeesAFileThatIsClosedAgainAndAMapping) {
-  if (!CountsStoredBytes()) GTEST_SKIP() << "the temporary folder is on no disk";
+  path = std::filesystem::current_path() / std::filesystem::path(path).filename();
+  ASSERT_TRUE(CountsStoredBytes()) << "run this test in a folder that is on a disk";
   std::ofstream(path) << std::string(kMegabyte, 'x');
-  EXPECT_TRUE(Look());
+  EXPECT_TRUE(Poll());
   const int fd = Create();
   ASSERT_EQ(ftruncate(fd, 16 * kMegabyte), 0);
   void* mapped = mmap(nullptr, 16 * kMegabyte, PROT_WRITE, MAP_SHARED, fd, 0);
-  EXPECT_FALSE(Look());
+  EXPECT_FALSE(Poll());
   std::fill_n(static_cast<char*>(mapped), 16 * kMegabyte, 'y');
-  EXPECT_TRUE(Look());
+  EXPECT_TRUE(Poll());
   munmap(mapped, 16 * kMegabyte);
   close(fd);
 }
 
 TEST_F(SaveMeterTest, LinesOfALogAreNoneHoweverMany) {
   const int fd = Create();
-  for (int look = 0; look < 10; ++look) {
+  for (int poll = 0; poll < 10; ++poll) {
     Write(fd, 80, 5000);
-    EXPECT_FALSE(Look());
+    EXPECT_FALSE(Poll());
   }
   close(fd);
 }
@@ -163,9 +164,9 @@ TEST_F(SaveMeterTest, NorIsBufferedOutputOrWhatGoesToADevice) {
   int saves = 0;
   for (const int fd : {Create(), open("/dev/null", O_WRONLY)}) {
     dup2(fd, STDOUT_FILENO);
-    for (int look = 0; look < 5; ++look) {
+    for (int poll = 0; poll < 5; ++poll) {
       Write(STDOUT_FILENO, 8192, 100);
-      saves += static_cast<int>(Look());
+      saves += static_cast<int>(Poll());
     }
     close(fd);
   }
@@ -176,9 +177,9 @@ TEST_F(SaveMeterTest, NorIsBufferedOutputOrWhatGoesToADevice) {
 
 TEST_F(SaveMeterTest, OneWriteIsWorkAtOnceAndASaveOnceItIsSlow) {
   const BlockedWriter writer(NamedPipe());
-  EXPECT_FALSE(Look());
+  EXPECT_FALSE(Poll());
   EXPECT_EQ(meter.use(), StorageUse::kWriting);
-  EXPECT_TRUE(Look());
+  EXPECT_TRUE(Poll());
 }
 
 TEST_F(SaveMeterTest, AFullPipeOrSocketIsNeither) {
@@ -186,8 +187,8 @@ TEST_F(SaveMeterTest, AFullPipeOrSocketIsNeither) {
   ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets.data()), 0);
   const BlockedWriter to_pipe(AnonymousPipe());
   const BlockedWriter to_socket(sockets);
-  Look();
-  EXPECT_FALSE(Look());
+  Poll();
+  EXPECT_FALSE(Poll());
   EXPECT_EQ(meter.use(), StorageUse::kNone);
 }
 
@@ -198,11 +199,11 @@ TEST_F(SaveMeterTest, TellsThemApartWhereSystemCallsCannotBeRead) {
     prctl(PR_SET_DUMPABLE, 0);
     if (platform::ReadFile("/proc/self/syscall")) return 2;
     const BlockedWriter to_pipe(AnonymousPipe());
-    Look();
-    if (Look()) return 3;
+    Poll();
+    if (Poll()) return 3;
     const BlockedWriter to_named_pipe(NamedPipe());
-    Look();
-    return Look() ? 0 : 4;
+    Poll();
+    return Poll() ? 0 : 4;
   };
   EXPECT_EXIT(std::_Exit(check()), testing::ExitedWithCode(0), "");
 }

@@ -1,7 +1,6 @@
 #include <string>
 #include <vector>
 
-#include "client/stacks/py_spy.h"
 #include "client/stacks/readers.h"
 #include "common/text/words.h"
 #include "gtest/gtest.h"

@@ -15,11 +15,15 @@ TEST(ParseDuration, ReadsWhatPeopleType) {
   EXPECT_EQ(ParseDuration(" 5 Min "), absl::Minutes(5));
   EXPECT_EQ(ParseDuration("1h 30m"), absl::Minutes(90));
   EXPECT_EQ(ParseDuration("2 days"), absl::Hours(48));
+  EXPECT_EQ(ParseDuration("1d12h"), absl::Hours(36));
+  EXPECT_EQ(ParseDuration("12h1d"), absl::Hours(36));
+  EXPECT_EQ(ParseDuration("1 hour 5 secs"), absl::Seconds(3605));
   EXPECT_EQ(ParseDuration("never"), absl::InfiniteDuration());
 }
 
 TEST(ParseDuration, RefusesAllElse) {
-  for (const char* text : {"", "0", "0s", "-5s", "s", ".", "1.2.3s", "1h30", "5 weeks", "nan"}) {
+  for (const char* text : {"", "0", "0s", "-5s", "s", ".", "1.2.3s", "1h30", "5 weeks", "nan",
+                           "1 0s", "0d", "1d5", "5d-1h", "5 minss"}) {
     EXPECT_FALSE(ParseDuration(text)) << text;
   }
 }
@@ -40,7 +44,7 @@ TEST(StartFailure, HasTheStatusThatAShellWouldGive) {
   EXPECT_EQ(ExplainStartFailure({"absent"}, absl::PermissionDeniedError("")).exit_status, 126);
 }
 
-TEST(StartFailure, NamesTheMendForEachSlip) {
+TEST(StartFailure, NamesTheFixForEachMistake) {
   EXPECT_EQ(MessageForMissing("train.py"),
             "not found; put python in front: hangdog run -- python train.py");
   EXPECT_EQ(MessageForMissing("make all"), "not found; write the command without quotes around it");

@@ -1,4 +1,4 @@
-#include "client/agent/user_signals.h"
+#include "client/agent/signal_tracker.h"
 
 #include <gtest/gtest.h>
 
@@ -7,8 +7,8 @@ namespace {
 
 absl::Time SignalTime(double seconds) { return absl::UnixEpoch() + absl::Seconds(seconds); }
 
-TEST(UserSignalsTest, OneThatIsDeliveredTwiceCountsOnce) {
-  UserSignals signals;
+TEST(SignalTrackerTest, OneThatIsDeliveredTwiceCountsOnce) {
+  SignalTracker signals;
   signals.Note(SignalTime(0), SignalTime(0));
   signals.Note(SignalTime(0.01), SignalTime(0.01));
   EXPECT_FALSE(signals.WasJustRepeated(SignalTime(1)));
@@ -16,8 +16,8 @@ TEST(UserSignalsTest, OneThatIsDeliveredTwiceCountsOnce) {
   EXPECT_FALSE(signals.AsksToReturn(SignalTime(5)));
 }
 
-TEST(UserSignalsTest, ASecondGivesStuckRanksAMomentToBeEnded) {
-  UserSignals signals;
+TEST(SignalTrackerTest, ASecondGivesStuckRanksAMomentToBeEnded) {
+  SignalTracker signals;
   signals.Note(SignalTime(0), SignalTime(0));
   signals.Note(SignalTime(1), SignalTime(1));
   EXPECT_TRUE(signals.WasJustRepeated(SignalTime(2)));
@@ -26,8 +26,8 @@ TEST(UserSignalsTest, ASecondGivesStuckRanksAMomentToBeEnded) {
   EXPECT_TRUE(signals.AsksToReturn(SignalTime(3)));
 }
 
-TEST(UserSignalsTest, OneThatTheCommandGotOverIsForgotten) {
-  UserSignals signals;
+TEST(SignalTrackerTest, OneThatTheCommandGotOverIsForgotten) {
+  SignalTracker signals;
   signals.Note(SignalTime(0), SignalTime(0));
   signals.Note(SignalTime(100), SignalTime(100));
   EXPECT_FALSE(signals.WasJustRepeated(SignalTime(100)));
@@ -35,16 +35,16 @@ TEST(UserSignalsTest, OneThatTheCommandGotOverIsForgotten) {
   EXPECT_TRUE(signals.WasJustRepeated(SignalTime(200)));
 }
 
-TEST(UserSignalsTest, AJobThatHasHungSinceHasNotGotOverIt) {
-  UserSignals signals;
+TEST(SignalTrackerTest, AJobThatHasHungSinceHasNotGotOverIt) {
+  SignalTracker signals;
   signals.Note(SignalTime(50), SignalTime(10));
   EXPECT_FALSE(signals.WasJustRepeated(SignalTime(50)));
   signals.Note(SignalTime(500), SignalTime(10));
   EXPECT_TRUE(signals.WasJustRepeated(SignalTime(500)));
 }
 
-TEST(UserSignalsTest, RanksThatBeganLaterWereNotSignalled) {
-  UserSignals signals;
+TEST(SignalTrackerTest, RanksThatBeganLaterWereNotSignalled) {
+  SignalTracker signals;
   signals.Note(SignalTime(10), SignalTime(10));
   EXPECT_TRUE(signals.Concerns(SignalTime(5), SignalTime(20)));
   EXPECT_FALSE(signals.Concerns(SignalTime(15), SignalTime(20)));

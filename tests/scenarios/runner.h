@@ -1,23 +1,20 @@
-// Plays a simulated job's agents against the real coordinator.
-#ifndef HANGDOG_TESTS_SCENARIOS_STAGE_H_
-#define HANGDOG_TESTS_SCENARIOS_STAGE_H_
+// Runs a simulated job under real agents and the real coordinator.
+#ifndef HANGDOG_TESTS_SCENARIOS_RUNNER_H_
+#define HANGDOG_TESTS_SCENARIOS_RUNNER_H_
 
 #include <limits>
 #include <string>
 
-#include "server/diagnosis/diagnose.h"
-#include "tests/scenarios/simulator.h"
+#include "tests/scenarios/cluster.h"
 
 namespace hangdog::sim {
 
 inline constexpr double kNever = std::numeric_limits<double>::infinity();
 
 // Times are in seconds from the start.
-struct Production {
+struct Scenario {
   Program program;
-  diagnosis::Options options;
-  int hosts = 1;
-  bool partly_measured = false;
+  Cluster::Options cluster;
   double network_cut_at = kNever;
   // Meanwhile the last host cannot reach the coordinator.
   double silent_from = kNever;
@@ -29,8 +26,8 @@ struct Production {
 };
 
 // What the coordinator says and does.
-std::string Play(const Production& production);
+std::string RunScenario(const Scenario& scenario);
 
 }  // namespace hangdog::sim
 
-#endif  // HANGDOG_TESTS_SCENARIOS_STAGE_H_
+#endif  // HANGDOG_TESTS_SCENARIOS_RUNNER_H_

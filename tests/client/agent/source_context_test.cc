@@ -1,15 +1,12 @@
-// What the agent measures only to be shown: arrivals and source lines.
+#include "client/agent/evidence/source_context.h"
+
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <algorithm>
 #include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <string>
-
-#include "client/agent/evidence/source_text.h"
-#include "client/agent/evidence/surroundings.h"
 
 namespace hangdog::agent {
 namespace {
@@ -58,8 +55,8 @@ TEST(Excerpt, HasTheLinesAround) {
   EXPECT_EQ(Excerpt(std::string(5000, 'x'), 1).lines(0).size(), 203U);
 }
 
-TEST(Surroundings, ReadOnlyTheUsersSourceAsTheJobLoadedIt) {
-  const fs::path folder = fs::path(testing::TempDir()) / "hangdog_surroundings_test";
+TEST(SourceContext, ReadsOnlyTheUsersSourceAsTheJobLoadedIt) {
+  const fs::path folder = fs::path(testing::TempDir()) / "hangdog_source_context_test";
   fs::create_directories(folder);
   StackTarget target;
   target.process.set_id(1);
@@ -75,7 +72,7 @@ TEST(Surroundings, ReadOnlyTheUsersSourceAsTheJobLoadedIt) {
     frame.set_line(1);
     frame.set_user_code(name != "library.py");
   }
-  AddSurroundings({target}, reply);
+  AddSourceContext({target}, reply);
   fs::remove_all(folder);
   ASSERT_EQ(reply.sources_size(), 1);
   EXPECT_THAT(reply.sources(0).file(), testing::EndsWith("mine.py"));

@@ -1,4 +1,4 @@
-#include "client/agent/evidence/surroundings.h"
+#include "client/agent/evidence/source_context.h"
 
 #include <algorithm>
 #include <array>
@@ -12,10 +12,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "client/agent/evidence/file_names.h"
-#include "client/agent/evidence/source_text.h"
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 #include "client/platform/timeout.h"
 #include "common/text/words.h"
 #include "re2/re2.h"
@@ -26,8 +25,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kLinesEachSide = 3;
-constexpr size_t kLongestLine = 200;
-constexpr size_t kMostPlaces = 96;
+constexpr size_t kMaxLineSize = 200;
+constexpr size_t kMaxLocations = 96;
 // The files may be on the very mount that the job hangs on.
 constexpr absl::Duration kSourceTimeout = absl::Milliseconds(500);
 
@@ -56,7 +55,7 @@ constexpr std::array kListedVariables = {"CUDA_DEVICE_ORDER",
                                          "TORCH_NCCL_BLOCKING_WAIT",
                                          "WORLD_SIZE"};
 
-class Places {
+class Locations {
  public:
   struct File {
     // The working folder of the first process that named it.
@@ -65,7 +64,7 @@ class Places {
   };
 
   void Add(const v1::Frame& frame, const fs::path& folder) {
-    if (count_ >= kMostPlaces || !frame.user_code() || frame.line() <= 0) return;
+    if (count_ >= kMaxLocations || !frame.user_code() || frame.line() <= 0) return;
     File& file = files_.try_emplace(frame.file(), File{folder}).first->second;
     if (file.lines.insert(frame.line()).second) ++count_;
   }
@@ -102,6 +101,25 @@ class Places {
   size_t count_ = 0;
 };
 
+// The path on disk that is written as `path`. A part that could be several stays as it is.
+fs::path WithLostBytes(const fs::path& path) {
+  if (platform::kWindows) return path;
+  fs::path found;
+  for (const fs::path& part : path) {
+    std::vector<fs::path> matches;
+    if (MayHaveLostBytes(part.string())) {
+      std::error_code error;
+      for (fs::directory_iterator entry(found / ".", error), end; !error && entry != end;
+           entry.increment(error)) {
+        const fs::path name = entry->path().filename();
+        if (ValidUtf8(name.string()) == part.string()) matches.push_back(name);
+      }
+    }
+    found /= matches.size() == 1 ? matches.front() : part;
+  }
+  return found;
+}
+
 // A script may have changed its folder before it was seen. It then most likely began in ours.
 fs::path Locate(const std::string& file, const fs::path& folder) {
   const fs::path path(std::u8string(file.begin(), file.end()));
@@ -128,9 +146,9 @@ std::optional<std::string> ReadSource(const std::string& file, const fs::path& f
   return WithoutLiterals(*text, Language::kPython);
 }
 
-std::vector<v1::SourceExcerpt> ReadExcerpts(const Places& places, double job_age_seconds) {
+std::vector<v1::SourceExcerpt> ReadExcerpts(const Locations& locations, double job_age_seconds) {
   std::vector<v1::SourceExcerpt> excerpts;
-  for (const auto& [name, file] : places.files()) {
+  for (const auto& [name, file] : locations.files()) {
     const std::optional<std::string> text = ReadSource(name, file.folder, job_age_seconds);
     if (!text) continue;
     for (const int number : file.lines) {
@@ -142,9 +160,9 @@ std::vector<v1::SourceExcerpt> ReadExcerpts(const Places& places, double job_age
   return excerpts;
 }
 
-std::string Shown(absl::string_view source) {
+std::string Truncated(absl::string_view source) {
   const std::string line = ValidUtf8(std::string(absl::StripTrailingAsciiWhitespace(source)));
-  return line.size() > kLongestLine ? ValidUtf8(line.substr(0, kLongestLine)) + "..." : line;
+  return line.size() > kMaxLineSize ? ValidUtf8(line.substr(0, kMaxLineSize)) + "..." : line;
 }
 
 }  // namespace
@@ -156,28 +174,28 @@ v1::SourceExcerpt Excerpt(const std::string& text, int number) {
   if (number < 1 || number > count) return excerpt;
   excerpt.set_first_line(std::max(1, number - kLinesEachSide));
   for (int at = excerpt.first_line(); at <= std::min(count, number + kLinesEachSide); ++at) {
-    excerpt.add_lines(Shown(lines[at - 1]));
+    excerpt.add_lines(Truncated(lines[at - 1]));
   }
   return excerpt;
 }
 
-void AddSurroundings(const std::vector<StackTarget>& targets, v1::StackReply& reply) {
+void AddSourceContext(const std::vector<StackTarget>& targets, v1::StackReply& reply) {
   for (const char* name : kListedVariables) {
     const std::optional<std::string> value = platform::GetVariable(name);
     if (value) reply.add_environment(absl::StrCat(name, "=", ExcerptText(*value)));
   }
-  Places places;
+  Locations locations;
   double age_seconds = 0;
   for (const StackTarget& target : targets) {
     const auto stacks = reply.processes().find(target.process.id());
-    if (stacks != reply.processes().end()) places.AddAllIn(stacks->second, target.folder);
+    if (stacks != reply.processes().end()) locations.AddAllIn(stacks->second, target.folder);
   }
   for (const StackTarget& target : targets) {
-    places.AddAllIn(target.process, target.folder);
+    locations.AddAllIn(target.process, target.folder);
     age_seconds = std::max(age_seconds, target.process.age_seconds());
   }
   const auto excerpts = platform::CallWithTimeout(
-      [places, age_seconds] { return ReadExcerpts(places, age_seconds); }, kSourceTimeout);
+      [locations, age_seconds] { return ReadExcerpts(locations, age_seconds); }, kSourceTimeout);
   if (excerpts) reply.mutable_sources()->Add(excerpts->begin(), excerpts->end());
 }
 
