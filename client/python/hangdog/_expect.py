@@ -43,15 +43,15 @@ def expect(label: str, duration: Duration) -> Iterator[None]:
     """
     block = (str(label), to_seconds(duration), time.monotonic())
     _open.append(block)
-    _tell_agent()
+    _note_expectation()
     try:
         yield
     finally:
         _open.remove(block)
-        _tell_agent()
+        _note_expectation()
 
 
-def _tell_agent() -> None:
+def _note_expectation() -> None:
     probe = sys.modules.get("hangdog._adapter.probe")
     if probe is None:
         return

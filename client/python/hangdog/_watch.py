@@ -72,13 +72,13 @@ class _Agent:
             *lines, partial = (partial + data).split(b"\n")
             self.has_ended_ranks = self.has_ended_ranks or b"ended" in map(bytes.strip, lines)
         if not self._finishing.is_set():
-            how = "stopped answering" if self._has_fallen_silent() else "has exited"
+            how = "stopped answering" if self._has_timed_out() else "has exited"
             probe.tell_user(
                 f"this job is no longer watched, because hangdog's agent {how}."
                 " The job itself is not affected."
             )
 
-    def _has_fallen_silent(self) -> bool:
+    def _has_timed_out(self) -> bool:
         return self._silent_ticks >= _MAX_SILENCE_TICKS
 
     def _supervise(self) -> None:
@@ -87,7 +87,7 @@ class _Agent:
             self._silent_ticks += 1
             if not self._listener.is_alive():
                 self._discard_rings()
-            elif self._has_fallen_silent():
+            elif self._has_timed_out():
                 self._process.kill()
 
     def _discard_rings(self) -> None:

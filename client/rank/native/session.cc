@@ -161,11 +161,14 @@ void Session::NoteLongestExpectation() const {
       expectations_.begin(), expectations_.end(), [&](const auto& a, const auto& b) {
         return a.second.allowed - elapsed(a.second) < b.second.allowed - elapsed(b.second);
       });
-  if (longest == expectations_.end()) return Note("expectation", Json::object());
-  const Expectation& open = longest->second;
-  Note("expectation", {{"label", Truncated(open.label)},
-                       {"allowed_seconds", SecondsJson(open.allowed)},
-                       {"elapsed_seconds", SecondsJson(elapsed(open))}});
+  Json expectation = Json::object();
+  if (longest != expectations_.end()) {
+    const Expectation& open = longest->second;
+    expectation = {{"label", Truncated(open.label)},
+                   {"allowed_seconds", SecondsJson(open.allowed)},
+                   {"elapsed_seconds", SecondsJson(elapsed(open))}};
+  }
+  Note("expectation", std::move(expectation));
 }
 
 }  // namespace hangdog::native

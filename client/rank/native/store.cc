@@ -91,7 +91,7 @@ Store Store::Join(std::string_view url, int rank, int world_size, milliseconds t
   const std::string wanted = rank == kAnyRank ? "" : std::to_string(rank);
   const std::string size = std::to_string(world_size);
   const native::Fields assigned =
-      store.Ask("join", {"ranks", member, wanted, /*local index*/ "0", pid, size, size, "0"});
+      store.Request("join", {"ranks", member, wanted, /*local index*/ "0", pid, size, size, "0"});
   store.attempt_ = std::stoll(assigned.at(0));
   store.rank_ = std::stoi(assigned.at(1));
   store.world_size_ = std::stoi(assigned.at(2));
@@ -123,37 +123,39 @@ Store Store::WithTimeout(milliseconds timeout) const {
   return copy;
 }
 
-void Store::Set(std::string_view key, std::string_view value) const { Ask("set", {key, value}); }
-
-void Store::Append(std::string_view key, std::string_view value) const {
-  Ask("append", {key, value});
+void Store::Set(std::string_view key, std::string_view value) const {
+  Request("set", {key, value});
 }
 
-std::string Store::Get(std::string_view key) const { return Ask("get", {key}).at(0); }
+void Store::Append(std::string_view key, std::string_view value) const {
+  Request("append", {key, value});
+}
+
+std::string Store::Get(std::string_view key) const { return Request("get", {key}).at(0); }
 
 void Store::Wait(const std::vector<std::string>& keys) const {
-  Ask("wait", {keys.begin(), keys.end()});
+  Request("wait", {keys.begin(), keys.end()});
 }
 
 bool Store::Check(const std::vector<std::string>& keys) const {
-  return Ask("check", {keys.begin(), keys.end()}).at(0) == "1";
+  return Request("check", {keys.begin(), keys.end()}).at(0) == "1";
 }
 
 int64_t Store::Add(std::string_view key, int64_t amount) const {
-  return std::stoll(Ask("add", {key, std::to_string(amount)}).at(0));
+  return std::stoll(Request("add", {key, std::to_string(amount)}).at(0));
 }
 
 std::string Store::CompareSet(std::string_view key, std::string_view expected,
                               std::string_view desired) const {
-  return Ask("compare_set", {key, expected, desired}).at(0);
+  return Request("compare_set", {key, expected, desired}).at(0);
 }
 
-bool Store::Remove(std::string_view key) const { return Ask("remove", {key}).at(0) == "1"; }
+bool Store::Remove(std::string_view key) const { return Request("remove", {key}).at(0) == "1"; }
 
-int64_t Store::CountKeys() const { return std::stoll(Ask("count", {}).at(0)); }
+int64_t Store::CountKeys() const { return std::stoll(Request("count", {}).at(0)); }
 
-std::vector<std::string> Store::Ask(std::string_view verb,
-                                    const std::vector<std::string_view>& arguments) const {
+std::vector<std::string> Store::Request(std::string_view verb,
+                                        const std::vector<std::string_view>& arguments) const {
   return channel_->Call({verb, attempt_, rank_, timeout_, arguments});
 }
 

@@ -4,7 +4,9 @@ namespace hangdog::recorder::py {
 
 const char* FunctionNames() {
 #define HANGDOG_NAME(result, name, parameters) #name " "
-  return HANGDOG_PYTHON_FUNCTIONS(HANGDOG_NAME) "PyFrame_GetBack? PyFrame_GetCode? PyFrame_GetLasti? " "PyCriticalSection_Begin? PyCriticalSection_End?";
+#define HANGDOG_OPTIONAL(result, name, parameters) #name "? "
+  return HANGDOG_PYTHON_FUNCTIONS(HANGDOG_NAME) HANGDOG_OPTIONAL_PYTHON_FUNCTIONS(HANGDOG_OPTIONAL);
+#undef HANGDOG_OPTIONAL
 #undef HANGDOG_NAME
 }
 
@@ -14,12 +16,8 @@ bool Init(void* const* addresses, Object* basics) {
   };
 #define HANGDOG_TAKE(result, name, parameters) take(name);
   HANGDOG_PYTHON_FUNCTIONS(HANGDOG_TAKE)
+  HANGDOG_OPTIONAL_PYTHON_FUNCTIONS(HANGDOG_TAKE)
 #undef HANGDOG_TAKE
-  take(PyFrame_GetBack);
-  take(PyFrame_GetCode);
-  take(PyFrame_GetLasti);
-  take(PyCriticalSection_Begin);
-  take(PyCriticalSection_End);
 #define HANGDOG_INTERN(name) names::name = PyUnicode_InternFromString(#name);
   HANGDOG_NAMES(HANGDOG_INTERN)
 #undef HANGDOG_INTERN

@@ -96,17 +96,20 @@ struct TypeSpec {
   X(void, Py_DecRef, (Object*))                                     \
   X(void, Py_IncRef, (Object*))
 
+// These may be null. An old Python lacks them, and the first three are faster than the attributes.
+// The others do nothing where there is a GIL.
+#define HANGDOG_OPTIONAL_PYTHON_FUNCTIONS(X)         \
+  X(Object*, PyFrame_GetBack, (Object*))             \
+  X(Object*, PyFrame_GetCode, (Object*))             \
+  X(int, PyFrame_GetLasti, (Object*))                \
+  X(void, PyCriticalSection_Begin, (void*, Object*)) \
+  X(void, PyCriticalSection_End, (void*))
+
 // NOLINTBEGIN(readability-identifier-naming)
 #define HANGDOG_DECLARE(result, name, parameters) inline result(*name) parameters;
 HANGDOG_PYTHON_FUNCTIONS(HANGDOG_DECLARE)
+HANGDOG_OPTIONAL_PYTHON_FUNCTIONS(HANGDOG_DECLARE)
 #undef HANGDOG_DECLARE
-// Null in a Python that is too old for them. They are faster than the attributes.
-inline Object* (*PyFrame_GetBack)(Object*);
-inline Object* (*PyFrame_GetCode)(Object*);
-inline int (*PyFrame_GetLasti)(Object*);
-// Null unless Python runs with no GIL.
-inline void (*PyCriticalSection_Begin)(void*, Object*);
-inline void (*PyCriticalSection_End)(void*);
 // NOLINTEND(readability-identifier-naming)
 // NOLINTEND(google-runtime-int, bugprone-macro-parentheses)
 

@@ -38,8 +38,8 @@ Object* last_group;
 Object* unmatched_call;
 // By weak references to Works: the calls that are not found through `pending`.
 Object* by_work;
-// by_work.pop, with which its keys take themselves out.
-Object* untie;
+// The callback with which its keys take themselves out.
+Object* by_work_pop;
 
 constexpr std::array kTables = {&pending, &waiting,  &waiting_unmatched,
                                 &issuing, &unpolled, &by_work};
@@ -198,7 +198,7 @@ void RecordWaitEnd(int32_t thread, uint8_t flags) {
 bool Init() {
   for (Object** table : kTables) *table = py::PyDict_New();
   callbacks = py::PyDict_New();
-  untie = py::Get(by_work, names::pop).Release();
+  by_work_pop = py::Get(by_work, names::pop).Release();
   return py::PyErr_Occurred() == nullptr;
 }
 
@@ -276,8 +276,8 @@ bool Issued(Call& call, Object* work) {
   // On a stream a Work says nothing of the device, and polling it can hang.
   if (call.group().completion == Completion::kStream) return true;
   // A send or recv ends only in its wait, and dropping its Work cancels it: never hold one.
-  if (!call.tracked || call.number == 0 || IsUnpolled(call)) return Tie(work, call);
-  if (py::PyDict_Size(pending) >= kOldest && !Tie(work, call)) return false;
+  if (!call.tracked || call.number == 0 || IsUnpolled(call)) return MapWork(work, call);
+  if (py::PyDict_Size(pending) >= kOldest && !MapWork(work, call)) return false;
   py::Replace(call.work, Ref::Share(work));
   return py::Put(pending, call.key, ObjectOf(call));
 }
@@ -301,7 +301,7 @@ bool Retire(Call& call) {
   if (call.work == nullptr || call.number + kOvertakenBy >= group.finished) return true;
   if (!std::exchange(call.overtaken, true)) ++group.overtaken;
   if (group.overtaken <= kMaxOvertaken) return true;
-  if (!Tie(*work, call)) return false;
+  if (!MapWork(*work, call)) return false;
   Finish(call, HANGDOG_FLAG_UNTRACKED);
   return true;
 }
@@ -310,8 +310,8 @@ void End(Call& call, bool completed) { Finish(call, completed ? 0 : HANGDOG_FLAG
 
 int64_t LastCallId() { return last_call_id; }
 
-bool Tie(Object* work, Call& call) {
-  return py::Put(by_work, *Ref(py::PyWeakref_NewRef(work, untie)), ObjectOf(call));
+bool MapWork(Object* work, Call& call) {
+  return py::Put(by_work, *Ref(py::PyWeakref_NewRef(work, by_work_pop)), ObjectOf(call));
 }
 
 Ref CallOf(Object* work) {

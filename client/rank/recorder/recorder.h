@@ -111,7 +111,7 @@ void SetBarrierOnCpu(bool on_cpu);
 // are those whose elements all ranks must agree on. `peer` is a rank of the group, or -1.
 py::Ref Begin(Group& group, uint8_t operation, py::Object* tensors, int64_t peer, int32_t tag,
               uint32_t reduce_op);
-// Ties a call to the Work that torch has returned for it, which may be None.
+// Gives a call the Work that torch has returned for it, which may be None.
 bool Issued(Call& call, py::Object* work);
 // For a call that torch has refused, as for a wrong argument. The peers never see it.
 void Retract(Call& call);
@@ -122,7 +122,7 @@ void End(Call& call, bool completed);
 int64_t LastCallId();
 
 // Has a wait on `work` count as one for `call`.
-bool Tie(py::Object* work, Call& call);
+bool MapWork(py::Object* work, Call& call);
 // None if it is no call's.
 py::Ref CallOf(py::Object* work);
 // `timeout_ms` is the wait's own, or 0. `work` may be None.

@@ -188,7 +188,7 @@ Object* Collective(Object* bound, Object* args, Object* kwargs) {
     method = {};
     if (work == nullptr || work == py::none || py::PyDict_Size(unpolled) == 0) return true;
     const Ref call = py::Find(unpolled, *ThreadKey());
-    return !call || FieldsOf<Call>(*call).id <= last_before || Tie(work, FieldsOf<Call>(*call));
+    return !call || FieldsOf<Call>(*call).id <= last_before || MapWork(work, FieldsOf<Call>(*call));
   });
 }
 

@@ -74,8 +74,8 @@ def check_launch(ranks: int) -> None:
         probe.tell_user(answer.strip())
     elif result.returncode == 1:
         site = frames.user_site()
-        places = [{**site, "user_code": True}] if site else []
-        probe.note("refusal", {**json.loads(answer), "locations": places})
+        locations = [{**site, "user_code": True}] if site else []
+        probe.note("refusal", {**json.loads(answer), "locations": locations})
         raise LaunchRefused(1)
 
 

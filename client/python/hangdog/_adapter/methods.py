@@ -180,8 +180,8 @@ def _wait_timeout_ms(args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> in
 def _wait_after_fork(*_: object, **__: object) -> Steps:
     if probe.is_worker:
         site = frames.user_site()
-        place = f"{site.get('file')}:{site.get('line')}"
+        where = f"{site.get('file')}:{site.get('line')}"
         probe.note(
-            "notice", f"a forked DataLoader worker made a collective call, which hangs: {place}"
+            "notice", f"a forked DataLoader worker made a collective call, which hangs: {where}"
         )
     yield

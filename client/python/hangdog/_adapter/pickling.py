@@ -25,9 +25,11 @@ def explain(error: BaseException) -> probe.Json:
         )
         process = frame.f_locals.get("obj") if in_dump else None
         if hasattr(process, "_target"):
-            path, culprit = _descend(_payload(process))
+            path, unpicklable = _descend(_payload(process))
             return (
-                {"unpicklable_path": path, "unpicklable_object": _describe(culprit)} if path else {}
+                {"unpicklable_path": path, "unpicklable_object": _describe(unpicklable)}
+                if path
+                else {}
             )
     return {}
 
@@ -51,21 +53,21 @@ def _payload(process: Any) -> list[tuple[str, object]]:
 
 def _descend(parts: list[tuple[str, object]]) -> tuple[str, object]:
     deadline = time.monotonic() + _SEARCH_S
-    path, culprit = "", None
+    path, unpicklable = "", None
     on_path: set[int] = set()
     candidates = iter(parts)
     for _ in range(_MAX_STEPS):
         for step, value in candidates:
             if time.monotonic() > deadline:
-                return path, culprit
+                return path, unpicklable
             if id(value) not in on_path and not _pickles(value, on_path):
-                path, culprit = path + step, value
+                path, unpicklable = path + step, value
                 on_path.add(id(value))
                 candidates = _parts_of(value)
                 break
         else:
             break
-    return path, culprit
+    return path, unpicklable
 
 
 def _pickles(value: object, on_path: set[int]) -> bool:
@@ -101,10 +103,10 @@ def _parts_of(value: Any) -> Iterator[tuple[str, object]]:
 
 def _describe(value: object) -> str:
     if isinstance(value, types.FunctionType):
-        place = f"{os.path.basename(value.__code__.co_filename)}:{value.__code__.co_firstlineno}"
+        where = f"{os.path.basename(value.__code__.co_filename)}:{value.__code__.co_firstlineno}"
         is_lambda = value.__name__ == "<lambda>"
         return (
-            f"a lambda ({place})" if is_lambda else f"the function {value.__qualname__} ({place})"
+            f"a lambda ({where})" if is_lambda else f"the function {value.__qualname__} ({where})"
         )
     if isinstance(value, types.ModuleType):
         return f"the module {value.__name__}"

@@ -13,14 +13,14 @@ _PACKAGE = os.path.dirname(_BOOT)
 
 def _watch():  # type: () -> None
     if sys.version_info < (3, 8):  # noqa: UP036
-        _say_once("this Python is older than 3.8, so the job runs unwatched")
+        _notice_once("this Python is older than 3.8, so the job runs unwatched")
         return
     try:
         if _is_subinterpreter():
             return
         __import__("hangdog._adapter", fromlist=["install"]).install(os.environ["HANGDOG_RUN_DIR"])
     except Exception as error:
-        _say_once("the job runs unwatched: " + repr(error))
+        _notice_once("the job runs unwatched: " + repr(error))
 
 
 def _is_subinterpreter():  # type: () -> bool
@@ -48,7 +48,7 @@ def _admit_agent():  # type: () -> None
         return
 
 
-def _say_once(text):  # type: (str) -> None
+def _notice_once(text):  # type: (str) -> None
     """As report_failure in _adapter/probe.py, which may be what cannot be imported."""
     try:
         os.unlink(os.path.join(os.environ["HANGDOG_RUN_DIR"], "untold"))

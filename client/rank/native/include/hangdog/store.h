@@ -88,8 +88,8 @@ class Store {
   int64_t CountKeys() const;
 
  private:
-  std::vector<std::string> Ask(std::string_view verb,
-                               const std::vector<std::string_view>& arguments) const;
+  std::vector<std::string> Request(std::string_view verb,
+                                   const std::vector<std::string_view>& arguments) const;
 
   std::shared_ptr<native::Channel> channel_;
   std::chrono::milliseconds timeout_;
