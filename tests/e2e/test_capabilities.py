@@ -96,3 +96,11 @@ def test_a_hang_on_an_unknown_backend_ends_nothing_and_blames_nobody(on_unknown,
     assert "the custom backend" in " ".join(incident["limits"])
     assert "GPU" not in incident["summary"] + " ".join(incident["evidence"] + incident["advice"])
     assert job.stop() == 143
+
+
+@pytest.mark.torch_at_least("2.4")
+def test_abort_after_ends_a_hang_on_an_unknown_backend(train):
+    hang = "def worker(rank): dist.recv(torch.ones(1), (rank + 1) % 3)\nrun(worker)"
+    job = train(UNKNOWN_BACKEND + hang, flags=(*SOON, "--abort-after=6s"))
+    assert job.wait() == 124
+    assert job.incidents()[-1]["culprit_ranks"] == []
