@@ -10,7 +10,7 @@
 
 namespace hangdog::diagnosis {
 
-// What the user or a scheduler has sent to the training, and it has not got over.
+// The signals that the user or a scheduler has sent to the training, until they expire.
 enum class UserSignals : uint8_t { kNone, kOne, kRepeated };
 
 // A training's incident at one snapshot.

@@ -111,7 +111,7 @@ void DescribeSilentHost(const Finding& finding, v1::Incident& incident) {
   incident.set_summary(absl::StrCat(HostsDo(lost, "has", "have"), " not reported for ",
                                     SecondsText(lost.front()->silent_seconds)));
   AddLastReports(lost, incident);
-  // Advice on memory, if there is any, is the more telling.
+  // Advice on memory, if there is any, is the more relevant.
   std::ranges::reverse(*incident.mutable_advice());
   if (!finding.waiters.empty()) {
     const Waiter& first = *finding.waiters.front();

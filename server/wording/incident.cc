@@ -58,10 +58,10 @@ bool HasUserCode(const v1::ThreadStack& thread) {
 // The awaited thread, else the main one, else any that is in the user's code.
 const v1::ThreadStack* BestThread(const v1::ProcessStacks& stacks,
                                   const std::vector<int32_t>& awaited) {
-  const auto worth = [&](const v1::ThreadStack& thread) {
+  const auto relevance = [&](const v1::ThreadStack& thread) {
     return std::tuple(HasUserCode(thread), std::ranges::count(awaited, thread.id()), thread.main());
   };
-  const auto best = std::ranges::max_element(stacks.threads(), {}, worth);
+  const auto best = std::ranges::max_element(stacks.threads(), {}, relevance);
   return best == stacks.threads().end() ? nullptr : &*best;
 }
 
@@ -71,7 +71,7 @@ bool WaitsForLoader(const v1::ThreadStack& thread) {
   });
 }
 
-std::string WaitSentence(const std::string& who, const v1::ThreadStack& thread,
+std::string WaitsForText(const std::string& who, const v1::ThreadStack& thread,
                          const Member& member, const Training& training) {
   std::string text = absl::StrCat(Capitalized(who), " waits for ", thread.waits_for());
   for (const Member* other : training.Everyone()) {
@@ -99,7 +99,7 @@ RankRow ExplainSuspect(const Suspect& suspect, const Finding& finding, const Sta
 
   if (!WaitsForLoader(*thread)) {
     if (!thread->waits_for().empty()) {
-      incident.add_evidence(WaitSentence(NameOf(member), *thread, member, training));
+      incident.add_evidence(WaitsForText(NameOf(member), *thread, member, training));
     }
     return row;
   }
@@ -114,7 +114,7 @@ RankRow ExplainSuspect(const Suspect& suspect, const Finding& finding, const Sta
     AddEvidence(incident, NameOf(member), " waits for ", who, ", which is at ",
                 PlaceText(UserFrame(working->frames())));
     if (!working->waits_for().empty())
-      incident.add_evidence(WaitSentence(who, *working, member, training));
+      incident.add_evidence(WaitsForText(who, *working, member, training));
     incident.add_advice(
         "If that line takes a lock: a forked worker inherits locks as other threads held them, and "
         "nobody frees them. Then try multiprocessing_context=\"spawn\", or num_workers=0.");
@@ -210,7 +210,7 @@ std::vector<StackTarget> WantedStacks(const Finding& finding) {
 v1::Incident DescribeFinding(const Finding& finding, Stacks stacks) {
   const Training& training = finding.snapshot->training;
   const Blame blame(finding);
-  // What the suspects' stacks show is the most telling, so it goes first.
+  // What the suspects' stacks show is the most relevant, so it goes first.
   v1::Incident incident;
   if (finding.kind != kind::kHostLost) AddHostsOfCulprits(training, blame, incident);
   std::vector<RankRow> rows;

@@ -60,9 +60,9 @@ void DescribeRendezvous(const Finding& finding, v1::Incident& incident) {
       return absl::StrCat(member->process->pid(),
                           training.SpansHosts() ? " on " + member->host->host() : "");
     };
-    const Members& twins = finding.members;
-    AddEvidence(incident, "Pids ", pid(twins[0]), " and ", pid(twins[1]), " both claim ",
-                NameOf(*twins[0]));
+    const Members& duplicates = finding.members;
+    AddEvidence(incident, "Pids ", pid(duplicates[0]), " and ", pid(duplicates[1]), " both claim ",
+                NameOf(*duplicates[0]));
   } else if (finding.cause == Cause::kExitedBeforeJoining) {
     AddRows(finding.members, EarlyExitRow, incident);
   }

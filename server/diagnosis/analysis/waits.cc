@@ -85,7 +85,7 @@ std::span<const Waiter> WaitGraph::WaitersOf(int rank) const {
 }
 
 // A call that all have queued is only held up once the GPU has begun it, where that can be seen.
-// NCCL can lose the end of a call, so the word of one rank is not enough.
+// NCCL can lose the end of a call, so one rank's report is not enough.
 bool WaitGraph::IsHeldUpOnAll(const Waiter& waiter) const {
   const v1::Wait& wait = *waiter.wait;
   const bool begun =

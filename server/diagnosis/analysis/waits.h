@@ -160,7 +160,7 @@ bool HasShortTimeout(const v1::Wait& wait);
 // How long it is known to have done nothing. What cannot be measured may be work.
 double ProvenIdleSeconds(const Member& member);
 
-// Whether a thread of the member has come to rest in a wait.
+// Whether a thread of the member has settled in a wait.
 bool IsBlocked(const Member& member);
 
 // Takes the time that the process has declared with hangdog.expect off a wait. Negative while that

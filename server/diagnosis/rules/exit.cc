@@ -40,7 +40,7 @@ bool MayBeVictim(const Waiter& waiter) {
              kTimings.device_drain.seconds;
 }
 
-// Who has left by choice, and who has missed them.
+// Finds the ranks that have left by choice, and the waits that needed them.
 class DepartureFinder {
  public:
   explicit DepartureFinder(const Snapshot& snapshot) : snapshot_(snapshot) {
@@ -92,16 +92,16 @@ class DepartureFinder {
   }
 
   void CheckWaits() {
-    Memo<Dependency, bool> misses_some;
+    Memo<Dependency, bool> needs_leaver;
     victims_ = snapshot_.waits.Select([&](const Waiter& waiter) {
       return MayBeVictim(waiter) &&
-             misses_some.Of(*waiter.dependency, [&] { return NoteLeaversNeededBy(waiter); });
+             needs_leaver.Of(*waiter.dependency, [&] { return NoteLeaversNeededBy(waiter); });
     });
   }
 
   // Those that died in a wait, if the loss of a peer can have been the reason.
   void CheckBrokenWaits() {
-    Memo<Dependency, bool> misses_some;
+    Memo<Dependency, bool> needs_leaver;
     for (const Member& member : snapshot_.training.members) {
       const auto failure = failures_.find(&member);
       if (failure == failures_.end() || !failure->second->victim ||
@@ -113,12 +113,13 @@ class DepartureFinder {
       // A peer may have made its call and left before that was done.
       const std::vector<int>& peers =
           dependency.needs().empty() ? dependency.participants() : dependency.needs();
-      if (misses_some.Of(dependency, [&] { return NoteLeavers(peers); }))
+      if (needs_leaver.Of(dependency, [&] { return NoteLeavers(peers); }))
         victims_.push_back(&victim);
     }
   }
 
-  // torch's launchers end the other ranks at once, before any can come to miss one that has failed.
+  // torch's launchers end the other ranks at once, before any can come to wait for one that has
+  // failed.
   void CheckLauncher() {
     const Members everyone = snapshot_.training.Everyone();
     double last_dismissal = std::numeric_limits<double>::infinity();

@@ -106,7 +106,7 @@ struct Finding {
 
   // ---- Details, for the sentences of the causes that need them ----
 
-  // Those that it is about, the most telling first.
+  // Those that it is about, the most relevant first.
   Members members;
   // Other ranks that it names, such as those that are missing.
   std::vector<int> others;

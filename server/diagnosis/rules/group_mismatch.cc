@@ -40,10 +40,10 @@ std::optional<Finding> FindGroupMismatch(const Snapshot& snapshot) {
   const auto failure = std::ranges::find_if(snapshot.failures, FailedInNewGroup);
   const bool failed = failure != snapshot.failures.end();
   const bool stalled = AnyHasStalled(waiters, snapshot.options);
-  const bool at_rest =
+  const bool any_blocked =
       !waiters.empty() && std::ranges::any_of(snapshot.training.members, IsBlocked);
   // A large job spends minutes in new_group, and to compare all its requests is slow.
-  if (!failed && !stalled && !at_rest) return std::nullopt;
+  if (!failed && !stalled && !any_blocked) return std::nullopt;
 
   std::map<int, Requests> by_number;
   for (const Member& member : snapshot.training.members) {

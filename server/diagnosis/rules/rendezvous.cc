@@ -100,10 +100,10 @@ bool HasWaitedLongEnough(const Waiters& waiters, const Snapshot& snapshot) {
   const auto is_busy = [&](const Member& member) {
     return member.alive() && member.activity().idle_seconds() < options.stall_after - 1;
   };
-  const bool on_their_way = training.outsiders.empty()
-                                ? !IsOnOneHost(training) && !training.MissingRanks().empty()
-                                : std::ranges::all_of(training.outsiders, is_busy);
-  const double threshold = on_their_way ? options.busy_after : options.stall_after;
+  const bool may_still_come = training.outsiders.empty()
+                                  ? !IsOnOneHost(training) && !training.MissingRanks().empty()
+                                  : std::ranges::all_of(training.outsiders, is_busy);
+  const double threshold = may_still_come ? options.busy_after : options.stall_after;
   const Member* awaited = training.outsiders.empty() ? nullptr : &training.outsiders.front();
   const auto is_overlong = [&](const Waiter* w) {
     return IsOverlong(*w, threshold, awaited, options);

@@ -4,8 +4,8 @@
 namespace hangdog::diagnosis {
 namespace {
 
-// `all_still` is for all waiters of a snapshot.
-bool IsStalled(const Waiter& waiter, const Snapshot& snapshot, Memo<RankList, bool>& all_still) {
+// `all_idle` is for all waiters of a snapshot.
+bool IsStalled(const Waiter& waiter, const Snapshot& snapshot, Memo<RankList, bool>& all_idle) {
   const Options& options = snapshot.options;
   const Dependency& dependency = *waiter.dependency;
   if (waiter.seconds() < options.Capped(std::min(options.stall_after, options.busy_after)) ||
@@ -19,14 +19,14 @@ bool IsStalled(const Waiter& waiter, const Snapshot& snapshot, Memo<RankList, bo
       dependency.unseen().empty() && begun ? options.stall_after : options.busy_after;
   if (!IsOverlong(waiter, threshold, nullptr, options)) return false;
   const double quiet = options.Capped(options.stall_after) - 1;
-  const auto is_still = [&](int rank) {
+  const auto is_idle = [&](int rank) {
     const Member* peer = snapshot.training.Find(rank);
     if (peer == nullptr || peer->gone()) return true;
     // The call may have begun only now, with the arrival of this peer.
     return !peer->frozen() && peer->activity().network_idle_seconds() >= quiet;
   };
-  return is_still(waiter.member->rank) && all_still.Of(dependency.participants(), [&] {
-    return std::ranges::all_of(dependency.participants(), is_still);
+  return is_idle(waiter.member->rank) && all_idle.Of(dependency.participants(), [&] {
+    return std::ranges::all_of(dependency.participants(), is_idle);
   });
 }
 
@@ -45,9 +45,9 @@ Cause WhyStalled(const Waiter& longest, const Waiters& waiters, const Training& 
 }  // namespace
 
 std::optional<Finding> FindStalledCollective(const Snapshot& snapshot) {
-  Memo<RankList, bool> all_still;
+  Memo<RankList, bool> all_idle;
   const Waiters waiters = snapshot.waits.Select([&](const Waiter& waiter) {
-    return waiter.wait->kind() != v1::WAIT_KIND_JOIN && IsStalled(waiter, snapshot, all_still);
+    return waiter.wait->kind() != v1::WAIT_KIND_JOIN && IsStalled(waiter, snapshot, all_idle);
   });
   if (waiters.empty()) return std::nullopt;
 
