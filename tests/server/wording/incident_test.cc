@@ -90,9 +90,9 @@ TEST_F(IncidentTest, EveryCauseGivesASummaryAndAdviceWithNoPlaceholderLeft) {
                   .suspects = {{.member = members[0]}},
                   .snapshot = snapshot};
   finding.sides = {{members[0]}, {members[1]}};
-  for (int cause = 0; cause < static_cast<int>(Cause::kCount); ++cause) {
+  for (int cause = 0; cause < static_cast<int>(diagnosis::Cause::kCount); ++cause) {
     SCOPED_TRACE(cause);
-    finding.cause = static_cast<Cause>(cause);
+    finding.cause = static_cast<diagnosis::Cause>(cause);
     const v1::Incident incident = DescribeFinding(finding, {});
     EXPECT_THAT(incident.summary(), Not(IsEmpty()));
     EXPECT_THAT(incident.advice(), Not(IsEmpty()));
