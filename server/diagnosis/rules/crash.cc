@@ -7,7 +7,7 @@
 namespace hangdog::diagnosis {
 namespace {
 
-// The agent has this long to count the GPUs.
+// The agent has this long to count the GPUs, which is more than its own timeout for the driver.
 constexpr double kGpuCountTimeoutSeconds = 25;
 
 bool AreAlike(const Failure& a, const Failure& b) {
