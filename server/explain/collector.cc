@@ -190,8 +190,9 @@ void Collector::Count(const Marker& marker, bool raised) {
   if (error.reporters.size() < kMaxWriters) error.reporters.insert(label);
   // What is slow to read is read only for the first few matches.
   if (failure.quote.count <= kMaxDescribed) {
-    if (failure.quote.text.empty())
+    if (failure.quote.text.empty()) {
       failure.quote.text = ClauseAround(log_, marker.begin, marker.end);
+    }
     // A few figures stand before the words that match.
     failure.excerpts.emplace_back(log_.Text(marker.begin - 40, marker.end + 400));
     error.on_windows = error.on_windows || LooksLikeWindows(log_, marker.begin);

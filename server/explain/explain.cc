@@ -57,8 +57,9 @@ class CauseFinder {
     std::ranges::stable_sort(causes_, {}, [](const Failure& failure) {
       return std::pair(StageOf(failure), failure.quote.first);
     });
-    for (Failure& cause : causes_)
+    for (Failure& cause : causes_) {
       cause.secondary = cause.fatal && StageOf(cause) > StageOf(causes_[0]);
+    }
     result_.causes = std::move(causes_);
     return std::move(result_);
   }

@@ -61,7 +61,7 @@ void WritePlain(uint32_t code, char*& out) {
   const bool blank = code == 0xA0 || code == 0x202F || code == 0x2502 || within(0x2000, 0x200A);
   if (invisible) return;
   if (blank || code < ' ') code = ' ';
-  if (within(0x2018, 0x201F)) code = code < 0x201C ? '\'' : '"';
+  if (within(0x2018, 0x201F)) code = code < 0x201C ? U'\'' : U'"';
   if (within(0x2010, 0x2015) || code == 0x2212) code = '-';
   out = utf8::unchecked::append(code, out);
 }
@@ -84,17 +84,17 @@ size_t ReadEscape(std::string_view text) {
 
 // The character that "&name;" stands for.
 std::optional<uint32_t> EntityCode(std::string_view name) {
-  constexpr auto kNames = std::to_array<std::pair<std::string_view, char>>({{"quot", '"'},
-                                                                            {"lt", '<'},
-                                                                            {"gt", '>'},
-                                                                            {"nbsp", ' '},
-                                                                            {"amp", '&'},
-                                                                            {"apos", '\''},
-                                                                            {"lsquo", '\''},
-                                                                            {"rsquo", '\''},
-                                                                            {"ldquo", '"'},
-                                                                            {"rdquo", '"'},
-                                                                            {"ndash", '-'}});
+  constexpr auto kNames = std::to_array<std::pair<std::string_view, uint8_t>>({{"quot", '"'},
+                                                                               {"lt", '<'},
+                                                                               {"gt", '>'},
+                                                                               {"nbsp", ' '},
+                                                                               {"amp", '&'},
+                                                                               {"apos", '\''},
+                                                                               {"lsquo", '\''},
+                                                                               {"rsquo", '\''},
+                                                                               {"ldquo", '"'},
+                                                                               {"rdquo", '"'},
+                                                                               {"ndash", '-'}});
   for (const auto& [known, character] : kNames) {
     if (name == known) return character;
   }

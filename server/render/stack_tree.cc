@@ -280,8 +280,9 @@ class TreeWriter {
       const char* const no_frames = depth == 0 ? "(no stack)" : "(no deeper call)";
       if (shared.empty()) tree.add_lines()->set_text(no_frames);
       for (const std::string& wait : WaitLines(branch.members)) tree.add_lines()->set_text(wait);
-      if (branch.members[0].main)
+      if (branch.members[0].main) {
         *tree.mutable_branches() = SideBranches(branch.members, max_side_stacks);
+      }
     } else {
       for (const Branch& child : Split(branch.groups, depth)) {
         *tree.add_branches() = Tree(child, depth, max_side_stacks);

@@ -60,8 +60,9 @@ class TrainingIndex {
       trainings_by_member_[MemberKey(member, member.membership->number())] = &training;
       trainings_by_member_.try_emplace(MemberKey(member, 0), &training);
     }
-    for (const Member& outsider : training.outsiders)
+    for (const Member& outsider : training.outsiders) {
       trainings_by_member_[MemberKey(outsider, 0)] = &training;
+    }
   }
 
   bool watched_;

@@ -49,6 +49,9 @@ std::vector<std::vector<const T*>> GroupBy(const std::vector<T>& items, KeyOf ke
   return sets;
 }
 
+// Their ranks, as ToRanges writes them.
+std::string RangesOf(const std::vector<const RankStatus*>& set);
+
 // Rounded to three decimals, which keeps JSON short.
 double Rounded(double value);
 

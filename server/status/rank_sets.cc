@@ -64,10 +64,8 @@ v1::Spread SpreadOf(const Set& set, Number RankStatus::* field) {
 
 v1::RankSet ToRankSet(const Set& set) {
   const RankStatus& first = *set.front();
-  std::vector<int> ranks;
-  for (const RankStatus* status : set) ranks.push_back(status->rank);
   v1::RankSet result;
-  result.set_ranks(ToRanges(ranks));
+  result.set_ranks(RangesOf(set));
   result.set_count(static_cast<int>(set.size()));
   result.set_state(first.state);
   result.set_culprit(first.culprit);
@@ -97,6 +95,12 @@ void AddDetail(const RankStatus& status, v1::Picture& overview) {
 }
 
 }  // namespace
+
+std::string RangesOf(const Set& set) {
+  std::vector<int> ranks(set.size());
+  std::ranges::transform(set, ranks.begin(), &RankStatus::rank);
+  return ToRanges(std::move(ranks));
+}
 
 std::vector<int> AddRankSets(const std::vector<RankStatus>& statuses, v1::Picture& overview) {
   const std::vector<Set> sets = FoldRanks(statuses);

@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "server/status/overview_parts.h"
-#include "server/status/rank_ranges.h"
 
 namespace hangdog::status {
 namespace {
@@ -25,12 +24,10 @@ void AddPlaces(const std::vector<RankStatus>& statuses, PlaceOf place_of,
   for (const std::vector<const RankStatus*>& set : GroupBy(statuses, key)) {
     const std::optional<Place> place = key(*set.front());
     if (!place) continue;
-    std::vector<int> ranks;
-    for (const RankStatus* one : set) ranks.push_back(one->rank);
     v1::Placement& placement = *placements.Add();
     placement.set_name(place->first);
     placement.set_lost(place->second);
-    placement.set_ranks(ToRanges(ranks));
+    placement.set_ranks(RangesOf(set));
   }
 }
 

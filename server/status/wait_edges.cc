@@ -51,8 +51,9 @@ void AddWaitEdges(const RankStatuses& statuses, const std::vector<int>& set_of,
   std::vector<std::map<int, bool>> awaited_sets;
   for (size_t node = ranks.size(); node < graph.size(); ++node) {
     std::map<int, bool>& sets = awaited_sets.emplace_back();
-    for (const size_t other : graph[node])
+    for (const size_t other : graph[node]) {
       sets[set_of[other]] |= components[other] == components[node];
+    }
   }
 
   std::map<std::pair<int, int>, v1::WaitEdge> edges;

@@ -112,8 +112,9 @@ void DescribeCrash(const Finding& finding, v1::Incident& incident) {
                 "or an exit handler holds it");
   }
   AddWaiterRows(finding.waiters, incident);
-  if (!finding.others.empty())
+  if (!finding.others.empty()) {
     AddEvidence(incident, RanksText(finding.others), " failed only as a result");
+  }
 }
 
 }  // namespace hangdog::wording

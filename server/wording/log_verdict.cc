@@ -117,8 +117,9 @@ v1::Incident LogIncident(const explain::Failure& failure) {
         absl::StrCat("The launcher reports that ", RanksOr(failure.ranks, "a rank"), " ",
                      ExitText(exit.signal, exit.code), " (line ", exit.line, ")."));
   }
-  if (failure.secondary)
+  if (failure.secondary) {
     incident.add_evidence("This may follow from the first cause: fix that first.");
+  }
   return incident;
 }
 
@@ -131,8 +132,9 @@ std::vector<std::string> NoCauseNotes(const explain::Explanation& log) {
         absl::StrCat("hangdog watched this run and stopped it. Its verdict is above line ",
                      log.hangdogs_line, ", and hangdog report PATH shows the saved report."));
   }
-  for (const Quote& error : log.survived)
+  for (const Quote& error : log.survived) {
     notes.push_back(QuoteText(error) + " The job seems to have gone on.");
+  }
   if (const auto& crash = log.last_crash) {
     const std::string place = crash->frames.empty() ? "" : " at " + PlaceText(crash->frames[0]);
     notes.push_back(absl::StrCat("Its last exception is \"", crash->Text(), "\"", place,
@@ -149,12 +151,14 @@ std::vector<std::string> NoCauseNotes(const explain::Explanation& log) {
 }  // namespace
 
 absl::StatusOr<LogVerdict> DescribeLog(const explain::Explanation& log) {
-  if (log.file_type != explain::FileType::kText)
+  if (log.file_type != explain::FileType::kText) {
     return absl::InvalidArgumentError(WhyUnreadable(log.file_type));
+  }
   if (log.causes.empty()) return LogVerdict{.notes = NoCauseNotes(log)};
   LogVerdict verdict;
-  for (const explain::Failure& cause : log.causes)
+  for (const explain::Failure& cause : log.causes) {
     *verdict.causes.add_incidents() = LogIncident(cause);
+  }
   v1::Incident& first = *verdict.causes.mutable_incidents(0);
   if (log.echo) first.add_evidence(QuoteText(*log.echo) + " That is an echo, not a cause.");
   if (const auto& crash = log.other_crash) {

@@ -33,8 +33,9 @@ TEST(LogReader, UndoesTerminalsWebPagesAndWordProcessors) {
 }
 
 TEST(LogReader, LeavesOtherCharactersAndCodePagesAlone) {
-  for (const char* text : {"Jörg 训练 ███ à Ñ", "J\xF6rg \xD2\xB3\xC3\xE6"})
+  for (const char* text : {"Jörg 训练 ███ à Ñ", "J\xF6rg \xD2\xB3\xC3\xE6"}) {
     EXPECT_EQ(PlainText(text), text);
+  }
 }
 
 TEST(LogReader, FindsACodePagesQuoteAfterALetterThatBeginsLikeUtf8) {
