@@ -10,7 +10,7 @@ hangdog_library(server/diagnosis DEPS server/diagnosis/rules)
 hangdog_library(server/explain DEPS server/diagnosis/signatures)
 
 # What people are shown.
-hangdog_library(server/wording DEPS server/explain server/diagnosis)
+hangdog_library(server/wording DEPS server/explain server/diagnosis server/diagnosis/forecast)
 add_subdirectory(render/page)
 hangdog_library(server/render DEPS common/text server/render/page)
 hangdog_library(server/incident_files DEPS common/os server/render)

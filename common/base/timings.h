@@ -117,7 +117,7 @@ constexpr bool Exceeds(Timing whole, Parts... parts) {
   return whole.seconds > (parts.seconds + ...);
 }
 
-inline constexpr Timings t;
+inline constexpr Timings t;  // NOLINT(readability-identifier-naming): short, for the formulas.
 
 static_assert(t.heartbeat_timeout.seconds > 5 * t.heartbeat_period.seconds &&
                   t.agent_heartbeat_timeout.seconds > 5 * t.agent_heartbeat_period.seconds,

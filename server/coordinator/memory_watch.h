@@ -7,7 +7,7 @@
 #include <string>
 #include <utility>
 
-#include "server/coordinator/outbox.h"
+#include "server/coordinator/incident_history.h"
 #include "server/diagnosis/forecast/forecast.h"
 
 namespace hangdog::coordinator {
@@ -15,12 +15,12 @@ namespace hangdog::coordinator {
 // One for each host.
 class MemoryWatch {
  public:
-  void Look(const v1::WatchRequest& host, const Moment& now, Outbox& outbox);
+  void Update(const v1::WatchRequest& host, const Timestamp& now, IncidentHistory& history);
 
  private:
   struct Pool {
     forecast::PoolForecast forecast;
-    // The warning that stands.
+    // Of the warning that is in force.
     std::optional<int> number;
   };
 

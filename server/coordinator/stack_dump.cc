@@ -8,7 +8,7 @@
 
 namespace hangdog::coordinator {
 
-StackDump::StackDump(membership::JobState& state, Outbox& outbox) {
+StackDump::StackDump(membership::JobState& state, OrderQueue& orders) {
   for (const bool solo : {false, true}) {
     if (!empty()) break;
     for (const membership::Training& training : state.Trainings()) {
@@ -24,7 +24,7 @@ StackDump::StackDump(membership::JobState& state, Outbox& outbox) {
   }
   for (auto& [agent, request] : requests) {
     request.set_stacks_only(true);
-    awaited_.insert(outbox.RequestStacks(agent, std::move(request)));
+    awaited_.insert(orders.RequestStacks(agent, std::move(request)));
   }
 }
 
@@ -66,7 +66,7 @@ v1::TakeStacksResponse StackDump::Result() const {
   for (const v1::ProcessStacks* stacks : answered) {
     *result.add_processes() = *stacks;
     for (const v1::ThreadStack& thread : stacks->threads()) {
-      places.push_back(&diagnosis::UserFrame(thread.frames()));
+      places.push_back(&wording::UserFrame(thread.frames()));
     }
   }
   for (v1::SourceExcerpt& excerpt : incident_context_.ExcerptsFor(places)) {

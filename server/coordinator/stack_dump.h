@@ -8,7 +8,7 @@
 #include <string>
 
 #include "hangdog/v1/view.pb.h"
-#include "server/coordinator/outbox.h"
+#include "server/coordinator/order_queue.h"
 #include "server/membership/job_state.h"
 #include "server/status/incident_context.h"
 
@@ -17,7 +17,7 @@ namespace hangdog::coordinator {
 class StackDump {
  public:
   // Asks for those of the live ranks and their workers; of any live process if there is no rank.
-  StackDump(membership::JobState& state, Outbox& outbox);
+  StackDump(membership::JobState& state, OrderQueue& orders);
 
   bool empty() const { return processes_.empty(); }
   void AddStacks(const std::string& agent, const v1::StackReply& reply);

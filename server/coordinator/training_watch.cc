@@ -4,10 +4,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "common/text/words.h"
+#include "common/base/timings.h"
 #include "server/coordinator/wait_finder.h"
-#include "server/diagnosis/ending.h"
+#include "server/diagnosis/diagnose.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -17,22 +16,19 @@ using diagnosis::UserSignals;
 using diagnosis::WaitKey;
 using membership::Member;
 using membership::Training;
+using enum IncidentEvent;
+using enum IncidentState;
 
-constexpr absl::Duration kBetweenRevisions = absl::Seconds(10);
 // A wait that has cleared may take this many times as long at its site next time, up to a bound.
 constexpr double kAllowanceFactor = 2;
-constexpr double kLongestAllowanceSeconds = 3600;
-
+constexpr double kMaxAllowanceSeconds = 3600;
 // Most obstacles to an ending clear sooner, and are not worth a line.
 constexpr double kSecondsBeforeExplaining = 10;
-
-// For the peers of a rank that has exited to notice.
-constexpr double kEchoSeconds = 2;
 
 // The host of such a rank must stay to hear the verdict, though its own part of the job is over.
 bool MayExitMatterElsewhere(const Training& training) {
   const auto just_exited = [](const Member& member) {
-    return !member.alive() && member.process->exit().seconds_ago() < kEchoSeconds;
+    return !member.alive() && member.process->exit().seconds_ago() < kTimings.notice_death.seconds;
   };
   const auto is_held_up = [](const Member& member) {
     const v1::Membership& membership = *member.membership;
@@ -42,9 +38,9 @@ bool MayExitMatterElsewhere(const Training& training) {
          std::ranges::any_of(training.members, is_held_up);
 }
 
-bool StillStands(const std::vector<WaitKey>& waits, const Training& training,
-                 const std::optional<Finding>& trouble) {
-  if (trouble && ShareAWait(waits, trouble->waits)) return true;
+bool StillHolds(const std::vector<WaitKey>& waits, const Training& training,
+                const std::optional<Finding>& finding) {
+  if (finding && ShareAWait(waits, finding->waits)) return true;
   WaitFinder finder(training);
   return std::ranges::any_of(waits, [&](const WaitKey& key) { return finder.HasNotCleared(key); });
 }
@@ -65,7 +61,7 @@ std::vector<std::string> GroundsOf(const Training& training, const Finding& find
   return grounds;
 }
 
-Subject SubjectOf(const Training& training, const Finding& finding, const Moment& now) {
+Subject SubjectOf(const Training& training, const Finding& finding, const Timestamp& now) {
   Subject subject{.grounds = GroundsOf(training, finding)};
   for (const Member* member : training.Everyone()) {
     subject.agents.insert(membership::AgentOf(*member->host));
@@ -77,212 +73,236 @@ Subject SubjectOf(const Training& training, const Finding& finding, const Moment
 
 }  // namespace
 
-void TrainingWatch::Look(const Training& training, const Moment& now) {
-  const int64_t calls = diagnosis::CountCallsInWholeGroups(training);
-  const bool made_calls = calls > std::exchange(calls_, calls);
-  const UserSignals signals = interruption_.Look(training, made_calls);
-  auto [trouble, corruption] = Diagnose(training, book_->options);
-  exit_may_matter_ = !verdict_ && signals == UserSignals::kNone && MayExitMatterElsewhere(training);
+void TrainingWatch::Update(const Training& training, const Timestamp& now) {
+  auto [finding, corruption] = diagnosis::Diagnose(training, job_.options);
+  if (finding || corruption) job_.tracks_progress = true;
+  bool made_calls = false;
+  UserSignals signals = UserSignals::kNone;
+  if (job_.tracks_progress) {
+    const int64_t calls = diagnosis::CountCallsInWholeGroups(training);
+    made_calls = calls > std::exchange(calls_, calls);
+    signals = signals_.Update(training, made_calls);
+  }
+  exit_may_matter_ =
+      FindVerdict() == nullptr && signals == UserSignals::kNone && MayExitMatterElsewhere(training);
+
   if (signals == UserSignals::kNone) {
-    CheckRecovery(training, trouble, now);
-  } else if (trouble && !IsNewsAfterSignal(training, *trouble)) {
-    trouble.reset();
+    CheckWarning(training, finding, now);
+  } else if (finding && !MattersAfterSignal(training, *finding)) {
+    finding.reset();
   }
-  if (trouble && IsNews(*trouble, now)) {
-    ReportTrouble(training, *trouble, now);
+  if (finding && IsWorthReporting(*finding, now)) {
+    ReportFinding(training, *finding, now);
   } else {
-    trouble_.reset();
+    Raise(kNoFinding);
   }
-  if (corruption && !corruption_number_ && !(verdict_ && verdict_->hopeless)) {
+  if (corruption && Find(kCorruption) == nullptr && Find(kProvenDead) == nullptr) {
     ReportCorruption(training, *corruption, now);
   } else {
-    corruption_.reset();
+    Raise(kNoCorruption);
   }
-  const Finding* reported = trouble && !trouble_ ? &*trouble : nullptr;
-  if (verdict_) CheckVerdict(training, reported, made_calls, now);
-  if (!verdict_ && !warning_) return;
-  End(training,
-      {.finding = reported,
-       .reported_seconds_ago =
-           verdict_ ? absl::ToDoubleSeconds(now.monotonic - verdict_->reported) : 0,
-       .proven = verdict_ && verdict_->hopeless,
-       .ranks_chosen = ended_.all_ranks,
-       .signals = signals},
-      now);
+  const Finding* reported = finding && Find(kPending) == nullptr ? &*finding : nullptr;
+  CheckVerdict(training, reported, made_calls, now);
+  EndProcesses(training, reported, signals, now);
 }
 
-void TrainingWatch::AddStacks(const std::string& host, const v1::StackReply& reply) {
-  if (trouble_) trouble_->AddStacks(host, reply);
-  if (corruption_) corruption_->AddStacks(host, reply);
-}
-
-void TrainingWatch::CheckRecovery(const Training& training, const std::optional<Finding>& trouble,
-                                  const Moment& now) {
-  if (warning_ && warning_->lasting) {
-    if (!trouble || !trouble->permanent) warning_.reset();
-    return;
+void TrainingWatch::AddStacks(const std::string& agent, const v1::StackReply& reply) {
+  for (Incident& incident : incidents_) {
+    if (incident.pending) incident.pending->AddStacks(agent, reply);
   }
-  if (!warning_ || (trouble && trouble->fatal && trouble->proven_dead) ||
-      std::ranges::any_of(training.Everyone(), &Member::lost) ||
-      StillStands(warning_->waits, training, trouble)) {
-    return;
+}
+
+bool TrainingWatch::verdict_pending() {
+  return Find(kPending) != nullptr || Find(kPendingCorruption) != nullptr || exit_may_matter_;
+}
+
+TrainingWatch::Incident* TrainingWatch::Find(IncidentState state) {
+  const auto found = std::ranges::find(incidents_, state, &Incident::state);
+  return found == incidents_.end() ? nullptr : &*found;
+}
+
+TrainingWatch::Incident* TrainingWatch::FindVerdict() {
+  const auto found = std::ranges::find_if(incidents_, IsVerdict, &Incident::state);
+  return found == incidents_.end() ? nullptr : &*found;
+}
+
+TrainingWatch::Incident& TrainingWatch::FindOrAdd(IncidentState state) {
+  if (Find(state) == nullptr) incidents_.emplace_back().state = state;
+  return *Find(state);
+}
+
+void TrainingWatch::Raise(IncidentEvent event) {
+  for (Incident& incident : incidents_) {
+    incident.state = NextState(incident.state, event);
+    if (incident.state != kPending && incident.state != kPendingCorruption)
+      incident.pending.reset();
   }
-  const double seconds = absl::ToDoubleSeconds(now.monotonic - warning_->began);
-  for (const std::string& site : warning_->sites) {
-    double& allowance = book_->options.allowances[site];
-    allowance = std::max(allowance, std::min(kAllowanceFactor * seconds, kLongestAllowanceSeconds));
+  incidents_.remove_if([](const Incident& incident) { return incident.state == kClosed; });
+}
+
+bool TrainingWatch::IsLostHost(const Incident& incident) const {
+  return job_.history.at(incident.number).kind() == kind::kHostLost;
+}
+
+bool TrainingWatch::IsWorthReporting(const Finding& finding, const Timestamp& now) {
+  if (const Incident* verdict = FindVerdict()) {
+    if (verdict->state == kProvenDead) return false;
+    if (finding.fatal && finding.fault == verdict->fault) return false;
+    // A replacement is expected to be late.
+    if (!finding.fatal && finding.kind == kind::kRendezvous) return false;
   }
-  const bool was_lost = book_->outbox.incident(warning_->number).kind() == kind::kHostLost;
-  book_->outbox.MarkRecovered(
-      warning_->number, (was_lost ? "the host reported again after " : "the job moved on after ") +
-                            SecondsText(seconds));
-  warning_ = std::exchange(set_aside_, std::nullopt);
-}
-
-void TrainingWatch::CheckVerdict(const Training& training, const Finding* reported, bool made_calls,
-                                 const Moment& now) {
-  const bool hopeless = reported != nullptr && reported->fatal && reported->proven_dead;
-  verdict_->hopeless = verdict_->hopeless || hopeless;
-  verdict_->was_caught =
-      verdict_->was_caught || std::ranges::any_of(training.members, diagnosis::IsRecovering);
-  // Ranks that have yet to miss the lost one make calls too.
-  const bool trains_on =
-      made_calls && !hopeless &&
-      (verdict_->was_caught || std::ranges::none_of(training.Everyone(), &Member::gone));
-  if (ended_.all_ranks || (!trains_on && !diagnosis::HasRegrouped(training))) return;
-  verdict_->hopeless = false;
-  // The same death can be the verdict of the training that it broke, and of the next.
-  if (book_->outbox.incident(verdict_->number).recovered()) return;
-  book_->outbox.MarkRecovered(
-      verdict_->number, "the job moved on after " +
-                            SecondsText(absl::ToDoubleSeconds(now.monotonic - verdict_->reported)));
-}
-
-// A host's silence must not overwrite the account of a hang, as when a hung job is killed.
-bool TrainingWatch::IsAnotherMatter(const Finding& finding) const {
-  return (book_->outbox.incident(warning_->number).kind() == kind::kHostLost) !=
-         (finding.kind == kind::kHostLost);
-}
-
-bool TrainingWatch::IsNews(const Finding& finding, const Moment& now) const {
-  if (verdict_ && (verdict_->hopeless || (finding.fatal && finding.fault == verdict_->fault)))
-    return false;
-  // A replacement is expected to be late.
-  if (verdict_ && !finding.fatal && finding.kind == kind::kRendezvous) return false;
-  if (finding.fatal || !warning_ || IsAnotherMatter(finding)) return true;
-  const v1::Incident& told = book_->outbox.incident(warning_->number);
+  const Incident* warning = Find(kWarning);
+  if (finding.fatal || warning == nullptr) return true;
+  if (IsLostHost(*warning) != (finding.kind == kind::kHostLost)) return true;
+  const v1::Incident& told = job_.history.at(warning->number);
   const bool same =
       told.kind() == finding.kind && std::ranges::equal(told.culprit_ranks(), finding.culprits);
-  return !same && now.monotonic - warning_->revised >= kBetweenRevisions;
+  return !same && now.monotonic - warning->reported >= kTimings.revision_period;
 }
 
-void TrainingWatch::ReportTrouble(const Training& training, const Finding& finding,
-                                  const Moment& now) {
-  std::map<std::string, int>& faults = book_->options.reported_faults;
-  if (const auto told = faults.find(finding.fault); told != faults.end()) {
-    verdict_ = {.number = told->second, .fault = finding.fault, .reported = now.monotonic};
-    trouble_.reset();
+void TrainingWatch::CheckWarning(const Training& training, const std::optional<Finding>& finding,
+                                 const Timestamp& now) {
+  const Incident* warning = Find(kWarning);
+  if (warning == nullptr) return;
+  if (warning->permanent) {
+    if (!finding || !finding->permanent) Raise(kWarningExpired);
     return;
   }
-  if (!trouble_) trouble_.emplace();
-  std::optional<v1::Incident> incident = trouble_->Confirm(training, finding, now, book_->outbox);
-  if (!incident) return;
-  trouble_.reset();
+  if ((finding && finding->fatal && finding->proven_dead) ||
+      std::ranges::any_of(training.Everyone(), &Member::lost) ||
+      StillHolds(warning->waits, training, finding)) {
+    return;
+  }
+  const double seconds = absl::ToDoubleSeconds(now.monotonic - warning->began);
+  for (const std::string& site : warning->sites) {
+    double& allowance = job_.options.allowances[site];
+    allowance = std::max(allowance, std::min(kAllowanceFactor * seconds, kMaxAllowanceSeconds));
+  }
+  job_.history.SetOutcome(warning->number, wording::RecoveryOutcome(seconds, IsLostHost(*warning)),
+                          /*recovered=*/true);
+  Raise(kWaitsCleared);
+}
 
+void TrainingWatch::ReportFinding(const Training& training, const Finding& finding,
+                                  const Timestamp& now) {
+  Incident& incident = FindOrAdd(kPending);
+  incident.fault = finding.fault;
+  incident.reported = now.monotonic;
+  std::map<std::string, int>& faults = job_.options.reported_faults;
+  if (const auto known = faults.find(finding.fault); known != faults.end()) {
+    incident.number = known->second;
+    Raise(kKnownFault);
+    return;
+  }
+  std::optional<v1::Incident> report =
+      incident.pending->Confirm(training, finding, now, job_.orders);
+  if (!report) return;
+  incident.waits = finding.waits;
+  incident.permanent = finding.permanent;
+  incident.began = now.monotonic - absl::Seconds(finding.seconds);
   if (!finding.fatal) {
-    incident->set_outcome("the job is left running");
-  } else if (book_->options.observe_only && finding.proven_dead) {
-    incident->set_outcome("ended nothing, because of --observe-only");
-  }
-  if (warning_ && IsAnotherMatter(finding)) warning_ = std::exchange(set_aside_, warning_);
-  // A warning that turns out worse stays one incident.
-  int number = warning_ ? warning_->number : 0;
-  if (number == 0 && finding.kind == kind::kMismatch) {
-    number = corruption_number_.value_or(0);
-  }
-  const Subject subject = SubjectOf(training, finding, now);
-  if (number != 0) {
-    book_->outbox.Revise(number, *std::move(incident), subject);
-  } else {
-    number = book_->outbox.Publish(*std::move(incident), now, subject);
+    report->set_outcome(wording::kLeftRunning);
+  } else if (job_.options.observe_only && finding.proven_dead) {
+    report->set_outcome(wording::kOnlyObserved);
   }
 
-  const absl::Time began = now.monotonic - absl::Seconds(finding.seconds);
-  if (finding.fatal) {
-    warning_ = set_aside_ = std::nullopt;
-    verdict_ = {.number = number, .fault = finding.fault, .reported = now.monotonic};
-    if (!finding.waits.empty()) verdict_->hung = began;
-    if (!finding.fault.empty()) faults[finding.fault] = number;
-    return;
+  const bool is_lost_host = finding.kind == kind::kHostLost;
+  if (const Incident* warning = Find(kWarning); warning && IsLostHost(*warning) != is_lost_host) {
+    Raise(kSubjectChanged);
   }
-  warning_ = {.number = number,
-              .waits = finding.waits,
-              .began = began,
-              .revised = now.monotonic,
-              .lasting = finding.permanent};
+  const Incident* predecessor = Find(kWarning);
+  if (predecessor == nullptr && finding.kind == kind::kMismatch) predecessor = Find(kCorruption);
+  const Subject subject = SubjectOf(training, finding, now);
+  if (predecessor != nullptr) {
+    incident.number = predecessor->number;
+    job_.history.Revise(incident.number, *std::move(report), subject);
+  } else {
+    incident.number = job_.history.Publish(*std::move(report), now, subject);
+  }
+  Raise(finding.fatal ? kFatalConfirmed : kWarningConfirmed);
+
+  if (finding.fatal && !finding.fault.empty()) faults[finding.fault] = incident.number;
   // A wait for a lost host says nothing of how long that line may take.
-  if (finding.kind == kind::kHostLost) return;
+  if (finding.fatal || is_lost_host) return;
   WaitFinder finder(training);
   for (const WaitKey& key : finding.waits) {
     const v1::Wait* wait = finder.Find(key);
-    if (wait != nullptr) warning_->sites.insert(diagnosis::SiteKey(wait->site()));
+    if (wait != nullptr) incident.sites.insert(diagnosis::SiteKey(wait->site()));
   }
 }
 
 void TrainingWatch::ReportCorruption(const Training& training, const Finding& finding,
-                                     const Moment& now) {
-  if (!corruption_) corruption_.emplace();
-  std::optional<v1::Incident> incident =
-      corruption_->Confirm(training, finding, now, book_->outbox);
-  if (!incident) return;
-  corruption_.reset();
-  incident->set_outcome("the job is left running");
-  corruption_number_ =
-      book_->outbox.Publish(*std::move(incident), now, SubjectOf(training, finding, now));
+                                     const Timestamp& now) {
+  Incident& incident = FindOrAdd(kPendingCorruption);
+  std::optional<v1::Incident> report =
+      incident.pending->Confirm(training, finding, now, job_.orders);
+  if (!report) return;
+  report->set_outcome(wording::kLeftRunning);
+  incident.number =
+      job_.history.Publish(*std::move(report), now, SubjectOf(training, finding, now));
+  Raise(kCorruptionConfirmed);
 }
 
-void TrainingWatch::End(const Training& training, const diagnosis::IncidentStatus& standing,
-                        const Moment& now) {
-  Outbox& outbox = book_->outbox;
-  const diagnosis::Ending ending = ChooseEnding(training, book_->options, standing);
-  for (const membership::ProcessKey& orphan : ending.orphans) outbox.End(orphan);
+void TrainingWatch::CheckVerdict(const Training& training, const Finding* reported, bool made_calls,
+                                 const Timestamp& now) {
+  Incident* verdict = FindVerdict();
+  if (verdict == nullptr) return;
+  const bool has_proof = reported != nullptr && reported->fatal && reported->proven_dead;
+  if (has_proof) Raise(kProof);
+  verdict->was_caught =
+      verdict->was_caught || std::ranges::any_of(training.members, diagnosis::IsRecovering);
+  // Ranks that have yet to miss the lost one make calls too.
+  const bool trains_on =
+      made_calls && !has_proof &&
+      (verdict->was_caught || std::ranges::none_of(training.Everyone(), &Member::gone));
+  if (ended_all_ranks_ || (!trains_on && !diagnosis::HasRegrouped(training))) return;
+  Raise(kMovedOn);
+  // The same death can be the verdict of the training that it broke, and of the next.
+  if (job_.history.at(verdict->number).recovered()) return;
+  const double seconds = absl::ToDoubleSeconds(now.monotonic - verdict->reported);
+  job_.history.SetOutcome(verdict->number, wording::RecoveryOutcome(seconds, /*of_host=*/false),
+                          /*recovered=*/true);
+}
+
+void TrainingWatch::EndProcesses(const Training& training, const Finding* reported,
+                                 UserSignals signals, const Timestamp& now) {
+  const Incident* verdict = FindVerdict();
+  const Incident* warning = Find(kWarning);
+  if (verdict == nullptr && warning == nullptr) return;
+  const diagnosis::IncidentStatus status = {
+      .finding = reported,
+      .reported_seconds_ago =
+          verdict ? absl::ToDoubleSeconds(now.monotonic - verdict->reported) : 0,
+      .proven = Find(kProvenDead) != nullptr,
+      .ranks_chosen = ended_all_ranks_,
+      .signals = signals};
+  const diagnosis::Ending ending = ChooseEnding(training, job_.options, status);
+  for (const membership::ProcessKey& orphan : ending.orphans) job_.orders.End(orphan);
   bool ended = false;
   for (const Member* rank : ending.ranks) {
-    if (!outbox.End(rank->key())) continue;
+    if (!job_.orders.End(rank->key())) continue;
     ended = true;
-    ended_.all_ranks = ended_.all_ranks || !ending.crashed_only;
+    ended_all_ranks_ = ended_all_ranks_ || !ending.crashed_only;
     if (rank->rank != kNoRank) ended_.ranks.push_back(rank->rank);
   }
   for (const Member* launcher : ending.launchers) {
-    if (!outbox.End(launcher->key())) continue;
+    if (!job_.orders.End(launcher->key())) continue;
     ended = true;
     ended_.launcher_pids.push_back(launcher->process->pid());
   }
-  const int number = warning_ ? warning_->number : verdict_->number;
-  const bool is_worth_saying = standing.reported_seconds_ago >= kSecondsBeforeExplaining ||
-                               standing.signals != UserSignals::kNone;
-  if (ended) {
-    outbox.SetOutcome(number, DescribeEnded(now));
-  } else if (standing.proven && is_worth_saying && ending.obstacle &&
-             outbox.incident(number).outcome().empty()) {
-    outbox.SetOutcome(
-        number, "has ended nothing so far, because " + wording::ObstacleText(*ending.obstacle));
-  }
-}
 
-std::string TrainingWatch::DescribeEnded(const Moment& now) const {
-  std::vector<std::string> parts;
-  if (!ended_.ranks.empty()) parts.push_back(RanksText(ended_.ranks));
-  if (!ended_.launcher_pids.empty()) {
-    parts.push_back(
-        absl::StrCat("the launcher (pid ", absl::StrJoin(ended_.launcher_pids, ", "), ")"));
+  const int number = (warning != nullptr ? warning : verdict)->number;
+  const bool is_worth_saying =
+      status.reported_seconds_ago >= kSecondsBeforeExplaining || signals != UserSignals::kNone;
+  if (ended) {
+    // A verdict without waits is about a crash, and not about a hang.
+    std::optional<absl::Duration> hung_for;
+    if (verdict != nullptr && !verdict->waits.empty()) hung_for = now.monotonic - verdict->began;
+    job_.history.SetOutcome(number, wording::EndingOutcome(ended_, hung_for));
+  } else if (status.proven && is_worth_saying && ending.obstacle &&
+             job_.history.at(number).outcome().empty()) {
+    job_.history.SetOutcome(number, wording::ObstacleOutcome(*ending.obstacle));
   }
-  const std::string what =
-      parts.empty() ? "what was left of the job" : absl::StrJoin(parts, " and ");
-  if (!verdict_ || !verdict_->hung) return "ended " + what;
-  return absl::StrCat("stopped the job ",
-                      SecondsText(absl::ToDoubleSeconds(now.monotonic - *verdict_->hung)),
-                      " after it hung, by ending ", what);
 }
 
 }  // namespace hangdog::coordinator

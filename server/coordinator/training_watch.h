@@ -1,89 +1,91 @@
-// Turns the findings about one training, look after look, into incidents: one for each fault.
+// Turns the findings about one training, snapshot after snapshot, into incidents: one for each
+// fault. It raises the events of incident_state.h, and does what the transitions call for.
 #ifndef HANGDOG_SERVER_COORDINATOR_TRAINING_WATCH_H_
 #define HANGDOG_SERVER_COORDINATOR_TRAINING_WATCH_H_
 
 #include <cstdint>
+#include <list>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "server/coordinator/interruption.h"
-#include "server/coordinator/outbox.h"
-#include "server/coordinator/sighting.h"
-#include "server/diagnosis/diagnose.h"
+#include "server/coordinator/incident_state.h"
+#include "server/coordinator/pending_finding.h"
+#include "server/coordinator/signal_tracker.h"
+#include "server/wording/outcomes.h"
 
 namespace hangdog::coordinator {
 
-// What the watches of all of a job's trainings have in common.
-struct Casebook {
+// What the watches of all of a job's trainings share.
+struct JobContext {
   diagnosis::Options options;
-  Outbox outbox;
+  IncidentHistory history;
+  OrderQueue orders;
+  // Until the first finding or signal there is nothing to recover from, so a healthy job is spared
+  // the work of following its progress.
+  bool tracks_progress = false;
 };
 
 class TrainingWatch {
  public:
-  // `book` must outlive the watch.
-  explicit TrainingWatch(Casebook& book) : book_(&book) {}
+  // `job` must outlive the watch.
+  explicit TrainingWatch(JobContext& job) : job_(job) {}
 
-  void Look(const membership::Training& training, const Moment& now);
-  void AddStacks(const std::string& host, const v1::StackReply& reply);
-  bool verdict_pending() const { return trouble_ || corruption_ || exit_may_matter_; }
+  // To be called for each snapshot.
+  void Update(const membership::Training& training, const Timestamp& now);
+  void AddStacks(const std::string& agent, const v1::StackReply& reply);
+  bool verdict_pending();
 
  private:
-  struct Warning {
+  struct Incident {
+    IncidentState state = IncidentState::kPending;
+    // Only until it is confirmed.
+    std::optional<PendingFinding> pending{std::in_place};
+
+    // In the job's history.
     int number = 0;
-    std::vector<diagnosis::WaitKey> waits;
-    // By SiteKey.
-    std::set<std::string> sites;
-    absl::Time began;
-    absl::Time revised;
-    bool lasting = false;
-  };
-  struct Verdict {
-    int number = 0;
+    // As in the finding that was reported.
     std::string fault;
+    std::vector<diagnosis::WaitKey> waits;
+    bool permanent = false;
+    absl::Time began;
     absl::Time reported;
-    // The job hung then; absent if it crashed instead.
-    std::optional<absl::Time> hung;
-    bool hopeless = false;
-    // A rank has been seen to outlive the failure of a call.
+    // The sites of a warning's waits, by SiteKey.
+    std::set<std::string> sites;
+    // Since the verdict, a rank has been seen to outlive the failure of a call.
     bool was_caught = false;
   };
-  // What has been ended so far.
-  struct Ended {
-    std::vector<int> ranks;
-    std::vector<int> launcher_pids;
-    // Not only those that had crashed.
-    bool all_ranks = false;
-  };
 
-  void CheckRecovery(const membership::Training& training,
-                     const std::optional<diagnosis::Finding>& trouble, const Moment& now);
-  void CheckVerdict(const membership::Training& training, const diagnosis::Finding* reported,
-                    bool made_calls, const Moment& now);
-  bool IsAnotherMatter(const diagnosis::Finding& finding) const;
-  bool IsNews(const diagnosis::Finding& finding, const Moment& now) const;
-  void ReportTrouble(const membership::Training& training, const diagnosis::Finding& finding,
-                     const Moment& now);
+  // These give null if there is none.
+  Incident* Find(IncidentState state);
+  Incident* FindVerdict();
+  Incident& FindOrAdd(IncidentState state);
+  void Raise(IncidentEvent event);
+
+  bool IsLostHost(const Incident& incident) const;
+  bool IsWorthReporting(const diagnosis::Finding& finding, const Timestamp& now);
+  void CheckWarning(const membership::Training& training,
+                    const std::optional<diagnosis::Finding>& finding, const Timestamp& now);
+  void ReportFinding(const membership::Training& training, const diagnosis::Finding& finding,
+                     const Timestamp& now);
   void ReportCorruption(const membership::Training& training, const diagnosis::Finding& finding,
-                        const Moment& now);
-  void End(const membership::Training& training, const diagnosis::IncidentStatus& standing,
-           const Moment& now);
-  std::string DescribeEnded(const Moment& now) const;
+                        const Timestamp& now);
+  void CheckVerdict(const membership::Training& training, const diagnosis::Finding* reported,
+                    bool made_calls, const Timestamp& now);
+  void EndProcesses(const membership::Training& training, const diagnosis::Finding* reported,
+                    diagnosis::UserSignals signals, const Timestamp& now);
 
-  Casebook* book_;
-  std::optional<Sighting> trouble_;
-  std::optional<Sighting> corruption_;
-  std::optional<Warning> warning_;
-  // One that stood when a host was lost, and is taken up again when that is back.
-  std::optional<Warning> set_aside_;
-  std::optional<int> corruption_number_;
-  std::optional<Verdict> verdict_;
-  bool exit_may_matter_ = false;
-  Interruption interruption_;
+  JobContext& job_;
+  // All but the closed ones.
+  std::list<Incident> incidents_;
+  SignalTracker signals_;
   int64_t calls_ = 0;
-  Ended ended_;
+  bool exit_may_matter_ = false;
+  // What has been ordered to end so far, for whichever incident.
+  wording::EndedProcesses ended_;
+  // Not only those that had crashed.
+  bool ended_all_ranks_ = false;
 };
 
 }  // namespace hangdog::coordinator

@@ -1,4 +1,4 @@
-// Finds the waits of an earlier look again in a later one.
+// Finds the waits of an earlier snapshot again in a later one.
 #ifndef HANGDOG_SERVER_COORDINATOR_WAIT_FINDER_H_
 #define HANGDOG_SERVER_COORDINATOR_WAIT_FINDER_H_
 

@@ -1,28 +1,21 @@
 #include "server/jobs/hub.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/timings.h"
 #include "common/rpc/limits.h"
-#include "server/storage/reserve.h"
+#include "server/status/states.h"
 
 namespace hangdog::jobs {
 namespace {
 
-// Agents try to connect at least once a second.
-constexpr absl::Duration kTimeToComeBack = absl::Seconds(3);
+constexpr int kMaxJobsListed = 1000;
 // Also how long after a start the jobs that still run have to show it, before any expires.
-constexpr absl::Duration kBetweenTidyings = absl::Minutes(1);
+constexpr absl::Duration kCleanupPeriod = absl::Minutes(1);
 constexpr absl::Duration kKeepLoaded = absl::Hours(1);
 
 }  // namespace
-
-Hub::Hub(std::unique_ptr<storage::Database> database, HubOptions options)
-    : database_(std::move(database)),
-      options_(std::move(options)),
-      started_(options_.monotonic_clock()),
-      tidied_(started_) {}
 
 absl::StatusOr<Hub::Loaded*> Hub::Load(const std::string& name, bool may_add) {
   if (absl::Status status = CheckJobName(name); !status.ok()) return status;
@@ -30,11 +23,11 @@ absl::StatusOr<Hub::Loaded*> Hub::Load(const std::string& name, bool may_add) {
     found->second.last_wanted = options_.monotonic_clock();
     return &found->second;
   }
-  std::optional<int64_t> id;
+  int64_t id = 0;
   bool is_new = false;
   absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
     id = storage::FindJob(transaction, name);
-    if (id) return;
+    if (id != 0) return;
     if (!may_add) {
       transaction.Fail(absl::NotFoundError(absl::StrCat("there is no job '", name, "'")));
     } else if (storage::CountJobs(transaction) >= kMostJobs) {
@@ -45,13 +38,9 @@ absl::StatusOr<Hub::Loaded*> Hub::Load(const std::string& name, bool may_add) {
     is_new = true;
   });
   if (!status.ok()) return status;
-  absl::StatusOr<std::shared_ptr<Job>> job = Job::Load(name, {database_.get(), *id}, options_);
+  const absl::Time hold_off = is_new ? absl::InfinitePast() : started_ + kTimings.restart_grace;
+  auto job = Job::Load(name, {database_.get(), id}, options_, hold_off);
   if (!job.ok()) return job.status();
-  if (!is_new) {
-    (*job)->WithCoordinator([&](coordinator::Coordinator& coordinator) {
-      coordinator.HoldOffUntil(started_ + kTimeToComeBack);
-    });
-  }
   return &(loaded_[name] = {*std::move(job), options_.monotonic_clock()});
 }
 
@@ -65,57 +54,75 @@ absl::StatusOr<std::shared_ptr<Job>> Hub::Open(const std::string& name) {
 
 absl::StatusOr<std::shared_ptr<Job>> Hub::Find(const std::string& name) {
   const absl::MutexLock lock(&mutex_);
-  const absl::StatusOr<Loaded*> loaded = Load(name, false);
+  const absl::StatusOr<Loaded*> loaded = Load(name.empty() ? kDefaultJob : name, false);
   if (!loaded.ok()) return loaded.status();
   return (*loaded)->job;
 }
 
-absl::StatusOr<std::vector<ListedJob>> Hub::ListJobs(int64_t most) {
-  const absl::MutexLock lock(&mutex_);
+absl::StatusOr<v1::ListJobsResponse> Hub::ListJobs() {
   std::vector<storage::JobEntry> entries;
-  absl::Status status = database_->Transact(
-      [&](storage::Transaction& transaction) { entries = storage::ListJobs(transaction, most); });
+  const absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
+    entries = storage::ListJobs(transaction, kMaxJobsListed);
+  });
   if (!status.ok()) return status;
-  std::vector<ListedJob> jobs;
-  jobs.reserve(entries.size());
-  for (const storage::JobEntry& entry : entries)
-    jobs.push_back({entry, loaded_.contains(entry.name)});
-  return jobs;
+  // To find each by its name would keep all in memory for as long as anyone polls.
+  std::map<int64_t, std::shared_ptr<Job>> loaded = LoadedJobs();
+  v1::ListJobsResponse response;
+  for (const storage::JobEntry& entry : entries) {
+    v1::JobSummary& summary = *response.add_jobs();
+    summary.set_name(entry.name);
+    summary.set_state(status::job_state::kEnded);
+    summary.set_incident_count(static_cast<int>(entry.incidents));
+    if (const std::shared_ptr<Job>& job = loaded[entry.id]) summary = job->Summary();
+  }
+  return response;
 }
 
-std::vector<std::shared_ptr<Job>> Hub::LoadedJobs() {
+absl::StatusOr<v1::JobView> Hub::GetJob(const std::string& job) {
+  const auto found = Find(job);
+  if (!found.ok()) return found.status();
+  return (*found)->View();
+}
+
+absl::StatusOr<v1::Incident> Hub::GetIncident(const std::string& job, int number) {
+  const auto found = Find(job);
+  return found.ok() ? (*found)->GetIncident(number) : found.status();
+}
+
+absl::StatusOr<v1::TakeStacksResponse> Hub::TakeStacks(const std::string& job) {
+  const auto found = Find(job);
+  return found.ok() ? (*found)->TakeStacks([] { return false; }) : found.status();
+}
+
+std::map<int64_t, std::shared_ptr<Job>> Hub::LoadedJobs() {
   const absl::MutexLock lock(&mutex_);
-  std::vector<std::shared_ptr<Job>> jobs;
-  jobs.reserve(loaded_.size());
-  for (const auto& [name, loaded] : loaded_) jobs.push_back(loaded.job);
+  std::map<int64_t, std::shared_ptr<Job>> jobs;
+  for (const auto& [name, loaded] : loaded_) jobs[loaded.job->id()] = loaded.job;
   return jobs;
 }
 
 void Hub::Tick() {
-  for (const std::shared_ptr<Job>& job : LoadedJobs()) job->Tick();
+  for (const auto& [id, job] : LoadedJobs()) job->Tick();
   const absl::Time now = options_.monotonic_clock();
-  if (now - tidied_ < kBetweenTidyings) return;
+  if (now - cleaned_ < kCleanupPeriod) return;
   // A longer gap means that the coordinator was paused.
-  const absl::Duration uptime = std::min(now - std::exchange(tidied_, now), 2 * kBetweenTidyings);
+  const absl::Duration uptime = std::min(now - std::exchange(cleaned_, now), 2 * kCleanupPeriod);
   const absl::MutexLock lock(&mutex_);
+  const auto add = [&](storage::Transaction& transaction) { AddUptime(transaction, uptime); };
   // If this is lost, jobs are only kept for longer.
-  database_
-      ->Transact(
-          [&](storage::Transaction& transaction) { storage::AddUptime(transaction, uptime); })
-      .IgnoreError();
-  NoteUse();
-  if (options_.keep_jobs != absl::InfiniteDuration()) Expire();
-  storage::KeepReserve(*database_);
+  database_->Transact(add).IgnoreError();
+  UnloadIdleJobs();
+  if (options_.keep_jobs != absl::InfiniteDuration()) DeleteExpiredJobs();
+  database_->KeepReserve();
 }
 
 void Hub::MarkUsed(const Job& job) {
-  absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
-    storage::JobRecords(transaction, job.id()).MarkUsed(options_.wall_clock());
-  });
-  if (!status.ok() && options_.on_error) options_.on_error(status);
+  const absl::Status status = storage::JobStorage{database_.get(), job.id()}.Transact(
+      [&](storage::JobRecords& records) { records.MarkUsed(options_.wall_clock()); });
+  if (!status.ok()) options_.on_error(status);
 }
 
-void Hub::NoteUse() {
+void Hub::UnloadIdleJobs() {
   const absl::Time now = options_.monotonic_clock();
   for (auto& [name, loaded] : loaded_) {
     const bool held = loaded.job.use_count() > 1;
@@ -127,7 +134,7 @@ void Hub::NoteUse() {
                 [&](const auto& entry) { return now - entry.second.last_wanted > kKeepLoaded; });
 }
 
-void Hub::Expire() {
+void Hub::DeleteExpiredJobs() {
   std::vector<storage::JobEntry> expired;
   absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
     expired = storage::ListJobsUnusedFor(transaction, options_.keep_jobs);
@@ -140,12 +147,12 @@ void Hub::Expire() {
     }
   });
   if (!status.ok()) {
-    if (options_.on_error) options_.on_error(status);
+    options_.on_error(status);
     return;
   }
   for (const storage::JobEntry& entry : expired) {
     loaded_.erase(entry.name);
-    if (options_.on_expiry) options_.on_expiry(entry);
+    options_.on_expiry(entry);
   }
 }
 

@@ -5,37 +5,35 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
+#include <utility>
 
 #include "server/jobs/job.h"
-#include "server/storage/records.h"
+#include "server/status/source.h"
 
 namespace hangdog::jobs {
 
-// That of a report that names none.
+// That of a request that names none.
 inline constexpr char kDefaultJob[] = "default";
 
-struct ListedJob : storage::JobEntry {
-  // It is in memory, so it has been used of late.
-  bool loaded = false;
-};
-
 // Thread-safe. A job counts as in use for as long as anyone else holds a pointer to it.
-class Hub {
+class Hub final : public status::Source {
  public:
-  Hub(std::unique_ptr<storage::Database> database, HubOptions options);
+  Hub(std::unique_ptr<storage::Database> database, HubOptions options)
+      : database_(std::move(database)), options_(std::move(options)) {}
 
   // Makes the job if there is none of that name.
   absl::StatusOr<std::shared_ptr<Job>> Open(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_);
-  // For looking only, so it does not put off the job's expiry. NOT_FOUND if there is none.
+  // For viewing only, so it does not put off the job's expiry. NOT_FOUND if there is none.
   absl::StatusOr<std::shared_ptr<Job>> Find(const std::string& name) ABSL_LOCKS_EXCLUDED(mutex_);
-  // The most recently used first.
-  absl::StatusOr<std::vector<ListedJob>> ListJobs(int64_t most) ABSL_LOCKS_EXCLUDED(mutex_);
-  // Those in memory. Unlike Find, this does not keep them there.
-  std::vector<std::shared_ptr<Job>> LoadedJobs() ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // Ends the waits that have run out, notices silence, and deletes old jobs. To be called about ten
-  // times a second, from one thread.
+  // The thousand that were used last.
+  absl::StatusOr<v1::ListJobsResponse> ListJobs() override;
+  absl::StatusOr<v1::JobView> GetJob(const std::string& job) override;
+  absl::StatusOr<v1::Incident> GetIncident(const std::string& job, int number) override;
+  absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& job) override;
+
+  // Ends the waits that have run out, notices silence, and deletes old jobs. To be called every
+  // Timings::tick_period, from one thread.
   void Tick() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
@@ -49,14 +47,16 @@ class Hub {
 
   absl::StatusOr<Loaded*> Load(const std::string& name, bool may_add)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  // By id. Unlike Find, this does not keep them in memory.
+  std::map<int64_t, std::shared_ptr<Job>> LoadedJobs() ABSL_LOCKS_EXCLUDED(mutex_);
   void MarkUsed(const Job& job);
-  void NoteUse() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Expire() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void UnloadIdleJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void DeleteExpiredJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::unique_ptr<storage::Database> database_;
   const HubOptions options_;
-  const absl::Time started_;
-  absl::Time tidied_;
+  const absl::Time started_ = options_.monotonic_clock();
+  absl::Time cleaned_ = started_;
   absl::Mutex mutex_;
   std::map<std::string, Loaded> loaded_ ABSL_GUARDED_BY(mutex_);
 };

@@ -2,30 +2,22 @@
 #ifndef HANGDOG_SERVER_JOBS_HUB_SOURCE_H_
 #define HANGDOG_SERVER_JOBS_HUB_SOURCE_H_
 
-#include <string>
-
-#include "absl/functional/function_ref.h"
-#include "server/status/source.h"
-
-namespace hangdog::jobs {
-class Hub;
-}
+#include "server/jobs/hub.h"
 
 namespace hangdog::status {
 
 class HubSource final : public Source {
  public:
-  // `hub` must outlive the source.
   explicit HubSource(jobs::Hub& hub) : hub_(hub) {}
 
-  // The thousand that were used last.
-  absl::StatusOr<v1::ListJobsResponse> ListJobs() override;
-  absl::StatusOr<v1::JobView> GetJob(const std::string& job) override;
-  absl::StatusOr<v1::Incident> GetIncident(const std::string& job, int number) override;
-  absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& job) override;
-  // Waits no longer once `cancelled` says so.
-  absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& job,
-                                                    absl::FunctionRef<bool()> cancelled);
+  absl::StatusOr<v1::ListJobsResponse> ListJobs() override { return hub_.ListJobs(); }
+  absl::StatusOr<v1::JobView> GetJob(const std::string& job) override { return hub_.GetJob(job); }
+  absl::StatusOr<v1::Incident> GetIncident(const std::string& job, int number) override {
+    return hub_.GetIncident(job, number);
+  }
+  absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& job) override {
+    return hub_.TakeStacks(job);
+  }
 
  private:
   jobs::Hub& hub_;

@@ -1,71 +1,63 @@
 #include "server/jobs/job.h"
 
-#include <utility>
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/timings.h"
 #include "common/rpc/limits.h"
 
 namespace hangdog::jobs {
-namespace {
 
-// Older ones stay in the state, but no agent can still be waiting to hear of them.
-constexpr int64_t kIncidentsLoaded = 100;
-
-}  // namespace
-
-absl::StatusOr<std::shared_ptr<Job>> Job::Load(const std::string& name, rendezvous::Archive archive,
-                                               const HubOptions& options) {
+absl::StatusOr<std::shared_ptr<Job>> Job::Load(const std::string& name, storage::JobStorage storage,
+                                               const HubOptions& options, absl::Time hold_off) {
+  // Older ones stay in the state, but no agent can still be waiting to hear of them.
+  constexpr int64_t kIncidentsLoaded = 100;
   std::vector<v1::Attempt> attempts;
   std::vector<v1::IncidentRecord> incidents;
-  absl::Status status = archive.Transact([&](storage::JobRecords& records) {
+  absl::Status status = storage.Transact([&](storage::JobRecords& records) {
     attempts = records.ListAttempts();
     incidents = records.ListLatestIncidents(kIncidentsLoaded);
   });
   if (!status.ok()) return status;
-  std::shared_ptr<Job> job(new Job(name, archive, options, attempts));
-  job->WithCoordinator([&](coordinator::Coordinator& coordinator) {
-    for (v1::IncidentRecord& record : incidents) {
-      if (options.on_restore) options.on_restore(*job, record);
-      coordinator.outbox().Restore(std::move(record));
-    }
-  });
+  std::shared_ptr<Job> job(new Job(name, storage, options, attempts));
+  const absl::MutexLock lock(&job->watch_mutex_);
+  job->coordinator_.HoldOffUntil(hold_off);
+  for (v1::IncidentRecord& record : incidents) {
+    options.on_restore(*job, record);
+    job->coordinator_.incidents().Restore(std::move(record));
+  }
   return job;
 }
 
-Job::Job(std::string name, rendezvous::Archive archive, const HubOptions& options,
+Job::Job(std::string name, storage::JobStorage storage, const HubOptions& options,
          const std::vector<v1::Attempt>& attempts)
     : name_(std::move(name)),
-      archive_(archive),
+      storage_(storage),
       options_(options),
-      coordinator_(diagnosis::Options()),
-      rendezvous_(archive, attempts, options.monotonic_clock()) {}
-
-absl::Status Job::CheckRoom(const v1::WatchRequest& report) const {
-  const auto& hosts = coordinator_.hosts();
-  if (hosts.size() < kMostHosts || hosts.contains(membership::AgentOf(report)))
-    return absl::OkStatus();
-  return absl::ResourceExhaustedError(
-      absl::StrCat("a job may have ", kMostHosts, " hosts at most"));
-}
+      rendezvous_(storage, attempts, options.monotonic_clock()) {}
 
 void Job::Report(membership::Report report, bool opens_stream, Reply reply) {
   absl::Status status = CheckReport(*report);
   const std::string agent = membership::AgentOf(*report);
-  // A look from before a restart would pass for one that is yet to come.
+  // A snapshot from before a restart would pass for one that is yet to come.
   if (opens_stream) report->clear_look();
   Replies due;
   {
     const absl::MutexLock lock(&watch_mutex_);
-    status.Update(CheckRoom(*report));
+    if (status.ok() && coordinator_.hosts().size() >= kMostHosts &&
+        !coordinator_.hosts().contains(agent)) {
+      status = absl::ResourceExhaustedError(
+          absl::StrCat("a job may have ", kMostHosts, " hosts at most"));
+    }
     const absl::Time monotonic = options_.monotonic_clock();
     const absl::Time wall = options_.wall_clock();
-    if (status.ok() && coordinator_.Take(std::move(report), monotonic, wall)) {
-      if (opens_stream) coordinator_.outbox().Repeat(agent);
+    if (status.ok() && coordinator_.AddReport(std::move(report), monotonic, wall)) {
+      if (opens_stream) coordinator_.Resend(agent);
       std::swap(reply, replies_[agent]);
-      if (coordinator_.is_large()) {
+      if (coordinator::IsLargeJob(coordinator_.hosts().size())) {
         is_large_ = true;
       } else {
-        coordinator_.Look(monotonic, wall);
+        coordinator_.Diagnose(monotonic, wall);
         due.swap(replies_);
       }
       SaveIncidents();
@@ -73,43 +65,76 @@ void Job::Report(membership::Report report, bool opens_stream, Reply reply) {
   }
   // What is left here was refused, or came by a stream that its agent has given up.
   if (reply) reply(status.ok() ? absl::StatusOr<v1::WatchResponse>(absl::in_place) : status);
-  Answer(due);
+  Respond(due);
 }
 
 // One at a time, so that the hosts that report again meanwhile need not wait.
-void Job::Answer(const Replies& replies) {
+void Job::Respond(const Replies& replies) {
   for (const auto& [agent, reply] : replies) {
     v1::WatchResponse response;
     {
       const absl::MutexLock lock(&watch_mutex_);
       // It has reported again, so by a new stream.
-      if (!replies_.contains(agent)) response = coordinator_.Answer(agent);
+      if (!replies_.contains(agent)) response = coordinator_.Respond(agent);
     }
     reply(std::move(response));
   }
 }
 
-v1::JobView Job::View(absl::FunctionRef<v1::JobView(coordinator::Coordinator&)> draw) {
-  const absl::MutexLock lock(&watch_mutex_);
-  return view_.Get(coordinator_, draw);
+status::JobFacts Job::Facts() {
+  const auto is_there = [](const auto& host) { return !host.second.report->last(); };
+  return {.name = name_,
+          .trainings = &coordinator_.Trainings(),
+          .incidents = coordinator_.incidents().List(),
+          .watched = std::ranges::any_of(coordinator_.hosts(), is_there)};
 }
 
-v1::JobSummary Job::Summary(absl::FunctionRef<v1::JobSummary(coordinator::Coordinator&)> draw) {
+v1::JobSummary Job::Summary() {
   const absl::MutexLock lock(&watch_mutex_);
-  return summary_.Get(coordinator_, draw);
+  const int64_t snapshot = coordinator_.last_snapshot();
+  if (summary_.first != snapshot) summary_ = {snapshot, status::Summarize(Facts())};
+  return summary_.second;
 }
 
-void Job::WithCoordinator(absl::FunctionRef<void(coordinator::Coordinator&)> use) {
+v1::JobView Job::View() {
   const absl::MutexLock lock(&watch_mutex_);
-  use(coordinator_);
+  const int64_t snapshot = coordinator_.last_snapshot();
+  if (view_.first != snapshot) view_ = {snapshot, status::ViewOf(Facts())};
+  return view_.second;
+}
+
+absl::StatusOr<v1::Incident> Job::GetIncident(int number) {
+  const absl::MutexLock lock(&watch_mutex_);
+  if (const v1::Incident* incident = coordinator_.incidents().List()[number]) return *incident;
+  return absl::NotFoundError(
+      absl::StrCat("incident ", number, " is not among the latest of job '", name_, "'"));
+}
+
+absl::StatusOr<v1::TakeStacksResponse> Job::TakeStacks(absl::FunctionRef<bool()> cancelled) {
+  // The last half second is left for the sleeps to overrun, and for the response.
+  constexpr int kPollMilliseconds = 50;
+  constexpr int kPolls = (kTimings.stacks_timeout.milliseconds() - 500) / kPollMilliseconds;
+  const absl::MutexLock lock(&watch_mutex_);
+  const std::shared_ptr<const coordinator::StackDump> dump = coordinator_.DumpStacks();
+  if (dump->empty()) {
+    return absl::FailedPreconditionError("the job has no running process that hangdog watches");
+  }
+  bool given_up = false;
+  for (int poll = 0; poll < kPolls && !given_up && !dump->complete(); ++poll) {
+    watch_mutex_.Unlock();
+    absl::SleepFor(absl::Milliseconds(kPollMilliseconds));
+    given_up = cancelled();
+    watch_mutex_.Lock();
+  }
+  return dump->Result();
 }
 
 void Job::SaveIncidents() {
-  for (const int number : coordinator_.outbox().TakeChanges()) {
-    const v1::IncidentRecord& record = coordinator_.outbox().record(number);
+  for (const int number : coordinator_.incidents().TakeChanges()) {
+    const v1::IncidentRecord& record = coordinator_.incidents().record(number);
     const absl::Status status =
-        archive_.Transact([&](storage::JobRecords& records) { records.SetIncident(record); });
-    if (!status.ok() && options_.on_error) options_.on_error(status);
+        storage_.Transact([&](storage::JobRecords& records) { records.SetIncident(record); });
+    if (!status.ok()) options_.on_error(status);
     if (options_.on_incident) unannounced_.insert(number);
   }
   if (!is_large_) AnnounceIncidents();
@@ -117,18 +142,18 @@ void Job::SaveIncidents() {
 
 void Job::AnnounceIncidents() {
   for (const int number : std::exchange(unannounced_, {})) {
-    options_.on_incident(*this, coordinator::UpdateOf(coordinator_.outbox().record(number)));
+    options_.on_incident(*this, coordinator::UpdateOf(coordinator_.incidents().record(number)));
   }
 }
 
-void Job::Call(v1::CallRequest call, std::shared_ptr<rendezvous::Line> line) {
+void Job::Call(v1::CallRequest call, std::shared_ptr<rendezvous::Responder> responder) {
   const absl::MutexLock lock(&rendezvous_mutex_);
-  rendezvous_.Handle(std::move(call), std::move(line), options_.monotonic_clock());
+  rendezvous_.Handle(std::move(call), std::move(responder), options_.monotonic_clock());
 }
 
-void Job::HangUp(const rendezvous::Line& line) {
+void Job::Disconnect(const rendezvous::Responder& responder) {
   const absl::MutexLock lock(&rendezvous_mutex_);
-  rendezvous_.HangUp(line, options_.monotonic_clock());
+  rendezvous_.Disconnect(responder, options_.monotonic_clock());
 }
 
 void Job::Tick() {
@@ -142,7 +167,7 @@ void Job::Tick() {
     if (coordinator_.Tick(options_.monotonic_clock(), options_.wall_clock())) due.swap(replies_);
     SaveIncidents();
   }
-  Answer(due);
+  Respond(due);
   const absl::MutexLock lock(&watch_mutex_);
   AnnounceIncidents();
 }

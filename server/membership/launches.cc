@@ -17,37 +17,25 @@ using Members = std::vector<const Member*>;
 using ProcessSet = absl::flat_hash_set<const v1::Process*>;
 
 // A launch stays on its host, so nothing here needs to search the whole job.
-class ProcessesByHost {
- public:
-  struct Share {
-    std::span<const Member> processes;
-    Members members;
-  };
+using ProcessesByHost = absl::flat_hash_map<const v1::WatchRequest*, std::span<const Member>>;
 
-  explicit ProcessesByHost(std::span<const Member> processes) {
-    for (const Member& process : processes) {
-      std::span<const Member>& of_host = by_host_[process.host];
-      of_host = {of_host.empty() ? &process : of_host.data(), of_host.size() + 1};
-    }
-  }
-
-  // For each host of `members`, in the job's order: all its processes, and its share of them.
-  std::vector<Share> Split(const Members& members) const {
-    std::map<const Member*, Share> shares;
-    for (const Member* member : members) {
-      const std::span<const Member> processes = by_host_.at(member->host);
-      shares.try_emplace(processes.data(), Share{processes})
-          .first->second.members.push_back(member);
-    }
-    std::vector<Share> list;
-    list.reserve(shares.size());
-    for (auto& [first, share] : shares) list.push_back(std::move(share));
-    return list;
-  }
-
- private:
-  absl::flat_hash_map<const v1::WatchRequest*, std::span<const Member>> by_host_;
+struct HostShare {
+  std::span<const Member> processes;
+  Members members;
 };
+
+// For each host of `members`, in the job's order: all its processes, and its share of them.
+std::map<const Member*, HostShare> SplitByHost(const ProcessesByHost& hosts,
+                                               const Members& members) {
+  std::map<const Member*, HostShare> shares;
+  for (const Member* member : members) {
+    const std::span<const Member> processes = hosts.at(member->host);
+    HostShare& share = shares[processes.data()];
+    share.processes = processes;
+    share.members.push_back(member);
+  }
+  return shares;
+}
 
 ProcessSet ProcessesOf(const Members& members) {
   ProcessSet processes(members.size());
@@ -107,11 +95,11 @@ void AddOutsiders(const ProcessesByHost& hosts, const std::vector<int>& missing,
     by_index = by_index && (!about.has_slot() || about.slot().index() == member.rank);
   }
   const auto is_missing = [&](int rank) { return std::ranges::binary_search(missing, rank); };
-  for (const auto& [processes, neighbours] : hosts.Split(members)) {
-    for (const Member& process : processes) {
+  for (const auto& [first, host] : SplitByHost(hosts, members)) {
+    for (const Member& process : host.processes) {
       // With as many memberships behind it, it is a member, or has gone to another training.
       if (LastMembershipNumber(*process.process) >= first_number) continue;
-      if (!IsExpected(process, neighbours, missing)) continue;
+      if (!IsExpected(process, host.members, missing)) continue;
       Member& outsider = training.outsiders.emplace_back(process);
       const int by_variable = RankByLaunch(process, true);
       if (process.process->has_environment_rank() && is_missing(by_variable)) {
@@ -126,7 +114,7 @@ void AddOutsiders(const ProcessesByHost& hosts, const std::vector<int>& missing,
 void AddLaunchers(const ProcessesByHost& hosts, Training& training) {
   const Members everyone = training.Everyone();
   const ProcessSet theirs = ProcessesOf(everyone);
-  for (const ProcessesByHost::Share& host : hosts.Split(everyone)) {
+  for (const auto& [first, host] : SplitByHost(hosts, everyone)) {
     for (const Member& process : host.processes) {
       if (HasChildIn(process, theirs) && !theirs.contains(process.process)) {
         training.launchers.push_back(process);
@@ -168,7 +156,7 @@ int LaunchSize(const Training& training) {
   return counted ? static_cast<int>(everyone.size()) : 0;
 }
 
-bool IsStray(const Training& training) {
+bool IsAtWrongAddress(const Training& training) {
   const std::string launch = LaunchOf(training.members.front());
   const auto waits_in_launch = [&](const Member& member) {
     const v1::Phase phase = member.membership->phase();
@@ -200,12 +188,13 @@ std::string LaunchOf(const Member& member) {
   return absl::StrCat(AgentOf(*member.host), "/", launcher, "/", process.slot().launch());
 }
 
-void MergeStrays(std::vector<Training>& trainings) {
-  std::map<std::string, std::vector<Training*>> strays;
+void MergeSplitLaunches(std::vector<Training>& trainings) {
+  std::map<std::string, std::vector<Training*>> by_launch;
   for (Training& training : trainings) {
-    if (IsStray(training)) strays[LaunchOf(training.members.front())].push_back(&training);
+    if (IsAtWrongAddress(training))
+      by_launch[LaunchOf(training.members.front())].push_back(&training);
   }
-  for (const auto& [launch, parts] : strays) {
+  for (const auto& [launch, parts] : by_launch) {
     std::vector<Member> all;
     for (const Training* part : parts) std::ranges::copy(part->members, std::back_inserter(all));
     std::ranges::sort(all, {}, &Member::rank);
@@ -222,7 +211,11 @@ void MergeStrays(std::vector<Training>& trainings) {
 }
 
 void AddLaunches(const std::vector<Member>& processes, std::vector<Training>& trainings) {
-  const ProcessesByHost hosts(processes);
+  ProcessesByHost hosts;
+  for (const Member& process : processes) {
+    std::span<const Member>& of_host = hosts[process.host];
+    of_host = {of_host.empty() ? &process : of_host.data(), of_host.size() + 1};
+  }
   ProcessSet expected;
   for (Training& training : trainings) {
     AddLaunch(hosts, training);

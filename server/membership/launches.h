@@ -15,7 +15,7 @@ std::string LaunchOf(const Member& member);
 
 // Makes one training of those whose members, all of one launch, wait at different addresses with
 // ranks that would fit together.
-void MergeStrays(std::vector<Training>& trainings);
+void MergeSplitLaunches(std::vector<Training>& trainings);
 
 // Fills in each training's outsiders, its launchers and the size of its launch. Then adds a
 // training for each of torch's launches, and for each other process, that is left out. `processes`

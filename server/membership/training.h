@@ -11,9 +11,13 @@
 
 #include "hangdog/v1/coordinator.pb.h"
 #include "proto/util/vocabulary.h"
-#include "server/membership/hosts.h"
 
 namespace hangdog::membership {
+
+// What tells a host's agent from all others. Two may share a machine.
+inline const std::string& AgentOf(const v1::WatchRequest& report) {
+  return report.agent().empty() ? report.host() : report.agent();
+}
 
 struct ProcessKey {
   // As AgentOf gives it.

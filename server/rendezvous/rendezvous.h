@@ -7,31 +7,31 @@
 #include <string>
 #include <vector>
 
-#include "server/rendezvous/key_desk.h"
-#include "server/rendezvous/meeting_desk.h"
+#include "server/rendezvous/attempt_manager.h"
+#include "server/rendezvous/key_value_store.h"
 
 namespace hangdog::rendezvous {
 
 // Not thread-safe.
 class Rendezvous {
  public:
-  // `attempts` are those in the archive.
-  Rendezvous(Archive archive, const std::vector<v1::Attempt>& attempts, absl::Time now)
-      : archive_(archive), keys_(archive), meetings_(archive, attempts, now) {}
+  // `attempts` are those in the storage.
+  Rendezvous(storage::JobStorage storage, const std::vector<v1::Attempt>& attempts, absl::Time now)
+      : storage_(storage), keys_(storage), attempts_(storage, attempts, now) {}
 
-  // `call` has passed CheckCall. Its answer goes to `line`, now or later.
-  void Handle(v1::CallRequest call, std::shared_ptr<Line> line, absl::Time now);
-  // Withdraws the calls that came by `line`.
-  void HangUp(const Line& line, absl::Time now);
+  // `call` has passed CheckCall. Its answer goes to `responder`, now or later.
+  void Handle(v1::CallRequest call, std::shared_ptr<Responder> responder, absl::Time now);
+  // Withdraws the calls whose answers would go to `responder`.
+  void Disconnect(const Responder& responder, absl::Time now);
   // To be called several times a second.
   void Tick(absl::Time now);
 
  private:
-  absl::Status CheckRoom(const v1::CallRequest& call) const;
+  absl::Status CheckAcceptable(const v1::CallRequest& call) const;
 
-  Archive archive_;
-  KeyDesk keys_;
-  MeetingDesk meetings_;
+  storage::JobStorage storage_;
+  KeyValueStore keys_;
+  AttemptManager attempts_;
   // When each client left. Its last answer is kept for a while, in case it asks again.
   std::map<std::string, absl::Time> left_;
 };

@@ -1,20 +1,17 @@
 #include <deque>
-#include <memory>
 #include <optional>
 #include <span>
 #include <utility>
-#include <vector>
 
-#include "common/rpc/calls.h"
 #include "hangdog/v1/rendezvous.grpc.pb.h"
-#include "server/jobs/switchboard.h"
+#include "server/jobs/call_router.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
 namespace {
 
 // A relay that reads none of its answers must not fill the coordinator's memory.
-constexpr size_t kMostUnreadBytes = size_t{512} << 20;
+constexpr size_t kMaxUnreadBytes = size_t{512} << 20;
 
 // These move answers out of a queue that has some, into one message.
 void Pack(std::deque<v1::CallResponse>& queue, v1::CallResponse& message) {
@@ -35,24 +32,34 @@ size_t BytesOf(const v1::CallManyResponse& message) {
   return bytes;
 }
 
-void Deliver(v1::CallRequest call, jobs::Switchboard& switchboard) {
-  switchboard.Call(std::move(call));
-}
+void Deliver(v1::CallRequest call, jobs::CallRouter& router) { router.Call(std::move(call)); }
 
-void Deliver(v1::CallManyRequest message, jobs::Switchboard& switchboard) {
-  for (v1::CallRequest& call : *message.mutable_calls()) switchboard.Call(std::move(call));
+void Deliver(v1::CallManyRequest message, jobs::CallRouter& router) {
+  for (v1::CallRequest& call : *message.mutable_calls()) router.Call(std::move(call));
 }
 
 // Writes one message at a time, as gRPC demands, from whichever thread has an answer.
 template <typename Request, typename Response>
-class Answers final : public rendezvous::Line {
+class AnswerWriter final : public rendezvous::Responder {
  public:
   using Reactor = grpc::ServerBidiReactor<Request, Response>;
 
-  explicit Answers(Reactor& stream) : stream_(stream) {}
+  explicit AnswerWriter(Reactor& stream) : stream_(stream) {}
 
-  void Send(v1::CallResponse answer) override { Queue({&answer, 1}); }
-  void SendAll(std::vector<v1::CallResponse> answers) override { Queue(answers); }
+  void Send(std::span<v1::CallResponse> answers) override ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(&mutex_);
+    if (ending_ || answers.empty()) return;
+    for (v1::CallResponse& answer : answers) {
+      bytes_ += BytesOf(answer);
+      queue_.push_back(std::move(answer));
+    }
+    if (!writing_) {
+      WriteNext();
+    } else if (bytes_ > kMaxUnreadBytes) {
+      ending_.emplace(grpc::StatusCode::RESOURCE_EXHAUSTED, "too many answers are unread");
+      queue_.clear();
+    }
+  }
 
   void Written(bool ok) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(&mutex_);
@@ -82,21 +89,6 @@ class Answers final : public rendezvous::Line {
   }
 
  private:
-  void Queue(std::span<v1::CallResponse> answers) ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(&mutex_);
-    if (ending_ || answers.empty()) return;
-    for (v1::CallResponse& answer : answers) {
-      bytes_ += BytesOf(answer);
-      queue_.push_back(std::move(answer));
-    }
-    if (!writing_) {
-      WriteNext();
-    } else if (bytes_ > kMostUnreadBytes) {
-      ending_.emplace(grpc::StatusCode::RESOURCE_EXHAUSTED, "too many answers are unread");
-      queue_.clear();
-    }
-  }
-
   void WriteNext() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     Response& message = writing_.emplace();
     Pack(queue_, message);
@@ -116,11 +108,11 @@ class Answers final : public rendezvous::Line {
 template <typename Request, typename Response>
 class CallStream final : public grpc::ServerBidiReactor<Request, Response> {
  public:
-  CallStream(jobs::Hub& hub, const grpc::Status& admission) : switchboard_(hub, answers_) {
-    if (admission.ok()) {
+  CallStream(jobs::Hub& registry, const grpc::Status& access) : router_(registry, answers_) {
+    if (access.ok()) {
       this->StartRead(&request_);
     } else {
-      answers_->End(admission);
+      answers_->End(access);
     }
   }
 
@@ -129,7 +121,7 @@ class CallStream final : public grpc::ServerBidiReactor<Request, Response> {
       answers_->End(grpc::Status::OK);
       return;
     }
-    Deliver(std::exchange(request_, {}), switchboard_);
+    Deliver(std::exchange(request_, {}), router_);
     this->StartRead(&request_);
   }
 
@@ -137,36 +129,37 @@ class CallStream final : public grpc::ServerBidiReactor<Request, Response> {
   void OnDone() override { delete this; }
 
  private:
-  using Line = Answers<Request, Response>;
+  using Writer = AnswerWriter<Request, Response>;
 
-  const std::shared_ptr<Line> answers_ = std::make_shared<Line>(*this);
-  jobs::Switchboard switchboard_;
+  const std::shared_ptr<Writer> answers_ = std::make_shared<Writer>(*this);
+  jobs::CallRouter router_;
   Request request_;
 };
 
 class RendezvousService final : public v1::RendezvousService::CallbackService {
  public:
-  RendezvousService(jobs::Hub& hub, const Gate& gate) : hub_(hub), gate_(gate) {}
+  explicit RendezvousService(const Services& services) : services_(services) {}
 
   grpc::ServerBidiReactor<v1::CallRequest, v1::CallResponse>* Call(
       grpc::CallbackServerContext* context) override {
-    return new CallStream<v1::CallRequest, v1::CallResponse>(hub_, gate_.Check(*context));
+    return new CallStream<v1::CallRequest, v1::CallResponse>(services_.registry,
+                                                             services_.CheckToken(*context));
   }
 
   grpc::ServerBidiReactor<v1::CallManyRequest, v1::CallManyResponse>* CallMany(
       grpc::CallbackServerContext* context) override {
-    return new CallStream<v1::CallManyRequest, v1::CallManyResponse>(hub_, gate_.Check(*context));
+    return new CallStream<v1::CallManyRequest, v1::CallManyResponse>(
+        services_.registry, services_.CheckToken(*context));
   }
 
  private:
-  jobs::Hub& hub_;
-  const Gate& gate_;
+  const Services& services_;
 };
 
 }  // namespace
 
-ServicePointer MakeRendezvousService(jobs::Hub& hub, const Gate& gate) {
-  return std::make_shared<RendezvousService>(hub, gate);
+void AddRendezvousService(Services& services) {
+  services.all.push_back(std::make_shared<RendezvousService>(services));
 }
 
 }  // namespace hangdog::rpc

@@ -5,17 +5,15 @@
 #include <grpcpp/server_builder.h>
 
 #include <chrono>
-#include <vector>
 
+#include "common/base/timings.h"
 #include "common/rpc/limits.h"
+#include "common/rpc/token.h"
 #include "common/rpc/token_keys.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
 namespace {
-
-// A host that dies or is cut off closes no connection, so its calls would hold their seats.
-constexpr int kPingMilliseconds = 10000;
 
 std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const ServerOptions& options) {
   if (options.tls_cert.empty()) return grpc::InsecureServerCredentials();
@@ -27,66 +25,58 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const ServerOptions& opti
   return grpc::SslServerCredentials(tls);
 }
 
-class GrpcServer final : public Server {
- public:
-  GrpcServer(jobs::Hub& hub, const ServerOptions& options)
-      : gate_(options.token), services_(MakeReflectionServices(names_, gate_)) {
-    services_.push_back(MakeHealthService(names_, gate_));
-    services_.push_back(MakeWatchService(hub, gate_));
-    services_.push_back(MakeRendezvousService(hub, gate_));
-    services_.push_back(MakeViewService(hub, gate_));
-
-    grpc::ServerBuilder builder;
-    for (const ServicePointer& service : services_) builder.RegisterService(service.get());
-    builder.SetMaxReceiveMessageSize(kLargestMessage);
-    // Else a second coordinator would share the port, and get half of a job's hosts.
-    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMilliseconds);
-    builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMilliseconds);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-    builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
-    if (!options.listen.empty()) {
-      builder.AddListeningPort(options.listen, CredentialsOf(options), &port_);
-    }
-    server_ = builder.BuildAndStart();
-  }
-
-  ~GrpcServer() override {
-    if (started()) server_->Shutdown(std::chrono::system_clock::now());
-  }
-
-  bool started() const { return server_ != nullptr; }
-  int port() const override { return port_; }
-
-  std::shared_ptr<grpc::Channel> Connect() override {
-    grpc::ChannelArguments arguments;
-    arguments.SetMaxReceiveMessageSize(-1);
-    return server_->InProcessChannel(arguments);
-  }
-
- private:
-  const std::vector<std::string> names_ = {
-      "hangdog.v1.CoordinatorService", "hangdog.v1.RendezvousService", "hangdog.v1.ViewService",
-      "grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"};
-  const Gate gate_;
-  std::vector<ServicePointer> services_;
-  int port_ = 0;
-  std::unique_ptr<grpc::Server> server_;
-};
-
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(jobs::Hub& hub, ServerOptions options) {
+grpc::Status Services::CheckToken(const grpc::ServerContextBase& call) const {
+  if (token.empty()) return grpc::Status::OK;
+  const auto header = call.client_metadata().find("authorization");
+  if (header == call.client_metadata().end()) {
+    return {grpc::StatusCode::UNAUTHENTICATED, "this coordinator needs a token"};
+  }
+  if (CarriesToken({header->second.data(), header->second.size()}, token)) return grpc::Status::OK;
+  return {grpc::StatusCode::UNAUTHENTICATED, "the token is wrong"};
+}
+
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(jobs::Hub& registry, ServerOptions options) {
   if (!options.token.empty() && options.tls_cert.empty()) {
     const absl::StatusOr<ServerIdentity> identity = NewServerIdentity(options.token);
     if (!identity.ok()) return identity.status();
     options.tls_cert = identity->certificate;
     options.tls_key = identity->key;
   }
-  auto server = std::make_unique<GrpcServer>(hub, options);
-  if (server->started()) return server;
+  std::unique_ptr<Server> server(new Server);
+  server->services_ = std::make_shared<Services>(Services{registry, options.token});
+  for (const auto add :
+       {AddStandardServices, AddWatchService, AddRendezvousService, AddViewService}) {
+    add(*server->services_);
+  }
+
+  grpc::ServerBuilder builder;
+  for (const auto& service : server->services_->all) builder.RegisterService(service.get());
+  builder.SetMaxReceiveMessageSize(kLargestMessage);
+  // Else a second coordinator would share the port, and get half of a job's hosts.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kTimings.keepalive.milliseconds());
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kTimings.keepalive.milliseconds());
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
+  if (!options.listen.empty()) {
+    builder.AddListeningPort(options.listen, CredentialsOf(options), &server->port_);
+  }
+  server->server_ = builder.BuildAndStart();
+  if (server->server_ != nullptr) return server;
   if (options.listen.empty()) return absl::InternalError("gRPC could not start the coordinator");
   return absl::UnavailableError("cannot listen on " + options.listen);
+}
+
+Server::~Server() {
+  if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
+}
+
+std::shared_ptr<grpc::Channel> Server::Connect() {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  return server_->InProcessChannel(arguments);
 }
 
 }  // namespace hangdog::rpc

@@ -1,4 +1,4 @@
-// A hub behind its gRPC services.
+// The job registry behind its gRPC services.
 #ifndef HANGDOG_SERVER_RPC_SERVER_H_
 #define HANGDOG_SERVER_RPC_SERVER_H_
 
@@ -9,7 +9,8 @@
 
 namespace grpc {
 class Channel;
-}
+class Server;
+}  // namespace grpc
 namespace hangdog::jobs {
 class Hub;
 }
@@ -28,18 +29,27 @@ struct ServerOptions {
   std::string tls_ca;
 };
 
+struct Services;
+
 class Server {
  public:
-  // `hub` must outlive the server.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(jobs::Hub& hub, ServerOptions options);
+  // `registry` must outlive the server.
+  static absl::StatusOr<std::unique_ptr<Server>> Start(jobs::Hub& registry, ServerOptions options);
 
   // Cancels the streams that are open.
-  virtual ~Server() = default;
+  ~Server();
 
   // The one that it listens on, which is the OS's choice where 0 was asked for.
-  virtual int port() const = 0;
+  int port() const { return port_; }
   // From inside this process.
-  virtual std::shared_ptr<grpc::Channel> Connect() = 0;
+  std::shared_ptr<grpc::Channel> Connect();
+
+ private:
+  Server() = default;
+
+  std::shared_ptr<Services> services_;
+  std::shared_ptr<grpc::Server> server_;
+  int port_ = 0;
 };
 
 }  // namespace hangdog::rpc

@@ -1,32 +1,36 @@
-// The gRPC services, one to a file: thin adapters that check the gate and call the hub. Their
-// arguments must outlive them.
+// The gRPC services: thin adapters that check the token and call the job registry.
 #ifndef HANGDOG_SERVER_RPC_SERVICES_H_
 #define HANGDOG_SERVER_RPC_SERVICES_H_
+
+#include <grpcpp/server_context.h>
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "server/rpc/gate.h"
-
-namespace grpc {
-class Service;
-}
-namespace hangdog::jobs {
-class Hub;
-}
+#include "server/jobs/hub.h"
 
 namespace hangdog::rpc {
 
-using ServicePointer = std::shared_ptr<grpc::Service>;
+// A server's services, and what they share.
+struct Services {
+  // UNAUTHENTICATED unless the call has the header "authorization: Bearer TOKEN". Every call must
+  // pass this. With an empty token, all do.
+  grpc::Status CheckToken(const grpc::ServerContextBase& call) const;
 
-ServicePointer MakeWatchService(jobs::Hub& hub, const Gate& gate);
-ServicePointer MakeRendezvousService(jobs::Hub& hub, const Gate& gate);
-ServicePointer MakeViewService(jobs::Hub& hub, const Gate& gate);
-// `names` are the full names of all the server's services.
-ServicePointer MakeHealthService(const std::vector<std::string>& names, const Gate& gate);
-std::vector<ServicePointer> MakeReflectionServices(const std::vector<std::string>& names,
-                                                   const Gate& gate);
+  jobs::Hub& registry;
+  std::string token;
+  std::vector<std::shared_ptr<grpc::Service>> all;
+};
+
+void AddWatchService(Services& services);
+void AddRendezvousService(Services& services);
+void AddViewService(Services& services);
+void AddStandardServices(Services& services);
+
+inline grpc::Status ToGrpc(const absl::Status& status) {
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
 
 }  // namespace hangdog::rpc
 

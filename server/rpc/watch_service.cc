@@ -1,22 +1,20 @@
 #include <atomic>
-#include <memory>
 #include <utility>
 
 #include "hangdog/v1/coordinator.grpc.pb.h"
-#include "server/jobs/hub.h"
 #include "server/rpc/services.h"
 
 namespace hangdog::rpc {
 namespace {
 
-// Reads a report, writes its answer, and so on. It needs no thread while it waits.
+// Reads a report, writes its response, and so on. It needs no thread while it waits.
 class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::WatchResponse> {
  public:
-  WatchStream(jobs::Hub& hub, const grpc::Status& admission) : hub_(hub) {
-    if (admission.ok()) {
+  WatchStream(jobs::Hub& registry, const grpc::Status& access) : registry_(registry) {
+    if (access.ok()) {
       StartRead(&*report_);
     } else {
-      Finish(admission);
+      Finish(access);
     }
   }
 
@@ -24,14 +22,14 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
     const bool opens_stream = job_ == nullptr;
     const absl::Status status = ok ? FindJob() : absl::OkStatus();
     Stage busy = Stage::kBusy;
-    if (!ok || !status.ok() || !stage_->compare_exchange_strong(busy, Stage::kAwaitsAnswer)) {
+    if (!ok || !status.ok() || !stage_->compare_exchange_strong(busy, Stage::kAwaitsResponse)) {
       Finish(ToGrpc(status));
       return;
     }
     job_->Report(std::exchange(report_, {}), opens_stream,
                  [this, stage = stage_](absl::StatusOr<v1::WatchResponse> response) {
                    // Otherwise the stream is finished, and may be gone.
-                   Stage awaiting = Stage::kAwaitsAnswer;
+                   Stage awaiting = Stage::kAwaitsResponse;
                    if (stage->compare_exchange_strong(awaiting, Stage::kBusy)) {
                      Send(std::move(response));
                    }
@@ -47,9 +45,9 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
     }
   }
 
-  // No read or write is there to fail while an answer is awaited, and at shutdown none would come.
+  // No read or write is there to fail while a response is awaited, and at shutdown none would come.
   void OnCancel() override {
-    if (stage_->exchange(Stage::kCancelled) == Stage::kAwaitsAnswer)
+    if (stage_->exchange(Stage::kCancelled) == Stage::kAwaitsResponse)
       Finish(grpc::Status::CANCELLED);
   }
 
@@ -60,7 +58,7 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
   }
 
  private:
-  enum class Stage : uint8_t { kBusy, kAwaitsAnswer, kCancelled };
+  enum class Stage : uint8_t { kBusy, kAwaitsResponse, kCancelled };
 
   absl::Status FindJob() {
     const std::string name = report_->job().empty() ? jobs::kDefaultJob : report_->job();
@@ -68,7 +66,7 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
       if (name == job_->name() && report_->agent() == agent_) return absl::OkStatus();
       return absl::InvalidArgumentError("a stream is for one agent of one job");
     }
-    absl::StatusOr<std::shared_ptr<jobs::Job>> job = hub_.Open(name);
+    absl::StatusOr<std::shared_ptr<jobs::Job>> job = registry_.Open(name);
     if (!job.ok()) return job.status();
     job_ = *std::move(job);
     agent_ = report_->agent();
@@ -86,7 +84,7 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
 
   const std::shared_ptr<std::atomic<Stage>> stage_ =
       std::make_shared<std::atomic<Stage>>(Stage::kBusy);
-  jobs::Hub& hub_;
+  jobs::Hub& registry_;
   std::shared_ptr<jobs::Job> job_;
   std::string agent_;
   membership::Report report_;
@@ -95,22 +93,21 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
 
 class WatchService final : public v1::CoordinatorService::CallbackService {
  public:
-  WatchService(jobs::Hub& hub, const Gate& gate) : hub_(hub), gate_(gate) {}
+  explicit WatchService(const Services& services) : services_(services) {}
 
   grpc::ServerBidiReactor<v1::WatchRequest, v1::WatchResponse>* Watch(
       grpc::CallbackServerContext* context) override {
-    return new WatchStream(hub_, gate_.Check(*context));
+    return new WatchStream(services_.registry, services_.CheckToken(*context));
   }
 
  private:
-  jobs::Hub& hub_;
-  const Gate& gate_;
+  const Services& services_;
 };
 
 }  // namespace
 
-ServicePointer MakeWatchService(jobs::Hub& hub, const Gate& gate) {
-  return std::make_shared<WatchService>(hub, gate);
+void AddWatchService(Services& services) {
+  services.all.push_back(std::make_shared<WatchService>(services));
 }
 
 }  // namespace hangdog::rpc

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include "absl/memory/memory.h"
@@ -11,8 +12,15 @@
 namespace hangdog::storage {
 namespace {
 
+namespace fs = std::filesystem;
+
 // For the lock of a coordinator that has only just been killed.
 constexpr int kBusyMilliseconds = 2000;
+// Twice the size at which SQLite empties its log, and begins it again in the same space.
+constexpr int64_t kReserveBytes = int64_t{8} << 20;
+// Once for the file, once for the log, and as much again. A reserve that reached only the log would
+// keep that from being emptied.
+constexpr int64_t kRoomNeeded = 4 * kReserveBytes;
 
 void Bind(sqlite3_stmt* statement, int position, const Value& value) {
   if (const auto* bytes = std::get_if<std::string_view>(&value)) {
@@ -41,7 +49,7 @@ bool HasLog(const std::string& path) {
   // It would be looked for in the working folder, which may hang.
   if (path == ":memory:") return false;
   std::error_code ignored;
-  return std::filesystem::exists(std::u8string(path.begin(), path.end()) + u8"-wal", ignored);
+  return fs::exists(std::u8string(path.begin(), path.end()) + u8"-wal", ignored);
 }
 
 void CheckIntegrity(Transaction& transaction) {
@@ -50,6 +58,32 @@ void CheckIntegrity(Transaction& transaction) {
   transaction.Fail(absl::DataLossError(
       "the coordinator's state is damaged: " +
       absl::StrReplaceAll(rows[0][0].bytes, {{"*** in database main ***\n", ""}, {"\n", " "}})));
+}
+
+bool HasRoom(const fs::path& folder) {
+  std::error_code error;
+  if (fs::space(folder, error).available < kRoomNeeded || error) return false;
+  // Only a write shows a quota.
+  const fs::path trial = folder / "room.tmp";
+  const std::string block(size_t{1} << 16, '\0');
+  std::ofstream file(trial, std::ios::binary);
+  for (int64_t bytes = 0; bytes < kRoomNeeded; bytes += std::ssize(block)) file << block;
+  file.close();
+  fs::remove(trial, error);
+  return file.good();
+}
+
+bool ShouldRenew(Transaction& transaction) {
+  const std::vector<Row> rows = transaction.Run(
+      "SELECT file, freelist_count * page_size"
+      " FROM pragma_database_list, pragma_freelist_count, pragma_page_size WHERE name = 'main'");
+  if (rows.empty() || rows[0][0].bytes.empty()) return false;
+  const std::u8string file(rows[0][0].bytes.begin(), rows[0][0].bytes.end());
+  std::error_code error;
+  // The log is deleted when the file is closed.
+  const uintmax_t log_bytes = fs::file_size(file + u8"-wal", error);
+  const bool is_low = error || log_bytes < kReserveBytes || rows[0][1].number < kReserveBytes / 2;
+  return is_low && HasRoom(fs::path(file).parent_path());
 }
 
 }  // namespace
@@ -123,6 +157,22 @@ absl::Status Database::Transact(absl::FunctionRef<void(Transaction&)> work, Sync
   if (!transaction.status_.ok()) Transaction(*this).Run("ROLLBACK");
   if (sync == Sync::kNow) Transaction(*this).RunScript("PRAGMA synchronous = NORMAL");
   return transaction.status_;
+}
+
+// Neither file shrinks when a table is dropped, and SQLite uses free pages before it adds any.
+void Database::KeepReserve() {
+  const auto fill = [](Transaction& transaction) {
+    if (!ShouldRenew(transaction)) return;
+    transaction.RunScript("DROP TABLE IF EXISTS reserve; CREATE TABLE reserve (zeros BLOB)");
+    transaction.Run("INSERT INTO reserve VALUES (zeroblob(?))", {kReserveBytes});
+  };
+  // Apart, since pages that are freed before a commit may never be written.
+  const auto empty = [](Transaction& transaction) {
+    transaction.RunScript("DROP TABLE IF EXISTS reserve");
+  };
+  // Nothing needs the reserve until the disk is full.
+  Transact(fill).IgnoreError();
+  Transact(empty).IgnoreError();
 }
 
 absl::Status Database::LastError() const {

@@ -37,6 +37,11 @@ class Transaction {
  public:
   // `sql` must be a literal, since it is compiled once.
   std::vector<Row> Run(const char* sql, std::initializer_list<Value> values = {});
+  // The first column of the first row; 0 if there is none.
+  int64_t Number(const char* sql, std::initializer_list<Value> values = {}) {
+    const std::vector<Row> rows = Run(sql, values);
+    return rows.empty() ? 0 : rows[0][0].number;
+  }
   // Several statements, with no values and no results.
   void RunScript(const std::string& sql);
   // Has all of it undone.
@@ -67,6 +72,9 @@ class Database {
   // All of `work` or none of it.
   absl::Status Transact(absl::FunctionRef<void(Transaction&)> work, Sync sync = Sync::kLater)
       ABSL_LOCKS_EXCLUDED(mutex_);
+  // Keeps room inside the files, so that a disk that others fill does not stop the jobs that meet
+  // through it. The reserve is renewed if half of it is used, and the disk has room to spare.
+  void KeepReserve() ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   friend class Transaction;

@@ -5,15 +5,10 @@
 namespace hangdog::storage {
 namespace {
 
-int64_t FirstNumber(const std::vector<Row>& rows) { return rows.empty() ? 0 : rows[0][0].number; }
-
 std::vector<JobEntry> ToEntries(const std::vector<Row>& rows) {
   std::vector<JobEntry> entries;
   entries.reserve(rows.size());
-  for (const Row& row : rows) {
-    entries.push_back(
-        {row[0].number, row[1].bytes, absl::FromUnixSeconds(row[2].number), row[3].number});
-  }
+  for (const Row& row : rows) entries.push_back({row[0].number, row[1].bytes, row[2].number});
   return entries;
 }
 
@@ -30,18 +25,18 @@ std::vector<Message> ToMessages(const std::vector<Row>& rows, Transaction& trans
 
 }  // namespace
 
-std::vector<JobEntry> ListJobs(Transaction& transaction, int64_t most) {
-  return ToEntries(transaction.Run(
-      "SELECT id, name, last_used, (SELECT count(*) FROM incidents WHERE job = id) FROM jobs "
-      "ORDER BY last_used DESC, id DESC LIMIT ?",
-      {most}));
+std::vector<JobEntry> ListJobs(Transaction& transaction, int64_t limit) {
+  return ToEntries(
+      transaction.Run("SELECT id, name, (SELECT count(*) FROM incidents WHERE job = id) FROM jobs "
+                      "ORDER BY last_used DESC, id DESC LIMIT ?",
+                      {limit}));
 }
 
 std::vector<JobEntry> ListJobsUnusedFor(Transaction& transaction, absl::Duration time) {
-  return ToEntries(transaction.Run(
-      "SELECT id, name, last_used, (SELECT count(*) FROM incidents WHERE job = id) FROM jobs "
-      "WHERE (SELECT seconds FROM uptime) - used_at_uptime > ?",
-      {absl::ToInt64Seconds(time)}));
+  return ToEntries(
+      transaction.Run("SELECT id, name, (SELECT count(*) FROM incidents WHERE job = id) FROM jobs "
+                      "WHERE (SELECT seconds FROM uptime) - used_at_uptime > ?",
+                      {absl::ToInt64Seconds(time)}));
 }
 
 void AddUptime(Transaction& transaction, absl::Duration time) {
@@ -49,19 +44,18 @@ void AddUptime(Transaction& transaction, absl::Duration time) {
 }
 
 int64_t CountJobs(Transaction& transaction) {
-  return FirstNumber(transaction.Run("SELECT count(*) FROM jobs"));
+  return transaction.Number("SELECT count(*) FROM jobs");
 }
 
-std::optional<int64_t> FindJob(Transaction& transaction, const std::string& name) {
-  const std::vector<Row> rows = transaction.Run("SELECT id FROM jobs WHERE name = ?", {name});
-  return rows.empty() ? std::nullopt : std::optional(FirstNumber(rows));
+int64_t FindJob(Transaction& transaction, const std::string& name) {
+  return transaction.Number("SELECT id FROM jobs WHERE name = ?", {name});
 }
 
 int64_t AddJob(Transaction& transaction, const std::string& name, absl::Time now) {
   transaction.Run(
       "INSERT INTO jobs (name, last_used, used_at_uptime) SELECT ?, ?, seconds FROM uptime",
       {name, absl::ToUnixSeconds(now)});
-  return FirstNumber(transaction.Run("SELECT last_insert_rowid()"));
+  return transaction.Number("SELECT last_insert_rowid()");
 }
 
 void JobRecords::MarkUsed(absl::Time now) {
@@ -80,9 +74,8 @@ void JobRecords::RemoveAll() {
 }
 
 bool JobRecords::HasKey(int64_t attempt, const std::string& key) {
-  return FirstNumber(
-             transaction_.Run("SELECT 1 FROM keys WHERE job = ? AND attempt = ? AND key = ?",
-                              {job_, attempt, key})) == 1;
+  return transaction_.Number("SELECT 1 FROM keys WHERE job = ? AND attempt = ? AND key = ?",
+                             {job_, attempt, key}) == 1;
 }
 
 std::optional<std::string> JobRecords::GetKey(int64_t attempt, const std::string& key) {
@@ -107,8 +100,8 @@ bool JobRecords::RemoveKey(int64_t attempt, const std::string& key) {
 }
 
 int64_t JobRecords::CountKeys(int64_t attempt) {
-  return FirstNumber(
-      transaction_.Run("SELECT count(*) FROM keys WHERE job = ? AND attempt = ?", {job_, attempt}));
+  return transaction_.Number("SELECT count(*) FROM keys WHERE job = ? AND attempt = ?",
+                             {job_, attempt});
 }
 
 std::vector<std::string> JobRecords::ListKeys(int64_t attempt) {
@@ -141,15 +134,15 @@ std::optional<std::string> JobRecords::Pop(int64_t attempt, const std::string& k
 }
 
 bool JobRecords::HasQueued(int64_t attempt, const std::string& key) {
-  return FirstNumber(transaction_.Run(
+  return transaction_.Number(
              "SELECT 1 FROM queued WHERE job = ? AND attempt = ? AND key = ? LIMIT 1",
-             {job_, attempt, key})) == 1;
+             {job_, attempt, key}) == 1;
 }
 
 int64_t JobRecords::CountQueued(int64_t attempt, const std::string& key) {
-  return FirstNumber(
-      transaction_.Run("SELECT count(*) FROM queued WHERE job = ? AND attempt = ? AND key = ?",
-                       {job_, attempt, key}));
+  return transaction_.Number(
+      "SELECT count(*) FROM queued WHERE job = ? AND attempt = ? AND key = ?",
+      {job_, attempt, key});
 }
 
 std::optional<v1::CallResponse> JobRecords::GetAnswer(const std::string& client) {
@@ -192,11 +185,11 @@ void JobRecords::RemoveAttempt(int64_t number) {
   }
 }
 
-std::vector<v1::IncidentRecord> JobRecords::ListLatestIncidents(int64_t most) {
+std::vector<v1::IncidentRecord> JobRecords::ListLatestIncidents(int64_t limit) {
   return ToMessages<v1::IncidentRecord>(
       transaction_.Run("SELECT record FROM (SELECT number, record FROM incidents WHERE job = ? "
                        "ORDER BY number DESC LIMIT ?) ORDER BY number",
-                       {job_, most}),
+                       {job_, limit}),
       transaction_);
 }
 

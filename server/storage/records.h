@@ -18,17 +18,17 @@ struct JobEntry {
   // Never given to another job.
   int64_t id = 0;
   std::string name;
-  absl::Time last_used;
   int64_t incidents = 0;
 };
 
 // The most recently used first.
-std::vector<JobEntry> ListJobs(Transaction& transaction, int64_t most);
+std::vector<JobEntry> ListJobs(Transaction& transaction, int64_t limit);
 // Counts only the time that has been given to AddUptime, in whole seconds.
 std::vector<JobEntry> ListJobsUnusedFor(Transaction& transaction, absl::Duration time);
 void AddUptime(Transaction& transaction, absl::Duration time);
 int64_t CountJobs(Transaction& transaction);
-std::optional<int64_t> FindJob(Transaction& transaction, const std::string& name);
+// Its id; 0 if there is none.
+int64_t FindJob(Transaction& transaction, const std::string& name);
 int64_t AddJob(Transaction& transaction, const std::string& name, absl::Time now);
 
 // One job's part in a transaction.
@@ -72,12 +72,26 @@ class JobRecords {
   void RemoveAttempt(int64_t number);
 
   // Oldest first.
-  std::vector<v1::IncidentRecord> ListLatestIncidents(int64_t most);
+  std::vector<v1::IncidentRecord> ListLatestIncidents(int64_t limit);
   void SetIncident(const v1::IncidentRecord& record);
 
  private:
   Transaction& transaction_;
   int64_t job_;
+};
+
+// One job's part of the coordinator's state.
+struct JobStorage {
+  absl::Status Transact(absl::FunctionRef<void(JobRecords&)> work, Sync sync = Sync::kLater) const {
+    const auto on_job = [&](Transaction& transaction) {
+      JobRecords records(transaction, job);
+      work(records);
+    };
+    return database->Transact(on_job, sync);
+  }
+
+  Database* database = nullptr;
+  int64_t job = 0;
 };
 
 }  // namespace hangdog::storage

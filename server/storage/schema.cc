@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/os/private_files.h"
-#include "server/storage/reserve.h"
 
 namespace hangdog::storage {
 namespace {
@@ -79,21 +78,12 @@ constexpr std::array<const char*, kStateVersion> kFormats = {kFormat1, kFormat2}
 // SQLite would take a shorter file for a new one, and delete its log.
 constexpr uintmax_t kSmallestPage = 512;
 
-int64_t Number(Transaction& transaction, const char* sql) {
-  const std::vector<Row> rows = transaction.Run(sql);
-  return rows.empty() ? 0 : rows[0][0].number;
-}
-
-bool IsEmpty(Transaction& transaction) {
-  return Number(transaction, "SELECT count(*) FROM sqlite_master") == 0;
-}
-
 absl::Status Emptied() {
   return absl::DataLossError("the coordinator's state is damaged: the file has been emptied");
 }
 
-void Prepare(Transaction& transaction) {
-  for (int64_t version = Number(transaction, "PRAGMA user_version"); version < kStateVersion;
+void Migrate(Transaction& transaction) {
+  for (int64_t version = transaction.Number("PRAGMA user_version"); version < kStateVersion;
        ++version) {
     transaction.RunScript(absl::StrCat(kFormats.at(version), "PRAGMA application_id = ",
                                        kApplicationId, "; PRAGMA user_version = ", version + 1));
@@ -101,10 +91,10 @@ void Prepare(Transaction& transaction) {
 }
 
 void CheckFormat(Transaction& transaction, bool is_new) {
-  const int64_t version = Number(transaction, "PRAGMA user_version");
-  if (version == 0 && IsEmpty(transaction)) {
+  const int64_t version = transaction.Number("PRAGMA user_version");
+  if (version == 0 && transaction.Number("SELECT count(*) FROM sqlite_master") == 0) {
     if (!is_new) transaction.Fail(Emptied());
-  } else if (Number(transaction, "PRAGMA application_id") != kApplicationId || version < 1) {
+  } else if (transaction.Number("PRAGMA application_id") != kApplicationId || version < 1) {
     transaction.Fail(absl::DataLossError("it is another program's database"));
   } else if (version > kStateVersion) {
     transaction.Fail(
@@ -113,7 +103,7 @@ void CheckFormat(Transaction& transaction, bool is_new) {
   }
 }
 
-absl::Status WithMend(const std::string& file, const absl::Status& error) {
+absl::Status WithAdvice(const std::string& file, const absl::Status& error) {
   std::string why = absl::StrCat(error.message(), "; ");
   if (absl::IsAlreadyExists(error)) why = "another coordinator is using it; stop that one, or ";
   if (absl::IsDataLoss(error)) {
@@ -128,8 +118,8 @@ absl::StatusOr<std::unique_ptr<Database>> Open(const std::string& file, bool is_
   absl::StatusOr<std::unique_ptr<Database>> database =
       Database::Open(file, [&](Transaction& transaction) { CheckFormat(transaction, is_new); });
   const absl::Status status =
-      database.ok() ? (*database)->Transact(Prepare, Sync::kNow) : database.status();
-  if (!status.ok()) return WithMend(file, status);
+      database.ok() ? (*database)->Transact(Migrate, Sync::kNow) : database.status();
+  if (!status.ok()) return WithAdvice(file, status);
   return database;
 }
 
@@ -142,7 +132,7 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
   const std::u8string name = path.u8string();
   const std::string file(name.begin(), name.end());
   if (!error) error = os::CreatePrivateFolders(path.parent_path());
-  if (error) return WithMend(file, absl::InternalError(error.message()));
+  if (error) return WithAdvice(file, absl::InternalError(error.message()));
 
   // This tells a first start that was cut short from a state that has lost its content.
   const fs::path unfinished = folder / "state.db-new";
@@ -151,7 +141,7 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
     if (fs::exists(unfinished, error)) os::CreatePrivateFile(path, "");
   }
   const bool is_new = fs::exists(unfinished, error);
-  if (!is_new && fs::file_size(path, error) < kSmallestPage) return WithMend(file, Emptied());
+  if (!is_new && fs::file_size(path, error) < kSmallestPage) return WithAdvice(file, Emptied());
 
   // An older hangdog left its reports as open as its state. In a folder that another user has
   // mounted into a container, they are that user's to read.
@@ -167,7 +157,7 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
   os::MakePrivate(folder / "state.db-wal");
   if (!database.ok()) return database;
   fs::remove(unfinished, error);
-  KeepReserve(**database);
+  (*database)->KeepReserve();
   return database;
 }
 

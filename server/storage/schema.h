@@ -13,7 +13,7 @@ namespace hangdog::storage {
 inline constexpr int kStateVersion = 2;
 
 // Opens or makes the state in `folder`; an empty path gives one that lives in memory. It refuses,
-// with the mend, a state that is in use, damaged or newer, and brings an older one up to date. The
+// with advice, a state that is in use, damaged or newer, and brings an older one up to date. The
 // files, and the folders that it makes, are closed to other users.
 absl::StatusOr<std::unique_ptr<Database>> OpenState(const std::filesystem::path& folder);
 

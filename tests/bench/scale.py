@@ -87,7 +87,7 @@ def watch(ranks, *flags):
 def meet(ranks):
     with coordinator() as (_, address, _):
         return float(
-            subprocess.check_output(simulator("simulated_meeting", address, "j", ranks, 1))
+            subprocess.check_output(simulator("simulated_rendezvous", address, "j", ranks, 1))
         )
 
 

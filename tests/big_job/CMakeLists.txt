@@ -8,7 +8,7 @@ target_link_libraries(simulated_incident PRIVATE hangdog_big_job)
 hangdog_warnings(simulated_incident)
 
 if(NOT WIN32)
-  foreach(name IN ITEMS simulated_agents simulated_meeting)
+  foreach(name IN ITEMS simulated_agents simulated_rendezvous)
     add_executable(${name} ${name}.cc)
     target_link_libraries(${name} PRIVATE hangdog_big_job hangdog_client_rpc)
     hangdog_warnings(${name})

@@ -1,4 +1,4 @@
-add_library(hangdog_fuzz_targets STATIC target.cc script.cc hub_targets.cc ring_targets.cc
+add_library(hangdog_fuzz_targets STATIC target.cc script.cc coordinator_targets.cc ring_targets.cc
             text_targets.cc)
 target_link_libraries(hangdog_fuzz_targets PUBLIC hangdog_client_agent hangdog_client_relay
   hangdog_client_supervisor hangdog_server_explain hangdog_server_jobs hangdog::deps)

@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "server/coordinator/coordinator.h"
 #include "tests/scenarios/cluster.h"
+#include "tests/server/coordinator/exchange.h"
 
 namespace hangdog::sim {
 namespace {
@@ -201,7 +201,7 @@ class Network {
     while (!in_flight_.empty() && in_flight_.begin()->first <= now) {
       const auto [sender, sent] = std::move(in_flight_.extract(in_flight_.begin()).mapped());
       const absl::Time time = absl::UnixEpoch() + absl::Seconds(now);
-      const v1::WatchResponse response = coordinator_.Handle(sent, time, time);
+      const v1::WatchResponse response = coordinator::Exchange(coordinator_, sent, time);
       responses_[sender].MergeFrom(response);
       for (const auto& update : response.incidents()) {
         incidents_[update.number()] = update.incident();

@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "server/coordinator/coordinator.h"
+#include "tests/server/coordinator/exchange.h"
 
 namespace hangdog::sim {
 namespace {
@@ -49,8 +49,8 @@ class Runner {
       if (now == scenario_.signal_at || now == scenario_.second_signal_at) cluster_.Interrupt();
       cluster_.StepAgents();
       coordinator_->Tick(Now(), Now());
-      for (const int number : coordinator_->outbox().TakeChanges()) {
-        const v1::IncidentRecord& record = coordinator_->outbox().record(number);
+      for (const int number : coordinator_->incidents().TakeChanges()) {
+        const v1::IncidentRecord& record = coordinator_->incidents().record(number);
         Say(Describe(record, std::exchange(saved_[record.number()], record).incident()));
       }
       if (cluster_.HaveAgentsExited()) return Conclude(Time() + "over\n");
@@ -74,7 +74,7 @@ class Runner {
 
   void StartCoordinator() {
     coordinator_.emplace(diagnosis::Options());
-    for (const auto& [number, record] : saved_) coordinator_->outbox().Restore(record);
+    for (const auto& [number, record] : saved_) coordinator_->incidents().Restore(record);
     for (Stream& stream : streams_) stream.is_new = true;
   }
 
@@ -85,7 +85,7 @@ class Runner {
     }
     Stream& stream = streams_[host];
     if (std::exchange(stream.is_new, false)) report.clear_look();
-    const v1::WatchResponse response = coordinator_->Handle(report, Now(), Now());
+    const v1::WatchResponse response = coordinator::Exchange(*coordinator_, report, Now());
     for (const v1::IncidentUpdate& update : response.incidents())
       stream.told.insert(update.number());
     return response;

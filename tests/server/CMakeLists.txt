@@ -12,5 +12,7 @@ if(NOT WIN32)
   hangdog_test(server/incident_files)
 endif()
 
+hangdog_test(server/storage DEPS server/render)
 hangdog_test(server/rendezvous DEPS server/jobs)
+hangdog_test(server/jobs)
 hangdog_test(server/coordinator DEPS big_job)

@@ -8,7 +8,7 @@ namespace hangdog::forecast {
 namespace {
 
 // Spawned workers start one after another. A longer gap than this begins a new set.
-constexpr double kLongestGapInSetSeconds = 30;
+constexpr double kMaxGapInSetSeconds = 30;
 // A shorter lack of room, as during a checkpoint, is likely to be over before workers start.
 constexpr double kLastingSeconds = 30;
 
@@ -16,18 +16,18 @@ uint64_t Excess(uint64_t amount, uint64_t over) { return amount - std::min(amoun
 
 }  // namespace
 
-BurstForecast::Crew BurstForecast::Total(const Crews& crews) {
-  Crew total;
-  for (const auto& [owner, crew] : crews) {
-    total.workers += crew.workers;
-    total.bytes += crew.bytes;
+BurstForecast::WorkerSet BurstForecast::Total(const WorkerSets& sets) {
+  WorkerSet total;
+  for (const auto& [owner, set] : sets) {
+    total.workers += set.workers;
+    total.bytes += set.bytes;
   }
   return total;
 }
 
-BurstForecast::Crews BurstForecast::Learn(double seconds,
-                                          std::span<const ProcessSample> processes) {
-  Crews present;
+BurstForecast::WorkerSets BurstForecast::Learn(double seconds,
+                                               std::span<const ProcessSample> processes) {
+  WorkerSets present;
   std::set<int64_t> workers;
   std::set<int64_t> owners;
   for (const ProcessSample& process : processes) {
@@ -38,15 +38,15 @@ BurstForecast::Crews BurstForecast::Learn(double seconds,
   }
   some_ended_ = some_ended_ || !std::ranges::includes(workers, workers_);
   if (!std::ranges::includes(workers_, workers)) {
-    const bool after_gap = seconds - last_start_.value_or(seconds) > kLongestGapInSetSeconds;
+    const bool after_gap = seconds - last_start_.value_or(seconds) > kMaxGapInSetSeconds;
     recurring_ = recurring_ || some_ended_ || after_gap;
     last_start_ = seconds;
   }
   workers_ = std::move(workers);
 
-  std::erase_if(busiest_, [&](const auto& crew) { return !owners.contains(crew.first); });
-  const Crew now = Total(present);
-  const Crew most = Total(busiest_);
+  std::erase_if(busiest_, [&](const auto& set) { return !owners.contains(set.first); });
+  const WorkerSet now = Total(present);
+  const WorkerSet most = Total(busiest_);
   if (recurring_ && std::tie(now.workers, now.bytes) > std::tie(most.workers, most.bytes)) {
     busiest_ = present;
   }
@@ -54,13 +54,13 @@ BurstForecast::Crews BurstForecast::Learn(double seconds,
 }
 
 std::optional<BurstWarning> BurstForecast::NextBurst(const PoolSample& pool,
-                                                     const Crews& present) const {
+                                                     const WorkerSets& present) const {
   // Against a commit limit each worker costs gigabytes, so the first evaluation is often the
   // fatal one, and there is no waiting to see one.
   const bool assumed = !recurring_ && pool.reachable_limit_bytes.has_value();
-  const Crews& expected = assumed ? present : busiest_;
-  const Crew total = Total(expected);
-  const Crew running = assumed ? Crew{} : Total(present);
+  const WorkerSets& expected = assumed ? present : busiest_;
+  const WorkerSet total = Total(expected);
+  const WorkerSet running = assumed ? WorkerSet{} : Total(present);
   const int workers = total.workers - running.workers;
   if (workers <= 0) return std::nullopt;
 
@@ -69,12 +69,9 @@ std::optional<BurstWarning> BurstForecast::NextBurst(const PoolSample& pool,
   const uint64_t headroom = Excess(assumed ? reachable : pool.limit_bytes, pool.used_bytes);
   if (needed <= headroom) return std::nullopt;
 
-  const auto busiest_owner =
-      std::ranges::max_element(expected, {}, [](const auto& crew) { return crew.second.workers; });
   return BurstWarning{.workers = workers,
                       .bytes_per_worker = needed / workers,
                       .headroom_bytes = headroom,
-                      .owner_id = busiest_owner->first,
                       .assumed = assumed,
                       .fits_after_growth = needed <= Excess(reachable, pool.used_bytes)};
 }

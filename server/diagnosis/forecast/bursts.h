@@ -18,23 +18,23 @@ class BurstForecast {
                                       std::span<const ProcessSample> processes);
 
  private:
-  struct Crew {
+  struct WorkerSet {
     int workers = 0;
     uint64_t bytes = 0;
   };
   // By owner.
-  using Crews = std::map<int64_t, Crew>;
+  using WorkerSets = std::map<int64_t, WorkerSet>;
 
-  static Crew Total(const Crews& crews);
-  Crews Learn(double seconds, std::span<const ProcessSample> processes);
-  std::optional<BurstWarning> NextBurst(const PoolSample& pool, const Crews& present) const;
+  static WorkerSet Total(const WorkerSets& sets);
+  WorkerSets Learn(double seconds, std::span<const ProcessSample> processes);
+  std::optional<BurstWarning> NextBurst(const PoolSample& pool, const WorkerSets& present) const;
 
   std::set<int64_t> workers_;
   std::optional<double> last_start_;
   bool some_ended_ = false;
   // Workers have started after the first set, which may have been there only to prepare the data.
   bool recurring_ = false;
-  Crews busiest_;
+  WorkerSets busiest_;
   std::optional<double> short_since_;
 };
 

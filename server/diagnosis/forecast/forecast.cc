@@ -9,14 +9,14 @@ namespace hangdog::forecast {
 namespace {
 
 // Below this share of the pool's growth, the cause lies outside the job's processes.
-constexpr double kLeastExplainedShare = 0.25;
+constexpr double kMinExplainedShare = 0.25;
 // A smaller change in a process's size is not kept, so a steady job of any size stores little.
 constexpr double kNoise = 0.005;
 
 // How long a warning stands with no new peak to renew it.
-double StandingSeconds(const Growth& growth) {
-  constexpr double kLeastSeconds = 10;
-  return std::max({kLeastSeconds, 2 * growth.seconds_left, 3 * growth.pause});
+double ValiditySeconds(const Growth& growth) {
+  constexpr double kMinSeconds = 10;
+  return std::max({kMinSeconds, 2 * growth.seconds_left, 3 * growth.pause});
 }
 
 }  // namespace
@@ -43,7 +43,7 @@ Forecast PoolForecast::Observe(absl::Time now, const PoolSample& pool,
                             .growth_bytes = static_cast<uint64_t>(growth->bytes),
                             .growing = FindGrowing(seconds, *growth)};
       trend_limit_ = limit;
-      trend_until_ = seconds + StandingSeconds(*growth);
+      trend_until_ = seconds + ValiditySeconds(*growth);
     }
   }
   return {.trend = trend_, .burst = bursts_.Observe(seconds, pool, processes)};
@@ -78,7 +78,7 @@ std::vector<GrowingProcess> PoolForecast::FindGrowing(double seconds, const Grow
     explained += bytes;
     growing.push_back({.id = id, .growth_bytes = static_cast<uint64_t>(bytes)});
   }
-  if (explained < growth.bytes * kLeastExplainedShare) return {};
+  if (explained < growth.bytes * kMinExplainedShare) return {};
   std::ranges::stable_sort(growing, std::greater(), &GrowingProcess::growth_bytes);
   const uint64_t least = growing.front().growth_bytes / 2;
   std::erase_if(growing, [&](const GrowingProcess& one) { return one.growth_bytes < least; });

@@ -11,7 +11,6 @@
 
 #include "absl/time/time.h"
 #include "server/diagnosis/forecast/bursts.h"
-#include "server/diagnosis/forecast/history.h"
 #include "server/diagnosis/forecast/samples.h"
 #include "server/diagnosis/forecast/trend.h"
 

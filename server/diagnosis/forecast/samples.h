@@ -48,8 +48,6 @@ struct BurstWarning {
   int workers = 0;
   uint64_t bytes_per_worker = 0;
   uint64_t headroom_bytes = 0;
-  // Of the process that starts most of them.
-  int64_t owner_id = 0;
   // No such burst has been seen: this is what a second loader like the first would take.
   bool assumed = false;
   // They would fit once the page file has grown, but allocations can fail while it does.

@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_cat.h"
-#include "server/coordinator/coordinator.h"
+#include "tests/server/coordinator/exchange.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -50,17 +50,17 @@ class HostsTest : public testing::Test {
   void Pass(double seconds) {
     for (const double until = now + seconds; now < until; now += kTick) {
       for (auto& [name, agent] : agents) {
-        if (!agent.silent) Look(agent);
+        if (!agent.silent) Poll(agent);
       }
     }
   }
 
-  void Look(Agent& agent) {
+  void Poll(Agent& agent) {
     v1::WatchRequest& report = agent.report;
     report.set_sequence(report.sequence() + 1);
     report.mutable_processes(0)->mutable_memberships(0)->set_began_seconds_ago(now - agent.began);
     const absl::Time time = absl::UnixEpoch() + absl::Seconds(now);
-    const v1::WatchResponse response = coordinator.Handle(report, time, time);
+    const v1::WatchResponse response = Exchange(coordinator, report, time);
     report.set_look(response.look());
     for (const auto& request : response.stack_requests()) {
       report.add_stacks()->set_request_id(request.id());
@@ -88,7 +88,7 @@ class HostsTest : public testing::Test {
   double now = 0;
 };
 
-TEST_F(HostsTest, ARankOfTheNextRunIsNotSeatedInAGapOfTheLast) {
+TEST_F(HostsTest, ARankOfTheNextRunIsNotAssignedToAGapOfTheLast) {
   Set("a", 0, kJoined);
   Pass(10);
   Set("b", 1, kJoining);
@@ -245,7 +245,7 @@ TEST_F(HostsTest, TheLossOfAnEarlierRunIsNotToldToTheNext) {
   Pass(1);
   const Agent& second = Set("second", 0, kJoined);
   Pass(20);
-  EXPECT_EQ(coordinator.outbox().incident(1).kind(), kind::kHostLost);
+  EXPECT_EQ(coordinator.incidents().at(1).kind(), kind::kHostLost);
   EXPECT_THAT(second.told, IsEmpty());
 }
 

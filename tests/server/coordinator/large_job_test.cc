@@ -24,7 +24,7 @@ using testing::SizeIs;
 constexpr double kReportInterval = 0.1;
 
 // Does what jobs::Job and the agents do, on a fake clock.
-struct Rehearsal {
+struct Simulation {
   struct Host {
     sim::SimulatedAgent agent;
     std::string name;
@@ -36,7 +36,7 @@ struct Rehearsal {
     bool ended = false;
   };
 
-  Rehearsal(std::string_view shape, int ranks) : healthy("healthy", ranks), hung(shape, ranks) {
+  Simulation(std::string_view shape, int ranks) : healthy("healthy", ranks), hung(shape, ranks) {
     for (size_t i = 0; i < hung.reports().size(); ++i) {
       v1::WatchRequest& report = hung.reports()[i];
       hosts.push_back({{healthy.reports()[i], report}, report.agent(), hung.IsSilent(report)});
@@ -63,8 +63,8 @@ struct Rehearsal {
     }
     for (int taken = 0; const auto& [time, host] : queue) {
       if (taken++ == reports_a_tick) break;
-      ASSERT_TRUE(
-          coordinator.Take(membership::Report(host->agent.Report(now, hangs_at)), Time(), Time()));
+      ASSERT_TRUE(coordinator.AddReport(membership::Report(host->agent.Report(now, hangs_at)),
+                                        Time(), Time()));
       host->awaits_answer = true;
       ++host->reports;
     }
@@ -73,7 +73,7 @@ struct Rehearsal {
   void Answer() {
     for (Host& host : hosts) {
       if (!std::exchange(host.awaits_answer, false)) continue;
-      const v1::WatchResponse response = coordinator.Answer(host.name);
+      const v1::WatchResponse response = coordinator.Respond(host.name);
       host.reports_at = host.agent.Obey(response, now, hangs_at);
       for (const auto& update : response.incidents())
         host.told[update.number()] = update.incident();
@@ -94,12 +94,12 @@ class ShapeTest : public testing::TestWithParam<std::string_view> {};
 
 TEST_P(ShapeTest, EveryHostGetsTheRightVerdictOnOneScreen) {
   constexpr int kRanks = 256;
-  Rehearsal job(GetParam(), kRanks);
+  Simulation job(GetParam(), kRanks);
   // A rank that has joined cannot be absent later.
   job.hangs_at = GetParam() == "absent" ? 0 : 1;
   job.Pass(9);
   const sim::Shape& shape = job.hung.shape();
-  for (const Rehearsal::Host& host : job.hosts) {
+  for (const Simulation::Host& host : job.hosts) {
     if (host.falls_silent) continue;
     ASSERT_THAT(host.told, SizeIs(1));
     for (const auto& [number, incident] : host.told) {
@@ -123,7 +123,7 @@ INSTANTIATE_TEST_SUITE_P(Large, ShapeTest, testing::ValuesIn(ShapeNames()),
                          [](const auto& about) { return std::string(about.param); });
 
 TEST(LargeJobTest, AHostKeepsItsOwnStacksAndTheCulpritsAndTheCoordinatorAll) {
-  Rehearsal job("mismatch", 160);
+  Simulation job("mismatch", 160);
   job.hangs_at = 1;
   job.Pass(5);
   const v1::Incident& copy = job.hosts[2].told.at(1);
@@ -131,12 +131,12 @@ TEST(LargeJobTest, AHostKeepsItsOwnStacksAndTheCulpritsAndTheCoordinatorAll) {
   for (const v1::ProcessStacks& stacks : copy.processes()) ranks.push_back(stacks.rank());
   EXPECT_THAT(ranks, ElementsAre(0, 16, 17, 18, 19, 20, 21, 22, 23));
   EXPECT_THAT(copy.limits(), Contains(HasSubstr("The coordinator's copy")));
-  EXPECT_THAT(job.coordinator.outbox().incident(1).processes(), SizeIs(160));
+  EXPECT_THAT(job.coordinator.incidents().at(1).processes(), SizeIs(160));
 }
 
 TEST(LargeJobTest, MoreHostsReportLessOften) {
   const auto count_reports = [](int hosts) {
-    Rehearsal job("stuck", hosts * sim::kRanksPerHost);
+    Simulation job("stuck", hosts * sim::kRanksPerHost);
     job.hangs_at = 0;
     job.Pass(1.95);
     return job.hosts[0].reports;
@@ -146,17 +146,17 @@ TEST(LargeJobTest, MoreHostsReportLessOften) {
 }
 
 TEST(LargeJobTest, ACoordinatorThatIsFarBehindTakesNoHostForLost) {
-  Rehearsal job("healthy", 1600);
+  Simulation job("healthy", 1600);
   job.Pass(1);
   // Ten seconds for a round.
   job.reports_a_tick = 2;
   job.Pass(60);
-  EXPECT_THAT(job.coordinator.outbox().IncidentNumbers(), IsEmpty());
-  EXPECT_GE(std::ranges::min(job.hosts, {}, &Rehearsal::Host::reports).reports, 6);
+  EXPECT_THAT(job.coordinator.incidents().List(), IsEmpty());
+  EXPECT_GE(std::ranges::min(job.hosts, {}, &Simulation::Host::reports).reports, 6);
 }
 
 TEST(LargeJobTest, HostsThatTrickleInDoNotKeepTheOthersWaiting) {
-  Rehearsal job("healthy", 320);
+  Simulation job("healthy", 320);
   job.Pass(0.5);
   for (int late = 1; late <= 30; ++late) job.hosts[late].reports_at = 1 + (0.3 * late);
   job.Pass(4.5);
@@ -164,7 +164,7 @@ TEST(LargeJobTest, HostsThatTrickleInDoNotKeepTheOthersWaiting) {
 }
 
 TEST(LargeJobTest, AFaultOfEachHostsOwnIsToldOnlyToThatHost) {
-  Rehearsal job("crash", 160);
+  Simulation job("crash", 160);
   // Every rank dies before it joins, as of an error at import.
   for (int rank = 0; rank < 160; ++rank) {
     job.hung.process(rank).clear_memberships();
@@ -172,7 +172,7 @@ TEST(LargeJobTest, AFaultOfEachHostsOwnIsToldOnlyToThatHost) {
   }
   job.hangs_at = 0;
   job.Pass(5);
-  for (const Rehearsal::Host& host : job.hosts) EXPECT_THAT(host.told, SizeIs(1));
+  for (const Simulation::Host& host : job.hosts) EXPECT_THAT(host.told, SizeIs(1));
 }
 
 }  // namespace

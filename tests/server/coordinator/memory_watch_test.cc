@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "server/coordinator/coordinator.h"
+#include "tests/server/coordinator/exchange.h"
 
 namespace hangdog::coordinator {
 namespace {
@@ -42,7 +42,7 @@ std::map<int, v1::Incident> Follow(v1::PoolKind kind, int seconds,
     membership.set_phase(v1::PHASE_JOINED);
 
     const absl::Time now = absl::UnixEpoch() + absl::Seconds(second);
-    const v1::WatchResponse response = coordinator.Handle(report, now, now);
+    const v1::WatchResponse response = Exchange(coordinator, report, now);
     for (const auto& update : response.incidents()) incidents[update.number()] = update.incident();
   }
   return incidents;

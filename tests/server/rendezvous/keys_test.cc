@@ -1,11 +1,11 @@
 #include "absl/strings/str_cat.h"
 #include "common/rpc/limits.h"
-#include "tests/server/rendezvous/fixture.h"
+#include "tests/server/jobs/fixture.h"
 
 namespace hangdog::jobs {
 namespace {
 
-using KeysTest = HubFixture;
+using KeysTest = RegistryFixture;
 
 TEST_F(KeysTest, AGetWaitsUntilAllItsKeysAreThere) {
   EXPECT_EQ(Shown(Call("a", "get { keys: ['x', 'y'] }")), "waits");

@@ -251,7 +251,6 @@ TEST(Burst, AnEvaluationThatNoLongerFitsIsAnnounced) {
   EXPECT_EQ(outcome.burst.workers, 4);
   EXPECT_EQ(outcome.burst.bytes_per_worker, kGb);
   EXPECT_EQ(outcome.burst.headroom_bytes, 3 * kGb);
-  EXPECT_EQ(outcome.burst.owner_id, kRank);
   EXPECT_FALSE(outcome.burst.assumed);
 }
 
