@@ -9,7 +9,6 @@
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
 #include "client/rank/probe/layout.h"
-#include "client/rank/probe/untold.h"
 
 namespace hangdog::supervisor {
 namespace {
@@ -47,7 +46,7 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
     absl::StatusOr<std::unique_ptr<OwnedFolder>> folder =
         OwnedFolder::Create(place, kRunFolderPrefix);
     // Without this file, the ranks would take it that the user has been told.
-    if (folder.ok() && !std::ofstream((*folder)->path() / probe::kUntoldFile)) {
+    if (folder.ok() && !std::ofstream((*folder)->path() / probe::kNoticePendingFile)) {
       folder = absl::UnavailableError("cannot write in " + place.string());
     }
     if (folder.ok()) {
@@ -66,7 +65,7 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> MakeRunFolder() {
 void DiscardRings(const fs::path& folder) {
   std::error_code error;
   // The user has been told already.
-  fs::remove(folder / probe::kUntoldFile, error);
+  fs::remove(folder / probe::kNoticePendingFile, error);
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
     const fs::path suffix = entry->path().extension();
     if (suffix == probe::kFileSuffix || suffix == ".trace") fs::remove(entry->path(), error);

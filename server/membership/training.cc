@@ -52,7 +52,7 @@ bool HasJoined(const Member& member) {
 bool HasMetAllPeers(const v1::Membership& membership) {
   if (!HasJoined({.membership = &membership}) || membership.groups().empty()) return false;
   const v1::Group& world = membership.groups(0);
-  return world.backend() == "gloo" || !StoreJob(membership.store()).empty() ||
+  return world.connects_eagerly() || !StoreJob(membership.store()).empty() ||
          std::ranges::count(world.calls(), v1::CALL_STATE_DONE, &v1::Call::state) > 0;
 }
 

@@ -71,6 +71,7 @@ void DescribeRank(Seat seat, v1::Process& process) {
   v1::Group& group = *membership.add_groups();
   group.set_name("0");
   group.set_backend("gloo");
+  group.set_connects_eagerly(true);
   group.add_threads(1);
   group.set_issued(kLastCall - 1);
   for (int number = kLastCall - 16; number < kLastCall; ++number) {

@@ -113,6 +113,7 @@ void Stuck(Seat seat, v1::Process& process) {
 void StuckOnGpus(Seat seat, v1::Process& process) {
   v1::Group& world = WorldOf(process);
   world.set_backend("nccl");
+  world.set_connects_eagerly(false);
   world.set_on_device(true);
   Stuck(seat, process);
   MembershipOf(process).mutable_stream_waits()->Swap(MembershipOf(process).mutable_waits());

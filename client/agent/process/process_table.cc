@@ -5,7 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/agent/events/host_groups.h"
-#include "client/rank/probe/untold.h"
+#include "client/rank/probe/layout.h"
 #include "common/base/timings.h"
 #include "common/text/words.h"
 #include "proto/util/store.h"
@@ -220,7 +220,7 @@ void ProcessTable::NoteExit(Pid pid, platform::ExitStatus status, absl::Time now
 }
 
 bool ProcessTable::HasUnwatchedProcess() const {
-  return has_unwatched_process_ || !system_.ReadFile(options_.run_dir / probe::kUntoldFile);
+  return has_unwatched_process_ || !system_.ReadFile(options_.run_dir / probe::kNoticePendingFile);
 }
 
 std::vector<Pid> ProcessTable::LiveRanks() const {

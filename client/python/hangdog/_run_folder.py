@@ -80,7 +80,7 @@ class RunFolder:
     def _make(self, parent: str) -> None:
         self.path = tempfile.mkdtemp(prefix="hangdog-", dir=parent)
         try:
-            Path(self.path, probe.UNTOLD_FILE).touch()
+            Path(self.path, probe.NOTICE_PENDING_FILE).touch()
             self._release = _lock(Path(self.path, _MARK))
         except OSError:
             shutil.rmtree(self.path, ignore_errors=True)

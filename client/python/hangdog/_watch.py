@@ -93,7 +93,7 @@ class _Agent:
     def _discard_rings(self) -> None:
         with contextlib.suppress(OSError):
             for path in self._folder.iterdir():
-                if path.suffix in (".ring", ".trace") or path.name == probe.UNTOLD_FILE:
+                if path.suffix in (".ring", ".trace") or path.name == probe.NOTICE_PENDING_FILE:
                     with contextlib.suppress(OSError):
                         path.unlink()
 
@@ -126,7 +126,7 @@ class Watch:
         except OSError:
             # The caller tells the user, so the agent need not say that it saw no rank.
             with contextlib.suppress(OSError):
-                Path(self._folder, probe.UNTOLD_FILE).unlink()
+                Path(self._folder, probe.NOTICE_PENDING_FILE).unlink()
             self.finish(None)
             raise
         if self in Watch._own_watches:

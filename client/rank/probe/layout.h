@@ -17,6 +17,9 @@ namespace hangdog::probe {
 inline constexpr uint64_t kMagic = 0x33'67'6F'64'67'6E'61'68;
 inline constexpr char kFileSuffix[] = ".ring";
 inline constexpr char kAgentPidFile[] = "agent.pid";
+// An empty file that is made with the run folder. Of the processes that can have no ring, the one
+// that removes it tells the user. Unlike making a file, that works on a full disk.
+inline constexpr char kNoticePendingFile[] = "notice-pending";
 inline constexpr uint32_t kEventSlots = 16384;
 
 // A record takes one or more slots in a row.

@@ -160,7 +160,7 @@ class FakeSystem : public System {
   bool memory_is_steady = false;
   bool can_list_connections = true;
   std::map<int, std::string> signal_names = {{9, "SIGKILL"}};
-  std::map<Path, std::string> files = {{Path("run") / "untold", ""}};
+  std::map<Path, std::string> files = {{Path("run") / "notice-pending", ""}};
 
   // What the agent has done. A signal is listed, as ("kill", 101), and has no effect.
   using Signals = std::vector<std::pair<std::string, Pid>>;

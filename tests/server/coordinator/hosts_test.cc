@@ -14,11 +14,11 @@ using testing::IsEmpty;
 
 constexpr double kTick = 0.25;
 constexpr char kJoining[] = "phase: PHASE_JOINING waits { kind: WAIT_KIND_JOIN id: 1 seconds: 2 }";
-constexpr char kJoined[] = "phase: PHASE_JOINED groups { backend: 'gloo' }";
+constexpr char kJoined[] = "phase: PHASE_JOINED groups { connects_eagerly: true }";
 
 std::string Waiting(const std::string& operation) {
   const std::string call = "{ number: 1 state: CALL_STATE_PENDING operation: " + operation + " }";
-  return absl::StrCat("phase: PHASE_JOINED groups { backend: 'gloo' issued: 1 calls ", call,
+  return absl::StrCat("phase: PHASE_JOINED groups { connects_eagerly: true issued: 1 calls ", call,
                       "} waits { kind: WAIT_KIND_CALL id: 2 seconds: 2 call ", call, "}");
 }
 

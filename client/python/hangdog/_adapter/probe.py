@@ -13,8 +13,8 @@ from .._system import ON_WINDOWS, PACKAGE, after_fork
 
 Json = Dict[str, Any]
 
-# client/rank/probe/untold.h says what it is for.
-UNTOLD_FILE = "untold"
+# client/rank/probe/layout.h says what it is for.
+NOTICE_PENDING_FILE = "notice-pending"
 _NOTE_BYTES = 512 << 10
 _WORKER_NOTE_BYTES = 64 << 10
 
@@ -172,7 +172,7 @@ def report_failure(error: Exception) -> None:
         if _is_open:
             note("blind", reason)
         elif run_dir:
-            os.unlink(os.path.join(run_dir, UNTOLD_FILE))
+            os.unlink(os.path.join(run_dir, NOTICE_PENDING_FILE))
             tell_user(f"part of the job runs unwatched: {reason}")
 
 

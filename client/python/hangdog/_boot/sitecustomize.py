@@ -51,7 +51,7 @@ def _admit_agent():  # type: () -> None
 def _notice_once(text):  # type: (str) -> None
     """As report_failure in _adapter/probe.py, which may be what cannot be imported."""
     try:
-        os.unlink(os.path.join(os.environ["HANGDOG_RUN_DIR"], "untold"))
+        os.unlink(os.path.join(os.environ["HANGDOG_RUN_DIR"], "notice-pending"))
         os.write(2, ("hangdog: " + text + "\n").encode("utf-8", "replace"))
     except (KeyError, OSError):
         return
