@@ -1,84 +1,72 @@
+// hangdog agent: joins the agent to its coordinator, the console, the hooks and the page.
 #include "client/agent/agent.h"
 
 #include <cstdlib>
-#include <functional>
 #include <memory>
 
 #include "absl/strings/str_cat.h"
 #include "cli/commands.h"
-#include "cli/console_announcer.h"
 #include "cli/flags.h"
-#include "cli/incident_hooks.h"
-#include "cli/page.h"
-#include "cli/remote_source.h"
-#include "cli/signpost.h"
 #include "cli/watch_flags.h"
+#include "client/discovery/discovery_file.h"
 #include "client/platform/channels.h"
 #include "client/platform/files.h"
 #include "client/platform/system.h"
 #include "client/relay/relay.h"
+#include "client/rpc/remote_source.h"
 #include "client/supervisor/run_folder.h"
+#include "common/base/print.h"
 #include "server/jobs/hub.h"
 #include "server/jobs/hub_source.h"
+#include "server/notify/console.h"
 #include "server/rpc/server.h"
 #include "server/storage/schema.h"
 
 namespace hangdog::cli {
 namespace {
 
-struct Arguments {
+struct AgentFlags {
   std::string run_dir;
   platform::Pid root_pid = 0;
   std::string ras_address;
-  WatchFlags flags;
+  WatchFlags watch;
 };
 
 // The coordinator of a run that names none. It keeps nothing but in memory.
-struct Embedded {
-  Embedded() {
-    auto database = storage::OpenState({});
-    Require(database.status());
-    hub = std::make_unique<jobs::Hub>(*std::move(database),
-                                      jobs::HubOptions{.monotonic_clock = platform::MonotonicNow});
-    auto started = rpc::Server::Start(*hub, {});
-    Require(started.status());
-    server = *std::move(started);
-  }
-
-  std::unique_ptr<jobs::Hub> hub;
-  std::unique_ptr<rpc::Server> server;
+struct EmbeddedCoordinator {
+  jobs::Hub hub{Require(storage::OpenState({})), {.monotonic_clock = platform::MonotonicNow}};
+  std::unique_ptr<rpc::Server> for_agent = Require(rpc::Server::Start(hub, {}));
+  std::unique_ptr<rpc::Server> for_status;
 };
 
-// The page of `run --http`. A job must not fail for the lack of one, so an error is only told.
-class Page {
+class ConsoleOutput final : public agent::Announcer {
  public:
-  Page(const WatchFlags& flags, const std::optional<Embedded>& embedded) {
-    if (flags.http.empty()) return;
-    if (embedded) {
-      source_ = std::make_unique<status::HubSource>(*embedded->hub);
-    } else {
-      source_ = std::make_unique<RemoteSource>(flags.coordinator, flags.job);
-    }
-    // The TLS files of `run` are a client's.
-    auto shown =
-        ShowPage(*source_, flags.http, {.token = flags.coordinator.files.token}, LinkKey::kNew);
-    if (shown.ok()) {
-      server_ = *std::move(shown);
-    } else {
-      ShowNotice(absl::StrCat(shown.status().message(), ". The job is watched without it."));
-    }
-  }
+  explicit ConsoleOutput(notify::Console& console) : console_(console) {}
 
-  void AwaitLastLook() {
-    if (server_) server_->AwaitLastLook();
-  }
+  void Announce(const v1::IncidentUpdate& update) override { console_.Report(update); }
+  void Tell(const std::string& text) override { console_.Print(text); }
+  void Notice(std::string_view text) override { console_.PrintOnce(std::string(text)); }
+  void CommandExited() override { console_.OnCommandExit(); }
+  void Conclude(bool saw_rank, bool failed) override { console_.OnJobEnd(saw_rank, failed); }
 
  private:
-  std::unique_ptr<status::Source> source_;
-  std::unique_ptr<web::PageServer> server_;
+  notify::Console& console_;
 };
 
-v1::WatchOptions OptionsOf(const WatchFlags& flags) {
+// A job must not fail for the lack of a page, so an error is only printed.
+std::unique_ptr<web::PageServer> TryToStartPage(const WatchFlags& flags, ViewSource& source) {
+  if (!flags.monitoring.http) return nullptr;
+  // A job's output is kept and passed around, so the key in its link ends with this process.
+  const absl::StatusOr<std::string> key = rpc::RandomHex(16);
+  // The TLS files of `run` are a client's.
+  const rpc::SecretFiles files{.token = flags.coordinator.files.token};
+  auto page = key.ok() ? StartPage(flags.monitoring, source, files, *key) : key.status();
+  if (page.ok()) return *std::move(page);
+  PrintMessage(absl::StrCat(page.status().message(), ". The job is watched without it."));
+  return nullptr;
+}
+
+v1::WatchOptions WatchOptionsOf(const WatchFlags& flags) {
   v1::WatchOptions options;
   options.set_stall_after_seconds(absl::ToDoubleSeconds(flags.stall_after));
   options.set_busy_after_seconds(absl::ToDoubleSeconds(flags.busy_after));
@@ -88,51 +76,64 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
   return options;
 }
 
-[[noreturn]] void Serve(const Arguments& arguments) {
+[[noreturn]] void Agent(const AgentFlags& arguments) {
   platform::BecomeBackgroundService();
-  const WatchFlags& flags = arguments.flags;
-  Require(CheckWatchFlags(flags));
+  const WatchFlags& flags = arguments.watch;
+  CheckWatchFlags(flags);
   // For hangdog.spawn, which has no supervisor to do it.
   supervisor::SweepRunFolders();
   // If this fails, ranks start relays of their own.
-  relay::StartRelay(arguments.run_dir, ShowNotice).IgnoreError();
+  relay::StartRelay(arguments.run_dir, PrintMessage).IgnoreError();
 
-  std::optional<Embedded> embedded;
-  if (flags.coordinator.address.empty()) embedded.emplace();
+  std::optional<EmbeddedCoordinator> embedded;
+  std::unique_ptr<ViewSource> source;
+  if (flags.coordinator.address.empty()) {
+    source = std::make_unique<status::HubSource>(embedded.emplace().hub);
+  } else {
+    source = std::make_unique<rpc::RemoteSource>(flags.coordinator, flags.job);
+  }
   const auto dial = [&]() -> absl::StatusOr<rpc::Connection> {
-    if (embedded) return rpc::Connection(embedded->server->Connect());
+    if (embedded) return rpc::Connection(embedded->for_agent->Connect());
     return rpc::Connection::Open(flags.coordinator);
   };
+  const auto listen = [&](const std::string& address,
+                          const std::string& token) -> absl::StatusOr<int> {
+    auto server = rpc::Server::Start(embedded->hub, {.listen = address, .token = token});
+    if (!server.ok()) return server.status();
+    return (embedded->for_status = *std::move(server))->port();
+  };
   const std::string job = flags.job.empty() ? jobs::kDefaultJob : flags.job;
-  const Directions directions{arguments.root_pid, job, flags.coordinator};
-  absl::StatusOr<Signpost> signpost =
-      embedded ? Signpost::ToHub(arguments.run_dir, directions, *embedded->hub)
-               : Signpost::To(arguments.run_dir, directions);
-  if (!signpost.ok()) {
-    ShowNotice(
-        absl::StrCat("hangdog status will not find this job: ", signpost.status().message()));
+  auto discovery_file = discovery::WriteDiscoveryFile(
+      arguments.run_dir, {arguments.root_pid, job, flags.coordinator}, listen);
+  if (const absl::Status& error = discovery_file.status(); !error.ok()) {
+    PrintMessage(absl::StrCat("hangdog status will not find this job: ", error.message()));
   }
-  Page page(flags, embedded);
-  IncidentHooks hooks(flags.hooks);
-  ConsoleAnnouncer announcer(flags.report_dir, arguments.run_dir,
-                             std::bind_front(&IncidentHooks::Notify, &hooks, job));
+  const std::unique_ptr<web::PageServer> page = TryToStartPage(flags, *source);
+  notify::Hooks hooks(HookOptionsOf(flags.monitoring));
+  notify::Console console({.job = job,
+                           .report_dir = flags.report_dir,
+                           .temporary_folders = platform::TemporaryFolders(),
+                           .run_dir = arguments.run_dir,
+                           .stderr_size = platform::StderrFileSize},
+                          hooks);
+  ConsoleOutput output(console);
   const bool orphaned = agent::RunAgent({.run_dir = arguments.run_dir,
                                          .root_pid = arguments.root_pid,
                                          .native_stacks = flags.native_stacks,
                                          .ras_address = arguments.ras_address,
                                          .job = flags.job,
-                                         .watch = OptionsOf(flags),
+                                         .watch = WatchOptionsOf(flags),
                                          // A page, too, must hear that the job has ended.
-                                         .says_farewell = !embedded || !flags.http.empty(),
+                                         .says_farewell = !embedded || page != nullptr,
                                          .has_other_hosts = !embedded},
-                                        agent::CoordinatorLink::Over(dial), announcer);
+                                        agent::CoordinatorLink::Over(dial), output);
   if (orphaned) {
-    // Windows would not remove a file that the signpost has open.
-    if (signpost.ok()) signpost->TakeDown();
+    // Windows would not remove a file that is open.
+    if (discovery_file.ok()) discovery_file->reset();
     // With its folder gone, no new process of the job writes a probe file that nobody reads.
     platform::OwnedFolder::Remove(arguments.run_dir);
   }
-  page.AwaitLastLook();
+  if (page) page->AwaitFinalPoll();
   hooks.Finish();
   platform::ParentChannel().WriteLine("gone");
   platform::CloseOutputs();
@@ -144,12 +145,12 @@ v1::WatchOptions OptionsOf(const WatchFlags& flags) {
 
 void AddAgent(CLI::App& app) {
   CLI::App* agent = app.add_subcommand("agent")->group("");
-  const auto arguments = std::make_shared<Arguments>();
-  agent->add_option("--run-dir", arguments->run_dir)->required();
-  agent->add_option("--root-pid", arguments->root_pid)->required();
-  agent->add_option("--ras-address", arguments->ras_address);
-  AddWatchFlags(*agent, arguments->flags);
-  agent->callback([arguments] { Serve(*arguments); });
+  const auto flags = std::make_shared<AgentFlags>();
+  agent->add_option("--run-dir", flags->run_dir)->required();
+  agent->add_option("--root-pid", flags->root_pid)->required();
+  agent->add_option("--ras-address", flags->ras_address);
+  AddWatchFlags(*agent, flags->watch);
+  agent->callback([flags] { Agent(*flags); });
 }
 
 }  // namespace hangdog::cli

@@ -5,10 +5,13 @@
 
 #include <functional>
 #include <string>
+#include <utility>
 
 #include "CLI/App.hpp"
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/rpc/connection.h"
+#include "common/rpc/address.h"
 
 namespace hangdog::cli {
 
@@ -20,21 +23,32 @@ CLI::Option* AddValue(CLI::App& command, const std::string& flag, const std::str
                       const std::string& help, const std::string& expected,
                       const StoreValue& store);
 // `type` is FILE or DIR.
-CLI::Option* AddPath(CLI::App& command, const std::string& flag, const std::string& type,
-                     const std::string& help, std::string& target);
+void AddPath(CLI::App& command, const std::string& flag, const std::string& type,
+             const std::string& help, std::string& target);
 // HOST:PORT
-CLI::Option* AddAddress(CLI::App& command, const std::string& flag, const std::string& help,
-                        std::string& target);
-// --http HOST:PORT, whose port has no default.
-CLI::Option* AddHttpFlag(CLI::App& command, std::string& target);
+void AddAddress(CLI::App& command, const std::string& flag, const std::string& help,
+                std::string& target);
 // An infinite duration means never.
 CLI::Option* AddDuration(CLI::App& command, const std::string& flag, const std::string& help,
                          absl::Duration& target);
-CLI::Option* AddSwitch(CLI::App& command, const std::string& flag, const std::string& help,
-                       bool& target);
+void AddSwitch(CLI::App& command, const std::string& flag, const std::string& help, bool& target);
+
+// --coordinator, --token-file and --tls-*.
+void AddConnectFlags(CLI::App& command, rpc::Endpoint& endpoint);
+void AddJobFlag(CLI::App& command, const std::string& help, std::string& target);
 
 // Ends the command with this error, if it is one.
 void Require(const absl::Status& status);
+
+template <typename T>
+T Require(absl::StatusOr<T> result) {
+  Require(result.status());
+  return *std::move(result);
+}
+
+// `risk` is what other machines could do otherwise, and is followed by the address.
+void RequireTokenUnlessLoopback(const HostPort& address, const rpc::SecretFiles& files,
+                                const std::string& risk);
 
 }  // namespace hangdog::cli
 

@@ -10,15 +10,15 @@
 #include "CLI/CLI.hpp"
 #include "absl/synchronization/mutex.h"
 #include "cli/commands.h"
-#include "cli/notice.h"
 #include "client/platform/system.h"
 #include "client/rpc/connection.h"
+#include "common/base/print.h"
 
 namespace hangdog::cli {
 namespace {
 
 int Fail(const std::string& message) {
-  ShowNotice(message);
+  PrintMessage(message);
   return kUsageError;
 }
 

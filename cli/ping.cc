@@ -2,22 +2,18 @@
 #include <memory>
 
 #include "cli/commands.h"
-#include "cli/connect_flags.h"
 #include "cli/flags.h"
-#include "cli/notice.h"
-#include "client/rpc/health.h"
+#include "common/base/print.h"
 #include "common/rpc/address.h"
 
 namespace hangdog::cli {
 namespace {
 
-constexpr absl::Duration kPatience = absl::Seconds(10);
-
 int Ping(const rpc::Endpoint& endpoint) {
-  Require(rpc::CheckEndpoint(endpoint).status());
-  const absl::Status health = rpc::CheckHealth(endpoint, kPatience);
+  Require(rpc::CheckEndpoint(endpoint));
+  const absl::Status health = rpc::CheckHealth(endpoint, absl::Seconds(10));
   if (!health.ok()) {
-    ShowNotice(health.message());
+    PrintMessage(health.message());
     return 1;
   }
   std::cout << "The coordinator at " << endpoint.address << " is serving.\n";

@@ -4,10 +4,10 @@
 
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "cli/notice.h"
 #include "client/platform/channels.h"
 #include "client/platform/system.h"
 #include "client/supervisor/run_folder.h"
+#include "common/base/print.h"
 
 namespace hangdog::cli {
 namespace {
@@ -21,7 +21,7 @@ namespace {
   // The path of one may be too long for a socket.
   for (const std::filesystem::path& place : platform::TemporaryFolders()) {
     folder = platform::OwnedFolder::Create(place, supervisor::kRunFolderPrefix);
-    name = folder.ok() ? relay::StartRelay((*folder)->path(), ShowNotice) : folder.status();
+    name = folder.ok() ? relay::StartRelay((*folder)->path(), PrintMessage) : folder.status();
     if (name.ok()) break;
   }
   Require(name.status());

@@ -3,9 +3,10 @@
 #include <memory>
 
 #include "cli/commands.h"
-#include "cli/connect_flags.h"
 #include "cli/flags.h"
 #include "cli/watch_flags.h"
+#include "client/platform/subprocess.h"
+#include "client/platform/system.h"
 
 namespace hangdog::cli {
 namespace {
@@ -26,6 +27,32 @@ std::vector<std::string> TakeCommand(const CLI::App& run, std::vector<std::strin
   return command;
 }
 
+// The flags that the user gave. The agent inherits the variables, and those must stay there: other
+// users can read arguments, and a webhook's URL is a secret.
+std::vector<std::string> AgentArguments(const CLI::App& run) {
+  std::vector<std::string> arguments;
+  for (const CLI::Option* flag : run.get_options()) {
+    if (flag->results().empty()) continue;
+    const std::string& value = flag->results().back();
+    if (platform::GetVariable(flag->get_envname()) == value) continue;
+    arguments.push_back(flag->get_name() + "=" + value);
+  }
+  return arguments;
+}
+
+// With these, a job's own processes reach the same coordinator, from any folder.
+platform::EnvironmentChanges JobVariables(const WatchFlags& flags) {
+  const rpc::SecretFiles files = flags.coordinator.files.Absolute();
+  platform::EnvironmentChanges variables = {{"HANGDOG_COORDINATOR", flags.coordinator.address},
+                                            {"HANGDOG_JOB", flags.job},
+                                            {"HANGDOG_TOKEN_FILE", files.token},
+                                            {"HANGDOG_TLS_CA", files.tls_ca},
+                                            {"HANGDOG_TLS_CERT", files.tls_cert},
+                                            {"HANGDOG_TLS_KEY", files.tls_key}};
+  std::erase_if(variables, [](const auto& variable) { return variable.second.empty(); });
+  return variables;
+}
+
 }  // namespace
 
 void AddRun(CLI::App& app, std::vector<std::string>& arguments, int& exit_status) {
@@ -36,17 +63,17 @@ void AddRun(CLI::App& app, std::vector<std::string>& arguments, int& exit_status
       "Exits with the command's status, or with 124 if it failed because hangdog ended a job.");
   const auto flags = std::make_shared<WatchFlags>();
   AddWatchFlags(*run, *flags);
-  run->callback([flags, command = TakeCommand(*run, arguments), &exit_status] {
+  run->callback([run, flags, command = TakeCommand(*run, arguments), &exit_status] {
     if (command.empty()) {
       throw CLI::ValidationError("name the command to watch: hangdog run -- python train.py");
     }
-    Require(CheckWatchFlags(*flags));
+    CheckWatchFlags(*flags);
     exit_status = supervisor::Run({.command = command,
-                                   .agent_flags = ToArguments(*flags),
+                                   .agent_flags = AgentArguments(*run),
                                    .gpus_per_rank = flags->gpus_per_rank,
                                    .nccl_plugin = flags->nccl_plugin,
                                    .observe_only = flags->observe_only,
-                                   .environment = ToVariables(flags->coordinator, flags->job)});
+                                   .environment = JobVariables(*flags)});
   });
 }
 

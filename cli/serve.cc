@@ -3,19 +3,17 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "cli/background_queue.h"
 #include "cli/commands.h"
 #include "cli/flags.h"
-#include "cli/incident_archive.h"
-#include "cli/incident_hooks.h"
-#include "cli/notice.h"
-#include "cli/page.h"
+#include "cli/monitoring.h"
 #include "client/platform/files.h"
 #include "client/platform/system.h"
-#include "client/rpc/secrets.h"
+#include "common/base/print.h"
+#include "common/base/timings.h"
 #include "common/rpc/address.h"
 #include "server/jobs/hub.h"
 #include "server/jobs/hub_source.h"
+#include "server/notify/archive.h"
 #include "server/rpc/server.h"
 #include "server/storage/schema.h"
 
@@ -24,83 +22,68 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr absl::Duration kTick = absl::Milliseconds(100);
-
 struct ServeFlags {
   std::string listen = kDefaultAddress;
   std::string state_dir;
   rpc::SecretFiles files;
   absl::Duration keep_jobs = absl::Hours(30 * 24);
-  HookFlags hooks;
-  std::string http;
+  MonitoringFlags monitoring;
 };
 
-rpc::ServerOptions ServerOptionsOf(const ServeFlags& flags, const Address& address) {
-  if (!IsLoopback(address.host) && flags.files.token.empty()) {
-    throw CLI::ValidationError(absl::StrCat(
-        "other machines can reach ", address.text(),
-        ", so it needs a token. Make one with: hangdog token token.txt; then add: --token-file "
-        "token.txt"));
+rpc::ServerOptions ServerOptionsOf(const ServeFlags& flags, const HostPort& address) {
+  RequireTokenUnlessLoopback(address, flags.files, "can reach");
+  if (const std::optional<HostPort>& page = flags.monitoring.http) {
+    RequireTokenUnlessLoopback(*page, flags.files, "could open the page on");
   }
   if (!flags.files.tls_ca.empty() && flags.files.tls_cert.empty()) {
     throw CLI::ValidationError(
         "--tls-ca is for mutual TLS; also give the coordinator's own --tls-cert and --tls-key");
   }
-  const absl::StatusOr<rpc::Secrets> secrets = rpc::ReadSecretsOrOwnToken(flags.files);
-  Require(secrets.status());
+  const rpc::Secrets secrets = Require(rpc::ReadSecretsOrDefaultToken(flags.files));
   return {.listen = address.text(),
-          .token = secrets->token,
-          .tls_cert = secrets->tls_cert,
-          .tls_key = secrets->tls_key,
-          .tls_ca = secrets->tls_ca};
+          .token = secrets.token,
+          .tls_cert = secrets.tls_cert,
+          .tls_key = secrets.tls_key,
+          .tls_ca = secrets.tls_ca};
 }
 
 // One for each port, so that a restart finds it from any folder, and two coordinators do not clash.
-fs::path StateFolderOf(const ServeFlags& flags, const Address& address) {
+fs::path StateFolderOf(const ServeFlags& flags, const HostPort& address) {
   if (!flags.state_dir.empty()) return flags.state_dir;
   const std::optional<fs::path> home = platform::UserStateFolder();
   if (!home) throw CLI::ValidationError("this user has no home folder; give --state-dir DIR");
-  return *home / "hangdog" / absl::StrCat("port-", address.port);
+  return *home / "hangdog" / absl::StrCat("port-", *address.port);
 }
 
 void Serve(const ServeFlags& flags) {
-  Address address = *ParseAddress(flags.listen);
+  HostPort address = *ParseAddress(flags.listen);
   const rpc::ServerOptions options = ServerOptionsOf(flags, address);
   const fs::path state_folder = StateFolderOf(flags, address);
   platform::BecomeServer();
-  auto database = storage::OpenState(state_folder);
-  Require(database.status());
+  auto database = Require(storage::OpenState(state_folder));
 
-  IncidentArchive archive(state_folder / "reports");
-  IncidentHooks hooks(flags.hooks);
-  // The files of a large job's incident take seconds to write, and its hosts must not wait for
-  // that.
-  BackgroundQueue large_incidents;
-  const auto announcement = [&](const jobs::Job& job, v1::IncidentUpdate update) {
-    return [&, id = job.id(), name = job.name(), update = std::move(update)] {
-      hooks.Notify(name, update, archive.Announce(id, name, update));
-    };
-  };
-  const auto announce = [&](const jobs::Job& job, v1::IncidentUpdate update) {
+  notify::Hooks hooks(HookOptionsOf(flags.monitoring));
+  notify::Archive archive(state_folder / "reports", platform::TemporaryFolders(), hooks);
+  const auto report = [&](const jobs::Job& job, v1::IncidentUpdate update) {
     if (job.is_large()) {
-      large_incidents.Add(announcement(job, std::move(update)));
+      archive.ReportInBackground(job.id(), job.name(), std::move(update));
     } else {
-      announcement(job, std::move(update))();
+      archive.Report(job.id(), job.name(), update);
     }
   };
-  // The last coordinator may have been killed before it had written them.
+  // The last coordinator may have been killed before it had written a large job's files.
   const auto catch_up = [&](const jobs::Job& job, const v1::IncidentRecord& record) {
     if (coordinator::IsLargeJob(record.agents_size()) && !archive.Has(job.id(), record.number())) {
-      large_incidents.Add(announcement(job, coordinator::UpdateOf(record)));
+      archive.ReportInBackground(job.id(), job.name(), coordinator::UpdateOf(record));
     }
   };
-  jobs::Hub hub(*std::move(database),
+  jobs::Hub hub(std::move(database),
                 {.monotonic_clock = platform::MonotonicNow,
                  .keep_jobs = flags.keep_jobs,
-                 .on_incident = announce,
+                 .on_incident = report,
                  .on_restore = catch_up,
                  .on_expiry = [&](const storage::JobEntry& job) { archive.Remove(job.id); },
-                 .on_error = [](const absl::Status& error) { ShowNotice(error.message()); }});
+                 .on_error = [](const absl::Status& error) { PrintMessage(error.message()); }});
   const auto server = rpc::Server::Start(hub, options);
   if (!server.ok()) {
     throw CLI::ValidationError(absl::StrCat(
@@ -109,17 +92,16 @@ void Serve(const ServeFlags& flags) {
         options.tls_cert.empty() ? "" : ". Or --tls-key does not belong to --tls-cert"));
   }
   status::HubSource source(hub);
-  const auto page =
-      flags.http.empty() ? nullptr : ShowPage(source, flags.http, flags.files, LinkKey::kPageKey);
-  Require(page.status());
+  // The link holds the page key, with which an open page outlasts a restart.
+  const auto page = Require(StartPage(flags.monitoring, source, flags.files, /*link_key=*/""));
   address.port = (*server)->port();
-  ShowNotice("listening on " + address.text());
-  ShowNotice("keeping state and incidents in " + state_folder.string());
+  PrintMessage("listening on " + address.text());
+  PrintMessage("keeping state and incidents in " + state_folder.string());
   while (!platform::TakeStopSignal()) {
-    absl::SleepFor(kTick);
+    absl::SleepFor(kTimings.tick_period);
     hub.Tick();
   }
-  large_incidents.Add([] {}).wait();
+  archive.Flush();
   hooks.Finish();
 }
 
@@ -147,8 +129,7 @@ void AddServe(CLI::App& app) {
   AddPath(*serve, "--tls-key", "FILE", "That certificate's key", files.tls_key);
   AddPath(*serve, "--tls-ca", "FILE", "Let in only hosts whose certificates this one has signed",
           files.tls_ca);
-  AddHookFlags(*serve, flags->hooks);
-  AddHttpFlag(*serve, flags->http);
+  AddMonitoringFlags(*serve, flags->monitoring);
   serve->callback([flags] { Serve(*flags); });
 }
 

@@ -6,8 +6,7 @@
 #include "cli/commands.h"
 #include "cli/flags.h"
 #include "client/platform/files.h"
-#include "client/rpc/secrets.h"
-#include "client/supervisor/messages.h"
+#include "common/base/print.h"
 #include "common/rpc/token_keys.h"
 
 namespace hangdog::cli {
@@ -30,26 +29,22 @@ void Write(const std::string& file, const std::string& content, const std::strin
     throw CLI::ValidationError(std::string(written.message()) +
                                "; name a file in a folder that you can write");
   }
-  std::cout << "Wrote " << what << " to " << supervisor::Printable(file) << ". " << use << ".\n";
+  std::cout << "Wrote " << what << " to " << Printable(file) << ". " << use << ".\n";
 }
 
-void WriteNewToken(const std::string& file) {
-  const absl::StatusOr<std::string> token = rpc::NewToken();
-  Require(token.status());
-  Write(file, *token + "\n", "a new token",
-        "Give it to hangdog serve, and a copy to each host, with --token-file");
-}
-
-void WriteDerived(const TokenFlags& flags) {
-  const absl::StatusOr<rpc::Secrets> secrets = rpc::ReadSecretsOrOwnToken(flags.source);
-  Require(secrets.status());
-  const absl::StatusOr<TokenKeys> keys = KeysOf(secrets->token);
-  Require(keys.status());
+void WriteToken(const TokenFlags& flags) {
+  if (!flags.page_key && !flags.certificate) {
+    Write(flags.file, Require(rpc::NewToken()) + "\n", "a new token",
+          "Give it to hangdog serve, and a copy to each host, with --token-file");
+    return;
+  }
+  const TokenKeys keys =
+      Require(KeysOf(Require(rpc::ReadSecretsOrDefaultToken(flags.source)).token));
   if (flags.page_key) {
-    Write(flags.file, keys->page_key + "\n", "the page key",
+    Write(flags.file, keys.page_key + "\n", "the page key",
           "It opens the page and /metrics, and nothing else");
   } else {
-    Write(flags.file, keys->ca_certificate, "the token's CA certificate",
+    Write(flags.file, keys.ca_certificate, "the token's CA certificate",
           absl::StrCat("A client that trusts it must expect the server name ", kCertificateName));
   }
 }
@@ -68,13 +63,7 @@ void AddToken(CLI::App& app) {
       ->excludes(page_key);
   AddPath(*token, "--token-file", "FILE", "The token for those two; else your own",
           flags->source.token);
-  token->callback([flags] {
-    if (flags->page_key || flags->certificate) {
-      WriteDerived(*flags);
-    } else {
-      WriteNewToken(flags->file);
-    }
-  });
+  token->callback([flags] { WriteToken(*flags); });
 }
 
 }  // namespace hangdog::cli

@@ -4,13 +4,12 @@
 #define HANGDOG_CLI_WATCH_FLAGS_H_
 
 #include <string>
-#include <vector>
 
 #include "CLI/App.hpp"
-#include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "cli/hook_flags.h"
+#include "cli/monitoring.h"
 #include "client/rpc/connection.h"
+#include "common/base/timings.h"
 
 namespace hangdog::cli {
 
@@ -18,8 +17,8 @@ namespace hangdog::cli {
 struct WatchFlags {
   // Empty for a new folder under hangdog-reports/.
   std::string report_dir;
-  absl::Duration stall_after = absl::Seconds(10);
-  absl::Duration busy_after = absl::Seconds(30);
+  absl::Duration stall_after = kTimings.stall_after;
+  absl::Duration busy_after = kTimings.busy_after;
   absl::Duration abort_after = absl::InfiniteDuration();
   bool observe_only = false;
   bool native_stacks = false;
@@ -29,19 +28,14 @@ struct WatchFlags {
   // With no address, the agent has a coordinator of its own.
   rpc::Endpoint coordinator;
   std::string job;
-  HookFlags hooks;
-  // Where the live page listens; empty for none.
-  std::string http;
+  MonitoringFlags monitoring;
 };
 
 // Each flag can also be given as a HANGDOG_* variable. `flags` must outlive the parsing.
 void AddWatchFlags(CLI::App& command, WatchFlags& flags);
 
-// Whether they go together, and their files can be read.
-absl::Status CheckWatchFlags(const WatchFlags& flags);
-
-// The arguments that are parsed as `flags` by a child with this process's environment.
-std::vector<std::string> ToArguments(const WatchFlags& flags);
+// Ends the command unless they go together, and their files can be read.
+void CheckWatchFlags(const WatchFlags& flags);
 
 }  // namespace hangdog::cli
 

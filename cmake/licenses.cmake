@@ -1,15 +1,19 @@
-# Puts the licences of what is linked into the executable in the wheel's metadata. They are the
+# Puts the licences of what is linked into the executable in the wheel's metadata. Most are the
 # copyright files of the Debian packages that the code came from.
+if(NOT SKBUILD OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+set(destination "${SKBUILD_METADATA_DIR}/licenses/linked")
+install(FILES third_party/cpp-httplib/LICENSE DESTINATION "${destination}" RENAME cpp-httplib.txt)
+
 find_program(HANGDOG_DPKG_QUERY dpkg-query)
-if(NOT SKBUILD OR NOT HANGDOG_DPKG_QUERY OR CMAKE_CROSSCOMPILING)
+if(NOT HANGDOG_DPKG_QUERY)
   return()
 endif()
 
 set(linked "${HANGDOG_INCLUDE_libcli11_dev}/CLI/App.hpp"
-           "${HANGDOG_INCLUDE_nlohmann_json3_dev}/nlohmann/json.hpp")
-if(HANGDOG_INCLUDE_libboost_dev)
-  list(APPEND linked "${HANGDOG_INCLUDE_libboost_dev}/boost/beast/http.hpp")
-endif()
+           "${HANGDOG_INCLUDE_nlohmann_json3_dev}/nlohmann/json.hpp"
+           "${HANGDOG_INCLUDE_libutfcpp_dev}/utf8cpp/utf8.h")
 execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -print-file-name=libstdc++.a
                 OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
 list(APPEND linked "${runtime}")
@@ -24,7 +28,6 @@ execute_process(COMMAND "${HANGDOG_DPKG_QUERY}" --search ${linked} OUTPUT_VARIAB
 string(REGEX REPLACE ":[^\n]*\n" ";" owners "${owners}")
 list(REMOVE_DUPLICATES owners)
 
-set(destination "${SKBUILD_METADATA_DIR}/licenses/linked")
 foreach(owner IN LISTS owners)
   file(REAL_PATH "/usr/share/doc/${owner}/copyright" copyright)
   if(NOT owner OR NOT EXISTS "${copyright}")

@@ -188,7 +188,7 @@ need_nvidia_wheels() {
 need_build_packages() {
   need_packages g++ cmake ninja-build ccache pkg-config protobuf-compiler protobuf-compiler-grpc \
     libgrpc++-dev libprotobuf-dev libabsl-dev libre2-dev libc-ares-dev libssl-dev zlib1g-dev \
-    libcli11-dev libdw-dev libboost-dev libsqlite3-dev nlohmann-json3-dev
+    libcli11-dev libdw-dev libsqlite3-dev libutfcpp-dev nlohmann-json3-dev
 }
 
 # The executable looks for it beside its package.

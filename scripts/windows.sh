@@ -18,9 +18,9 @@ configure_for_windows() {
 # build_for_windows TARGET...: in $windows_build.
 build_for_windows() {
   need_windows_dependencies
-  need_packages protobuf-compiler protobuf-compiler-grpc libcli11-dev libboost-dev nlohmann-json3-dev
+  need_packages protobuf-compiler protobuf-compiler-grpc libcli11-dev libutfcpp-dev nlohmann-json3-dev
   # These are only headers, and the same on every system.
-  ln -sfn -t "$windows_prefix/include" /usr/include/CLI /usr/include/boost /usr/include/nlohmann
+  ln -sfn -t "$windows_prefix/include" /usr/include/{CLI,nlohmann,utf8cpp}
   say "Building in $windows_build"
   configure_for_windows "$windows_build"
   cmake --build "$windows_build" --parallel "$windows_jobs" --target "$@"
@@ -40,10 +40,11 @@ copy_linked_licenses() {
   for name in abseil c-ares grpc openssl protobuf re2 sqlite3; do
     cp "$windows_sources/$name/debian/copyright" "$1/$name.txt"
   done
-  for name in gcc-mingw-w64-base libboost1.74-dev libcli11-dev libz-mingw-w64-dev mingw-w64-common \
-    nlohmann-json3-dev; do
+  for name in gcc-mingw-w64-base libcli11-dev libz-mingw-w64-dev mingw-w64-common \
+    libutfcpp-dev nlohmann-json3-dev; do
     cp "/usr/share/doc/$name/copyright" "$1/$name.txt"
   done
+  cp "$root/third_party/cpp-httplib/LICENSE" "$1/cpp-httplib.txt"
   # A copyright file only names a licence that many packages share.
   cp -L /usr/share/common-licenses/{Apache-2.0,BSD,GPL-3} "$1/common-licenses"
 }

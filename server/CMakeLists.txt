@@ -13,10 +13,10 @@ hangdog_library(server/explain DEPS server/diagnosis/signatures)
 hangdog_library(server/wording DEPS server/explain server/diagnosis server/diagnosis/forecast)
 add_subdirectory(render/page)
 hangdog_library(server/render DEPS common/text server/render/page)
-hangdog_library(server/incident_files DEPS common/os server/render)
+hangdog_library(server/incident_files DEPS common/base common/os server/render)
 hangdog_library(server/status DEPS server/render server/wording)
 hangdog_library(server/http DEPS common/rpc)
-hangdog_library(server/notify DEPS server/status)
+hangdog_library(server/notify DEPS server/http server/incident_files server/status)
 hangdog_library(server/web DEPS server/http server/status)
 
 # What keeps jobs and answers their calls.
@@ -26,10 +26,8 @@ hangdog_library(server/coordinator DEPS server/diagnosis server/diagnosis/foreca
 hangdog_library(server/jobs DEPS server/coordinator server/rendezvous)
 hangdog_library(server/rpc DEPS server/jobs services)
 
-target_include_directories(hangdog_server_http SYSTEM PRIVATE "${HANGDOG_INCLUDE_libboost_dev}")
-target_compile_definitions(hangdog_server_http PRIVATE BOOST_ALL_NO_LIB BOOST_ASIO_DISABLE_CO_AWAIT)
-# Optimising Boost's templates further only makes the build slow.
+# Optimising cpp-httplib further only makes the build slow.
 target_compile_options(hangdog_server_http PRIVATE -O1)
 if(WIN32)
-  target_link_libraries(hangdog_server_http PUBLIC ws2_32 mswsock crypt32)
+  target_link_libraries(hangdog_server_http PUBLIC ws2_32 crypt32)
 endif()

@@ -10,17 +10,18 @@
 #include "absl/strings/str_cat.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
+#include "common/base/clocks.h"
+#include "common/base/timings.h"
 #include "common/rpc/address.h"
 #include "common/rpc/token.h"
 #include "common/rpc/token_keys.h"
 #include "common/text/words.h"
+#include "grpc/health/v1/health.grpc.pb.h"
 
 namespace hangdog::rpc {
 namespace {
 
 constexpr int kConnectMilliseconds = 5000;
-// A cut link closes no connection.
-constexpr int kPingMilliseconds = 10000;
 
 bool IsLocalSocket(const Endpoint& endpoint) {
   return endpoint.address.starts_with("unix:") && !ParseAddress(endpoint.address).ok();
@@ -34,8 +35,8 @@ grpc::ChannelArguments Arguments() {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectMilliseconds);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingMilliseconds);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kPingMilliseconds);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kTimings.keepalive.milliseconds());
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kTimings.keepalive.milliseconds());
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   return arguments;
 }
@@ -67,7 +68,7 @@ std::string WhyUnreachable(const std::string& message, bool has_tls_ca) {
 
 absl::StatusOr<Secrets> CheckEndpoint(const Endpoint& endpoint) {
   if (!IsLocalSocket(endpoint)) {
-    const absl::StatusOr<Address> address = ParseAddress(endpoint.address);
+    const absl::StatusOr<HostPort> address = ParseAddress(endpoint.address);
     if (!address.ok()) return address.status();
     if (address->port == 0) return absl::InvalidArgumentError("a coordinator's port cannot be 0");
   }
@@ -91,10 +92,10 @@ absl::StatusOr<Connection> Connection::Open(const Endpoint& endpoint) {
         grpc::CreateCustomChannel(endpoint.address, grpc::InsecureChannelCredentials(), arguments);
     return connection;
   }
-  const Address address = *ParseAddress(endpoint.address);
-  // A certificate from --tls-ca does not show that another machine has this user's own token.
+  const HostPort address = *ParseAddress(endpoint.address);
+  // A certificate from --tls-ca does not show that another machine has this user's default token.
   if (!connection.has_token_file_ && (!connection.has_tls_ca_ || IsLoopback(address.host))) {
-    secrets = ReadSecretsOrOwnToken(endpoint.files);
+    secrets = ReadSecretsOrDefaultToken(endpoint.files);
     if (!secrets.ok()) return secrets.status();
   }
   if (!connection.has_tls_ca_) {
@@ -144,6 +145,24 @@ absl::Status Connection::Explain(const grpc::Status& failure) const {
       return absl::UnavailableError(
           absl::StrCat("cannot reach ", name_, ": ", WhyUnreachable(message, has_tls_ca_)));
   }
+}
+
+absl::Status CheckHealth(const Endpoint& endpoint, absl::Duration timeout) {
+  namespace health = grpc::health::v1;
+  const absl::StatusOr<Connection> connection = Connection::Open(endpoint);
+  if (!connection.ok()) return connection.status();
+  grpc::ClientContext context;
+  connection->Authorize(context);
+  context.set_deadline(absl::ToChronoTime(WallNow() + timeout));
+  health::HealthCheckRequest request;
+  request.set_service("hangdog.v1.CoordinatorService");
+  health::HealthCheckResponse response;
+  const grpc::Status status =
+      health::Health::Stub(connection->channel()).Check(&context, request, &response);
+  if (!status.ok()) return connection->Explain(status);
+  return response.status() == health::HealthCheckResponse::SERVING
+             ? absl::OkStatus()
+             : absl::UnavailableError("the coordinator at " + endpoint.address + " is not serving");
 }
 
 void SilenceGrpc() {

@@ -1,4 +1,4 @@
-// The way to a coordinator.
+// A channel to a coordinator, with its credentials and its errors in plain words.
 #ifndef HANGDOG_CLIENT_RPC_CONNECTION_H_
 #define HANGDOG_CLIENT_RPC_CONNECTION_H_
 
@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "client/rpc/secrets.h"
 
 namespace grpc {
@@ -33,7 +34,7 @@ absl::StatusOr<Secrets> CheckEndpoint(const Endpoint& endpoint);
 class Connection {
  public:
   // A port is always called over TLS, and is sent nothing until it has shown that it has the token,
-  // or a certificate that `tls_ca` has signed. With no token file, the token is this user's own.
+  // or a certificate that `tls_ca` has signed. With no token file, the user's default is used.
   static absl::StatusOr<Connection> Open(const Endpoint& endpoint);
   // To a coordinator in this process.
   explicit Connection(std::shared_ptr<grpc::Channel> channel) : channel_(std::move(channel)) {}
@@ -41,7 +42,7 @@ class Connection {
   const std::shared_ptr<grpc::Channel>& channel() const { return channel_; }
   // Adds the token.
   void Authorize(grpc::ClientContext& context) const;
-  // For a call that failed: the cause and the mend. UNAVAILABLE if it may pass by itself.
+  // For a call that failed: the cause and the fix. UNAVAILABLE if it may pass by itself.
   absl::Status Explain(const grpc::Status& failure) const;
 
  private:
@@ -51,6 +52,9 @@ class Connection {
   bool has_token_file_ = false;
   bool has_tls_ca_ = false;
 };
+
+// Whether a coordinator serves there, and lets this client in.
+absl::Status CheckHealth(const Endpoint& endpoint, absl::Duration timeout);
 
 // gRPC's own messages would land in the job's output. GRPC_VERBOSITY brings them back.
 void SilenceGrpc();

@@ -10,14 +10,16 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/platform/files.h"
-#include "client/rpc/own_token.h"
+#include "common/os/private_files.h"
 
 namespace hangdog::rpc {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr size_t kTokenBytes = 32;
-constexpr size_t kShortestToken = 16;
-constexpr size_t kLongestToken = 1024;
+constexpr size_t kMinTokenLength = 16;
+constexpr size_t kMaxTokenLength = 1024;
 
 // PowerShell saves text as UTF-16, and Notepad begins it with a byte order mark.
 std::optional<std::string> ReadAscii(const std::string& file) {
@@ -39,13 +41,13 @@ absl::Status ReadToken(const std::string& file, std::string& token) {
                                             "it, or make one: hangdog token FILE"));
   }
   token = std::string(absl::StripAsciiWhitespace(*text));
-  if (token.size() >= kShortestToken && token.size() <= kLongestToken &&
+  if (token.size() >= kMinTokenLength && token.size() <= kMaxTokenLength &&
       std::ranges::all_of(token, absl::ascii_isgraph)) {
     return absl::OkStatus();
   }
-  return absl::InvalidArgumentError(
-      absl::StrCat("the token file ", file, " must hold one word of ", kShortestToken, " to ",
-                   kLongestToken, " plain letters, digits or signs; make one: hangdog token FILE"));
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the token file ", file, " must hold one word of ", kMinTokenLength, " to ", kMaxTokenLength,
+      " plain letters, digits or signs; make one: hangdog token FILE"));
 }
 
 absl::Status ReadPem(const std::string& file, const std::string& what, std::string& pem) {
@@ -65,7 +67,36 @@ absl::Status ReadPem(const std::string& file, const std::string& what, std::stri
   return absl::OkStatus();
 }
 
+// A link gives the file its name, so that nobody reads half a token, and of several processes that
+// make one at once the first wins.
+bool FindOrMakeToken(const fs::path& file) {
+  if (os::IsPrivateFile(file)) return true;
+  const absl::StatusOr<std::string> token = NewToken();
+  const absl::StatusOr<std::string> suffix = RandomHex(8);
+  if (!token.ok() || !suffix.ok()) return false;
+  std::error_code ignored;
+  if (fs::create_directories(file.parent_path(), ignored)) {
+    fs::permissions(file.parent_path(), fs::perms::owner_all, ignored);
+  }
+  const fs::path draft = fs::path(file).concat("." + *suffix);
+  if (platform::CreatePrivateFile(draft, *token + "\n").ok()) {
+    // Some file systems ignore modes.
+    if (os::IsPrivateFile(draft)) fs::create_hard_link(draft, file, ignored);
+    fs::remove(draft, ignored);
+  }
+  return os::IsPrivateFile(file);
+}
+
 }  // namespace
+
+SecretFiles SecretFiles::Absolute() const {
+  const auto absolute = [](const std::string& file) {
+    std::error_code error;
+    const std::string path = file.empty() ? file : fs::absolute(file, error).string();
+    return error ? file : path;
+  };
+  return {absolute(token), absolute(tls_ca), absolute(tls_cert), absolute(tls_key)};
+}
 
 absl::StatusOr<Secrets> ReadSecrets(const SecretFiles& files) {
   if (files.tls_cert.empty() != files.tls_key.empty()) {
@@ -80,13 +111,20 @@ absl::StatusOr<Secrets> ReadSecrets(const SecretFiles& files) {
   return secrets;
 }
 
-absl::StatusOr<Secrets> ReadSecretsOrOwnToken(const SecretFiles& files) {
+absl::StatusOr<Secrets> ReadSecretsOrDefaultToken(const SecretFiles& files) {
   absl::StatusOr<Secrets> secrets = ReadSecrets(files);
   if (!secrets.ok() || !files.token.empty()) return secrets;
-  const absl::StatusOr<OwnToken> own = FindOrMakeOwnToken();
-  if (!own.ok()) return own.status();
-  secrets->token = own->text;
-  return secrets;
+  const std::vector<fs::path> places = platform::PrivateFilePlaces("token");
+  const auto file = std::ranges::find_if(places, FindOrMakeToken);
+  if (file == places.end()) {
+    return absl::FailedPreconditionError(
+        "there is no folder in which to keep a token for this user; make one with hangdog token "
+        "FILE, and give it to the coordinator and its clients as --token-file or "
+        "HANGDOG_TOKEN_FILE");
+  }
+  if (ReadToken(file->string(), secrets->token).ok()) return secrets;
+  return absl::FailedPreconditionError(file->string() +
+                                       " holds no token; delete it, and start hangdog serve again");
 }
 
 absl::StatusOr<std::string> RandomHex(size_t bytes) {

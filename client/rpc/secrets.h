@@ -16,6 +16,9 @@ struct SecretFiles {
   std::string tls_cert;
   std::string tls_key;
 
+  // For a process that has another working folder.
+  SecretFiles Absolute() const;
+
   auto operator<=>(const SecretFiles&) const = default;
 };
 
@@ -27,11 +30,13 @@ struct Secrets {
   std::string tls_key;
 };
 
-// The error names the file and the mend, and never shows what the file holds.
+// The error names the file and the fix, and never shows what the file holds.
 absl::StatusOr<Secrets> ReadSecrets(const SecretFiles& files);
 
-// The same, with this user's own token if `files` names none.
-absl::StatusOr<Secrets> ReadSecretsOrOwnToken(const SecretFiles& files);
+// The same, with this user's default token if `files` names none. Whichever process asks first
+// makes that, so clients and coordinator may start in any order. A file that another user owns or
+// can read is never used.
+absl::StatusOr<Secrets> ReadSecretsOrDefaultToken(const SecretFiles& files);
 
 // `bytes` random bytes in hexadecimal.
 absl::StatusOr<std::string> RandomHex(size_t bytes);

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
+#include "common/base/print.h"
 
 namespace hangdog::supervisor {
 namespace {
@@ -59,11 +60,6 @@ StartFailure ExplainStartFailure(const std::vector<std::string>& command,
                                  const absl::Status& error) {
   return {.exit_status = absl::IsNotFound(error) ? 127 : 126,
           .message = Printable(absl::StrCat(error.message(), "; ", Fix(command[0], error)))};
-}
-
-std::string Printable(std::string text) {
-  std::ranges::replace_if(text, absl::ascii_iscntrl, '?');
-  return text;
 }
 
 }  // namespace hangdog::supervisor

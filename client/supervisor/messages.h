@@ -19,9 +19,6 @@ struct StartFailure {
 StartFailure ExplainStartFailure(const std::vector<std::string>& command,
                                  const absl::Status& error);
 
-// `text` with each control character replaced by '?', so that it stays one harmless line.
-std::string Printable(std::string text);
-
 }  // namespace hangdog::supervisor
 
 #endif  // HANGDOG_CLIENT_SUPERVISOR_MESSAGES_H_

@@ -10,6 +10,7 @@
 #include "client/rank/probe/layout.h"
 #include "client/supervisor/messages.h"
 #include "client/supervisor/run_folder.h"
+#include "common/base/print.h"
 
 namespace hangdog::supervisor {
 namespace {

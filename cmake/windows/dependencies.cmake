@@ -18,7 +18,6 @@ add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN NOMINMAX NOGDI)
 add_link_options(-static -s)
 
 add_library(CLI11::CLI11 INTERFACE IMPORTED)
-set(HANGDOG_INCLUDE_libboost_dev "${prefix}/include")
 foreach(name IN ITEMS gtest gmock gmock_main)
   add_library(GTest::${name} INTERFACE IMPORTED)
   target_link_libraries(GTest::${name} INTERFACE "${prefix}/lib/lib${name}.a")

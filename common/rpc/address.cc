@@ -24,13 +24,11 @@ std::optional<HostPort> ParseHostPort(std::string_view text) {
   return parsed;
 }
 
-std::string Address::text() const { return absl::StrCat(host, ":", port); }
-
-absl::StatusOr<Address> ParseAddress(std::string_view text) {
+absl::StatusOr<HostPort> ParseAddress(std::string_view text) {
   const std::optional<HostPort> parsed = ParseHostPort(text);
   // A bare number is a port whose host was forgotten.
   if (parsed && parsed->host.find_first_not_of("0123456789") != std::string::npos) {
-    return Address{HostPort{parsed->host}.text(), parsed->port.value_or(kDefaultPort)};
+    return HostPort{parsed->host, parsed->port.value_or(kDefaultPort)};
   }
   return absl::InvalidArgumentError(
       absl::StrCat("'", std::string(text),

@@ -25,17 +25,8 @@ struct HostPort {
 // "node1", "node1:80" or "[::1]:80".
 std::optional<HostPort> ParseHostPort(std::string_view text);
 
-// A coordinator's.
-struct Address {
-  // An IPv6 address keeps its brackets.
-  std::string host;
-  int port = 0;
-
-  std::string text() const;
-};
-
-// The port may be 0, and is kDefaultPort if it is left out.
-absl::StatusOr<Address> ParseAddress(std::string_view text);
+// A coordinator's address. The port is always set: it may be 0, and is kDefaultPort if left out.
+absl::StatusOr<HostPort> ParseAddress(std::string_view text);
 
 // Whether `host` names this machine alone, whatever a name server says.
 bool IsLoopback(std::string_view host);

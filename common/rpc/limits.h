@@ -27,7 +27,7 @@ inline constexpr int64_t kMostJobs = 100000;
 inline constexpr int64_t kMostKeysInJob = 1000000;
 inline constexpr int64_t kMostBytesInJob = int64_t{1} << 30;
 
-// Each error names the limit and the mend.
+// Each error names the limit and the fix.
 absl::Status CheckJobName(const std::string& name);
 absl::Status CheckReport(const v1::WatchRequest& report);
 absl::Status CheckCall(const v1::CallRequest& call);

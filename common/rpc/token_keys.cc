@@ -14,7 +14,6 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/base/thread_annotations.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
@@ -122,7 +121,7 @@ std::string Pem(const Certificate& certificate) {
 
 struct Authority {
   Key key;
-  TokenKeys shown;
+  TokenKeys derived;
 };
 
 absl::StatusOr<Authority> DeriveAuthority(const std::string& token) {
@@ -141,24 +140,14 @@ absl::StatusOr<Authority> DeriveAuthority(const std::string& token) {
 }
 
 // A client connects anew at each try, and should not pay for the keys each time.
-class Authorities {
- public:
-  absl::StatusOr<Authority> Of(const std::string& token) ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(&mutex_);
-    if (const auto found = known_.find(token); found != known_.end()) return found->second;
-    absl::StatusOr<Authority> authority = DeriveAuthority(token);
-    if (authority.ok()) known_.emplace(token, *authority);
-    return authority;
-  }
-
- private:
-  absl::Mutex mutex_;
-  std::map<std::string, Authority> known_ ABSL_GUARDED_BY(mutex_);
-};
-
 absl::StatusOr<Authority> AuthorityOf(const std::string& token) {
-  static auto* const authorities = new Authorities;
-  return authorities->Of(token);
+  static absl::Mutex mutex(absl::kConstInit);
+  static auto* const cache = new std::map<std::string, Authority>;
+  const absl::MutexLock lock(&mutex);
+  if (const auto found = cache->find(token); found != cache->end()) return found->second;
+  absl::StatusOr<Authority> authority = DeriveAuthority(token);
+  if (authority.ok()) cache->emplace(token, *authority);
+  return authority;
 }
 
 }  // namespace
@@ -166,7 +155,7 @@ absl::StatusOr<Authority> AuthorityOf(const std::string& token) {
 absl::StatusOr<TokenKeys> KeysOf(const std::string& token) {
   absl::StatusOr<Authority> authority = AuthorityOf(token);
   if (!authority.ok()) return authority.status();
-  return std::move(authority->shown);
+  return std::move(authority->derived);
 }
 
 absl::StatusOr<ServerIdentity> NewServerIdentity(const std::string& token) {

@@ -1,4 +1,4 @@
-// What Asio leaves to each operating system.
+// What cpp-httplib leaves to each operating system, or gets wrong there.
 #ifndef HANGDOG_SERVER_HTTP_OS_H_
 #define HANGDOG_SERVER_HTTP_OS_H_
 

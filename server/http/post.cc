@@ -1,238 +1,140 @@
 #include "server/http/post.h"
 
-#include "server/http/os.h"
-#include "server/http/stream.h"
-#include "server/http/url.h"
-
-// After stream.h, which mends Boost's includes.
-#include <algorithm>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <chrono>
-#include <future>
-#include <limits>
-#include <thread>
-#include <vector>
-
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/clocks.h"
+#include "common/base/detached.h"
+#include "server/http/httplib.h"
+#include "server/http/os.h"
 
 namespace hangdog::http {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Endpoints = std::vector<Tcp::endpoint>;
 
-// How soon the deadline is noticed.
-constexpr std::chrono::milliseconds kGlance(50);
-
-struct Answer {
-  int status = 0;
-  std::optional<absl::Duration> retry_after;
-  // The proxy has refused to pass the request on.
+struct Outcome {
+  httplib::Response response;
+  httplib::Error error = httplib::Error::Success;
+  // The request has got no further than the proxy's CONNECT.
   bool from_proxy = false;
+  // Why the server's certificate was refused, or empty.
+  std::string certificate_error;
 };
 
-// It is seconds or a date.
-std::optional<absl::Duration> ParseRetryAfter(const std::string& text, const std::string& date) {
+// It is seconds or a date. Zero if there is none.
+absl::Duration RetryAfter(const httplib::Response& response) {
   constexpr char kDate[] = "%a, %d %b %Y %H:%M:%S GMT";
+  const std::string text = response.get_header_value("Retry-After");
   if (double seconds = 0; absl::SimpleAtod(text, &seconds) && seconds >= 0) {
     return absl::Seconds(seconds);
   }
   absl::Time then;
-  if (!absl::ParseTime(kDate, text, &then, nullptr)) return std::nullopt;
+  if (!absl::ParseTime(kDate, text, &then, nullptr)) return absl::ZeroDuration();
   // The server's clock need not agree with ours.
   absl::Time now;
-  if (!absl::ParseTime(kDate, date, &now, nullptr)) now = WallNow();
+  if (!absl::ParseTime(kDate, response.get_header_value("Date"), &now, nullptr)) now = WallNow();
   return std::max(then - now, absl::ZeroDuration());
 }
 
-std::string CredentialsLine(const char* header, const Url& url) {
-  if (url.credentials.empty()) return "";
-  return absl::StrCat(header, ": Basic ", absl::Base64Escape(url.credentials), "\r\n");
+// The library's own check knows only where the building machine kept its certificates. `host` and
+// `error` must outlive the client.
+std::unique_ptr<httplib::ClientImpl> NewTlsClient(const std::string& host, int port,
+                                                  std::string& error) {
+  auto client = std::make_unique<httplib::SSLClient>(host, port);
+  if (!client->is_valid()) return client;
+  auto* const context = static_cast<SSL_CTX*>(client->tls_context());
+  TrustSystemRoots(context, host.c_str());
+  X509_VERIFY_PARAM* const expected = SSL_CTX_get0_param(context);
+  const bool knows_host = X509_VERIFY_PARAM_set1_ip_asc(expected, host.c_str()) == 1 ||
+                          X509_VERIFY_PARAM_set1_host(expected, host.c_str(), 0) == 1;
+  client->enable_server_certificate_verification(false);
+  client->set_session_verifier([knows_host, &error](httplib::tls::session_t session) {
+    const SSL* const tls = static_cast<SSL*>(session);
+    const bool is_checked = knows_host && SSL_get0_peer_certificate(tls) != nullptr;
+    const auto result = is_checked ? SSL_get_verify_result(tls) : X509_V_ERR_UNSPECIFIED;
+    if (result == X509_V_OK) return httplib::SSLVerifierResponse::CertificateAccepted;
+    error = X509_verify_cert_error_string(result);
+    return httplib::SSLVerifierResponse::CertificateRejected;
+  });
+  return client;
 }
 
-std::string PostBytes(const PostRequest& request, const Url& url) {
-  const bool to_proxy = request.proxy && !url.tls;
-  return absl::StrCat(
-      "POST ", to_proxy ? "http://" + url.address.text() : "", url.target,
-      " HTTP/1.1\r\nHost: ", url.address.text(),
-      "\r\nUser-Agent: hangdog\r\nConnection: close\r\nContent-Type: ", request.content_type,
-      "\r\nContent-Length: ", request.body.size(), "\r\n", CredentialsLine("Authorization", url),
-      to_proxy ? CredentialsLine("Proxy-Authorization", *request.proxy) : "", "\r\n", request.body);
+void AddCredentials(const char* header, const Url& url, httplib::Headers& headers) {
+  if (url.credentials.empty()) return;
+  headers.emplace(header, "Basic " + absl::Base64Escape(url.credentials));
 }
 
-std::string ConnectBytes(const Url& proxy, const Url& url) {
-  const std::string address = HostPort{url.address.host, url.port()}.text();
-  return absl::StrCat("CONNECT ", address, " HTTP/1.1\r\nHost: ", address,
-                      "\r\nUser-Agent: hangdog\r\n", CredentialsLine("Proxy-Authorization", proxy),
-                      "\r\n");
+Outcome Send(const PostRequest& post) {
+  const Url& url = post.url;
+  const Clock::time_point start = Clock::now();
+  const std::chrono::milliseconds timeout = absl::ToChronoMilliseconds(post.timeout);
+  Outcome outcome;
+  const std::unique_ptr<httplib::ClientImpl> client =
+      url.tls ? NewTlsClient(url.address.host, url.port(), outcome.certificate_error)
+              : std::make_unique<httplib::ClientImpl>(url.address.host, url.port());
+  client->set_connection_timeout(timeout);
+  client->set_write_timeout(timeout);
+  client->set_max_timeout(timeout);
+  client->set_default_headers({{"User-Agent", "hangdog"}});
+  if (post.proxy) client->set_proxy(post.proxy->address.host, post.proxy->port());
+  client->set_header_writer([&](httplib::Stream& out, httplib::Headers& headers) -> ssize_t {
+    // The caller has given up, and may be trying again.
+    if (Clock::now() - start > timeout) return -1;
+    outcome.from_proxy = !headers.contains("Content-Type");
+    // Left to the library, each of the two passwords would go to both the proxy and the server.
+    const bool to_proxy = post.proxy && (outcome.from_proxy || !url.tls);
+    if (to_proxy) AddCredentials("Proxy-Authorization", *post.proxy, headers);
+    if (!outcome.from_proxy) {
+      AddCredentials("Authorization", url, headers);
+      // The library has encoded the query anew, but a signed URL must stay as it is.
+      dynamic_cast<httplib::detail::BufferStream&>(out) = {};
+      out.write(absl::StrCat("POST ", to_proxy ? "http://" + url.address.text() : "", url.target,
+                             " HTTP/1.1\r\n"));
+    }
+    return httplib::detail::write_headers(out, headers);
+  });
+  httplib::Request request{.method = "POST",
+                           .path = "/",
+                           .headers = {{"Content-Type", "application/json"}},
+                           .body = post.body,
+                           // The response's body is of no use, and might never end.
+                           .response_handler = [](const httplib::Response&) { return false; },
+                           .start_time_ = start};
+  client->send(request, outcome.response, outcome.error);
+  return outcome;
 }
-
-// Each step throws a boost::system::system_error if it fails.
-class Delivery {
- public:
-  Delivery(const PostRequest& request, const Url& url)
-      : request_(request),
-        url_(url),
-        deadline_(Clock::now() +
-                  absl::ToChronoMilliseconds(std::min(request.timeout, absl::Hours(24)))) {
-    if (!url.tls) return;
-    tls_.emplace(asio::ssl::context::tls_client);
-    SSL_CTX_set_min_proto_version(tls_->native_handle(), TLS1_2_VERSION);
-    TrustSystemRoots(tls_->native_handle(), url.address.host.c_str());
-    tls_->set_verify_mode(asio::ssl::verify_peer);
-  }
-
-  Answer Send() {
-    Connect(Resolve(request_.proxy.value_or(url_)));
-    if (tls_ && request_.proxy) {
-      Answer answer = Exchange(ConnectBytes(*request_.proxy, url_));
-      answer.from_proxy = true;
-      if (answer.status / 100 != 2) return answer;
-    }
-    if (tls_) BeginTls();
-    return Exchange(PostBytes(request_, url_));
-  }
-
-  // Why the server's certificate was refused, or empty.
-  std::string Distrust() {
-    if (!has_begun_tls_) return "";
-    const auto result = SSL_get_verify_result(stream_->tls());
-    return result == X509_V_OK ? "" : X509_verify_cert_error_string(result);
-  }
-
- private:
-  static void Check(const Error& error) {
-    if (error) throw boost::system::system_error(error);
-  }
-
-  void CheckTime() const {
-    if (Clock::now() > deadline_) Check(asio::error::timed_out);
-  }
-
-  // If this throws, the operation is never resumed, so it may point at the caller's variables.
-  Error Await(const std::function<void(const Stream::Done&)>& start) {
-    std::optional<Error> result;
-    start([&](const Error& error) { result = error; });
-    while (!result) {
-      CheckTime();
-      context_.restart();
-      context_.run_one_for(kGlance);
-    }
-    return *result;
-  }
-
-  Answer Exchange(const std::string& bytes) {
-    Check(Await([&](const auto& done) { stream_->Write(bytes, done); }));
-    boost::beast::http::response_parser<boost::beast::http::string_body> parser;
-    parser.header_limit(64 << 10);
-    parser.body_limit(std::numeric_limits<uint64_t>::max());
-    parser.skip(true);
-    Check(Await([&](const auto& done) { stream_->Parse(parser, false, done); }));
-    const auto& head = parser.get();
-    return {.status = static_cast<int>(head.result_int()),
-            .retry_after =
-                ParseRetryAfter(std::string(head["Retry-After"]), std::string(head["Date"]))};
-  }
-
-  // A look-up cannot be interrupted, so it gets a thread that can be left behind.
-  Endpoints Resolve(const Url& url) const {
-    std::packaged_task<Endpoints()> look_up([host = url.address.host, port = url.port()] {
-      asio::io_context context;
-      const auto found =
-          Tcp::resolver(context).resolve(host, absl::StrCat(port), Tcp::resolver::numeric_service);
-      return Endpoints(found.begin(), found.end());
-    });
-    std::future<Endpoints> endpoints = look_up.get_future();
-    std::thread thread(std::move(look_up));
-    try {
-      while (endpoints.wait_for(kGlance) != std::future_status::ready) CheckTime();
-    } catch (...) {
-      // Only then: under MinGW it is not safe to detach a thread that is ending.
-      thread.detach();
-      throw;
-    }
-    thread.join();
-    return endpoints.get();
-  }
-
-  void Connect(const Endpoints& endpoints) {
-    Error error = asio::error::host_not_found;
-    for (const Tcp::endpoint& endpoint : endpoints) {
-      stream_.emplace(Tcp::socket(context_), nullptr);
-      Tcp::socket& socket = stream_->socket();
-      socket.open(endpoint.protocol(), error);  // NOLINT(bugprone-unused-return-value)
-      if (error) continue;
-      KeepFromChildren(socket.native_handle());
-      error = Await([&](const auto& done) { socket.async_connect(endpoint, done); });
-      if (!error) return;
-    }
-    Check(error);
-  }
-
-  void BeginTls() {
-    Tcp::socket socket = std::move(stream_->socket());
-    stream_.emplace(std::move(socket), &*tls_);
-    has_begun_tls_ = true;
-    const char* host = url_.address.host.c_str();
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(stream_->tls()), host) != 1) {
-      if (SSL_set1_host(stream_->tls(), host) != 1) Check(asio::error::no_memory);
-      SSL_set_tlsext_host_name(stream_->tls(), host);
-    }
-    Check(
-        Await([&](const auto& done) { stream_->Handshake(asio::ssl::stream_base::client, done); }));
-  }
-
-  const PostRequest& request_;
-  const Url& url_;
-  const Clock::time_point deadline_;
-  asio::io_context context_;
-  std::optional<asio::ssl::context> tls_;
-  std::optional<Stream> stream_;
-  bool has_begun_tls_ = false;
-};
 
 }  // namespace
 
-absl::Status CheckUrl(std::string_view url) {
-  if (ParseUrl(url)) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      "it is not a URL such as https://HOST/PATH, in ASCII and without spaces");
-}
-
-absl::Status Post(const PostRequest& request, absl::Duration* retry_after) {
-  const std::optional<Url> url = ParseUrl(request.url);
-  if (!url) return CheckUrl(request.url);
-  const std::string host = url->address.text();
+absl::Status Post(const PostRequest& request, absl::Duration* retry_after) try {
+  // A name's look-up cannot be interrupted, so it needs a thread that can be left behind.
+  const Outcome outcome = CallWithTimeout(std::bind_front(Send, request), request.timeout)
+                              .value_or(Outcome{.error = httplib::Error::Timeout});
+  const std::string host = request.url.address.text();
   const std::string proxy = request.proxy ? "the proxy " + request.proxy->address.text() : "";
-  std::optional<Delivery> delivery;
-  try {
-    const Answer answer = delivery.emplace(request, *url).Send();
-    const int status = answer.status;
-    if (status / 100 == 2) return absl::OkStatus();
-    if (status == 407 && request.proxy) {
-      return absl::FailedPreconditionError(
-          proxy + " wants a user and a password; name it as http://USER:PASSWORD@HOST:PORT");
-    }
-    if (answer.retry_after && retry_after != nullptr) *retry_after = *answer.retry_after;
-    const bool passing = status == 408 || status == 429 || status >= 500;
-    return {passing ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
-            absl::StrCat(answer.from_proxy ? proxy : host, " answered with status ", status)};
-  } catch (const boost::system::system_error& error) {
-    if (const std::string why = delivery ? delivery->Distrust() : ""; !why.empty()) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("the certificate of ", host, " is not trusted (", why,
-                       "); set SSL_CERT_FILE to the certificate of its authority"));
-    }
+  const int status = outcome.response.status;
+  if (!outcome.certificate_error.empty()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the certificate of ", host, " is not trusted (", outcome.certificate_error,
+                     "); set SSL_CERT_FILE to the certificate of its authority"));
+  }
+  if (status < 200) {
     return absl::UnavailableError(absl::StrCat("no answer from ", host,
                                                proxy.empty() ? "" : " through ", proxy, ": ",
-                                               error.code().message()));
-  } catch (const std::exception& error) {
-    return absl::UnavailableError(error.what());
+                                               httplib::to_string(outcome.error)));
   }
+  if (status < 300 && !outcome.from_proxy) return absl::OkStatus();
+  if (status == 407 && request.proxy) {
+    return absl::FailedPreconditionError(
+        proxy + " wants a user and a password; name it as http://USER:PASSWORD@HOST:PORT");
+  }
+  if (retry_after != nullptr) *retry_after = RetryAfter(outcome.response);
+  const bool is_transient = status == 408 || status == 429 || status >= 500;
+  return {is_transient ? absl::StatusCode::kUnavailable : absl::StatusCode::kFailedPrecondition,
+          absl::StrCat(outcome.from_proxy ? proxy : host, " answered with status ", status)};
+} catch (const std::exception& error) {
+  return absl::UnavailableError(error.what());
 }
 
 }  // namespace hangdog::http

@@ -1,10 +1,9 @@
-// Sends one POST request, over http or https.
+// Sends one POST request with JSON, over http or https.
 #ifndef HANGDOG_SERVER_HTTP_POST_H_
 #define HANGDOG_SERVER_HTTP_POST_H_
 
 #include <optional>
 #include <string>
-#include <string_view>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -14,8 +13,7 @@ namespace hangdog::http {
 
 struct PostRequest {
   // A user and password in it are sent as basic authentication.
-  std::string url;
-  std::string content_type = "application/json";
+  Url url;
   std::string body;
   // For all of it, from the name's look-up to the answer's header.
   absl::Duration timeout = absl::Seconds(10);
@@ -23,13 +21,10 @@ struct PostRequest {
   std::optional<Url> proxy;
 };
 
-// INVALID_ARGUMENT if Post could not use `url`.
-absl::Status CheckUrl(std::string_view url);
-
 // Blocks. It trusts the system's certificates and those in SSL_CERT_FILE, and follows no
 // redirect. A URL's path is often a secret, so the errors name only the host.
 // OK: the answer is 2xx.
-// UNAVAILABLE: another try may work. If the answer says when, `retry_after` is set.
+// UNAVAILABLE: another try may work. `retry_after` is set to when the answer says, or to zero.
 // FAILED_PRECONDITION: the request was refused, or the server's certificate is not trusted.
 absl::Status Post(const PostRequest& request, absl::Duration* retry_after = nullptr);
 

@@ -1,287 +1,220 @@
 #include "server/http/server.h"
 
-#include "server/http/os.h"
-#include "server/http/stream.h"
-
-// After stream.h, which mends Boost's includes.
-#include <algorithm>
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/status.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <chrono>
+#include <future>
 #include <list>
-#include <thread>
-#include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/clock.h"
+#include "server/http/connection.h"
+#include "server/http/os.h"
 
 namespace hangdog::http {
 namespace {
 
-namespace beast = boost::beast::http;
+constexpr size_t kMaxConnections = 128;
+constexpr int kMaxHandlers = 4;
 
-constexpr size_t kMostConnections = 128;
-constexpr int kHandlerThreads = 4;
-constexpr uint32_t kLargestHeader = 32 << 10;
-constexpr uint64_t kLargestBody = 16 << 10;
-constexpr std::chrono::seconds kTimeToAsk(15);
-constexpr std::chrono::seconds kTimeToAnswer(120);
+using TlsContext = std::shared_ptr<SSL_CTX>;
 
-void Post(asio::io_context& context, std::function<void()> task) {
-  asio::post(context, std::move(task));
+// The library takes only the first certificate, without the authorities that follow it.
+void AddCertificateChain(SSL_CTX* context, const std::string& pem) {
+  const std::shared_ptr<BIO> text(BIO_new_mem_buf(pem.c_str(), -1), BIO_free);
+  const auto next = [&] {
+    return std::shared_ptr<X509>(PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr),
+                                 X509_free);
+  };
+  next();
+  while (const auto authority = next()) SSL_CTX_add1_chain_cert(context, authority.get());
+  ERR_clear_error();
 }
 
-Request ToRequest(const beast::request<beast::string_body>& message) {
-  const std::string target(message.target());
-  const size_t mark = std::min(target.find('?'), target.size());
-  const bool head = message.method() == beast::verb::head;
-  Request request = {.method = head ? "GET" : std::string(message.method_string()),
-                     .path = target.substr(0, mark),
-                     .query = target.substr(std::min(mark + 1, target.size())),
-                     .body = message.body()};
-  for (const auto& field : message) {
-    const auto [entry, is_new] =
-        request.headers.try_emplace(absl::AsciiStrToLower(std::string(field.name_string())));
-    absl::StrAppend(&entry->second, is_new ? "" : ", ", std::string(field.value()));
+absl::StatusOr<TlsContext> NewTlsContext(const ServerOptions& options) {
+  namespace tls = httplib::tls;
+  if (options.certificate.empty()) return nullptr;
+  TlsContext owner(static_cast<SSL_CTX*>(tls::create_server_context()), SSL_CTX_free);
+  SSL_CTX* const context = owner.get();
+  const std::string& ca = options.client_ca;
+  // With no password at all, OpenSSL would ask for an encrypted key's on the terminal.
+  if (!tls::set_server_cert_pem(context, options.certificate.c_str(), options.key.c_str(), "") ||
+      (!ca.empty() && !tls::load_ca_pem(context, ca.data(), ca.size()))) {
+    const char* reason = ERR_reason_error_string(ERR_get_error());
+    return absl::InvalidArgumentError(
+        absl::StrCat("the certificate or its key cannot be used: ", reason ? reason : "not PEM"));
+  }
+  AddCertificateChain(context, options.certificate);
+  tls::set_verify_client(context, !ca.empty());
+  // Without one, OpenSSL refuses a client with a certificate that resumes a session.
+  constexpr unsigned char kSessionContext[] = "hangdog";
+  SSL_CTX_set_session_id_context(context, kSessionContext, sizeof kSessionContext);
+  return owner;
+}
+
+Request ToRequest(const httplib::Request& message) {
+  Request request{.method = message.method == "HEAD" ? "GET" : message.method,
+                  .body = message.body};
+  std::tie(request.path, request.query) =
+      std::pair<std::string, std::string>(absl::StrSplit(message.target, absl::MaxSplits('?', 1)));
+  for (const auto& [name, value] : message.headers) {
+    const auto [entry, is_new] = request.headers.try_emplace(absl::AsciiStrToLower(name));
+    absl::StrAppend(&entry->second, is_new ? "" : ", ", value);
   }
   return request;
 }
 
-std::string ToBytes(const Response& response, bool with_body) {
-  const std::string reason(beast::obsolete_reason(beast::int_to_status(response.status)));
-  std::string bytes = absl::StrCat("HTTP/1.1 ", response.status, " ", reason,
-                                   "\r\nConnection: close\r\nContent-Type: ", response.content_type,
-                                   "\r\nContent-Length: ", response.body.size(), "\r\n");
-  for (const auto& [name, value] : response.headers) {
-    absl::StrAppend(&bytes, name, ": ", value, "\r\n");
-  }
-  return absl::StrCat(bytes, "\r\n", with_body ? response.body : "");
-}
-
-bool ComesFromLoopback(const Tcp::socket& socket) {
-  Error error;
-  const asio::ip::address peer = socket.remote_endpoint(error).address();
-  // That is how a listener on [::] sees IPv4.
-  if (peer.is_v6() && peer.to_v6().is_v4_mapped()) {
-    return asio::ip::make_address_v4(asio::ip::v4_mapped, peer.to_v6()).is_loopback();
-  }
-  return peer.is_loopback();
-}
-
-// One request and its answer. Only the handler runs outside the network's thread.
-class Exchange : public std::enable_shared_from_this<Exchange> {
+// The library binds, parses and answers. Its loop of accepts is not used: that gives up for good
+// after one error, and lets idle clients take all its threads.
+class HttplibServer final : public Server, private httplib::Server {
  public:
-  struct Context {
-    asio::io_context& network;
-    asio::io_context& workers;
-    const Server::Handler& handler;
-  };
-
-  Exchange(Tcp::socket socket, asio::ssl::context* tls, bool needs_tls, Context context)
-      : context_(context),
-        needs_tls_(needs_tls),
-        stream_(std::move(socket), tls),
-        deadline_(context.network) {
-    parser_.header_limit(kLargestHeader);
-    parser_.body_limit(kLargestBody);
-  }
-
-  void Start() {
-    Allow(kTimeToAsk);
-    stream_.FollowClient([self = shared_from_this()](Error error) {
-      if (!error) self->Read();
+  HttplibServer(http::Server::Handler handler, TlsContext tls, bool plain_on_loopback)
+      : handler_(std::move(handler)), tls_(std::move(tls)), plain_on_loopback_(plain_on_loopback) {
+    const httplib::Server::Handler handle = std::bind_front(&HttplibServer::Handle, this);
+    Get("/", handle).Post("/", handle).Put("/", handle).Patch("/", handle).Delete("/", handle);
+    Options("/", handle);
+    set_error_handler([](const httplib::Request& /*request*/, httplib::Response& response) {
+      if (!response.body.empty()) return;
+      response.set_content(response.status == 500 ? "hangdog could not answer this request.\n"
+                                                  : "The request is not valid HTTP.\n",
+                           "text/plain");
     });
+    // The library's own options would share the port with any other program.
+    set_socket_options(PrepareListener);
   }
 
-  void Drop() { stream_.Close(); }
-
- private:
-  void Allow(std::chrono::seconds time) {
-    deadline_.expires_after(time);
-    deadline_.async_wait(Stream::Done([weak = weak_from_this()](Error error) {
-      if (const auto self = weak.lock(); self && !error) self->Drop();
-    }));
-  }
-
-  void Read() {
-    stream_.Handshake(asio::ssl::stream_base::server, [self = shared_from_this()](Error error) {
-      if (error) return;
-      self->stream_.Parse(self->parser_, true, [self](Error error) { self->Asked(error); });
-    });
-  }
-
-  void Asked(const Error& error) {
-    if (error == beast::error::body_limit || error == beast::error::header_limit) {
-      Answer({.status = 413, .body = "The request is too large.\n"});
-    } else if (error.category() == make_error_code(beast::error::bad_method).category()) {
-      Answer({.status = 400, .body = "The request is not valid HTTP.\n"});
-    } else if (needs_tls_ && !stream_.has_tls()) {
-      Answer({.status = 400, .body = "This port needs TLS; write https:// in place of http://.\n"});
-    } else if (!error) {
-      Allow(kTimeToAnswer);
-      Post(context_.workers, [self = shared_from_this()]() mutable {
-        auto response = std::make_shared<Response>(self->Handle());
-        asio::io_context& network = self->context_.network;
-        Post(network, [self = std::move(self), response] { self->Answer(*response); });
-      });
-    }
-  }
-
-  Response Handle() const {
-    try {
-      return context_.handler(ToRequest(parser_.get()));
-    } catch (const std::exception&) {
-      return {.status = 500, .body = "hangdog could not answer this request.\n"};
-    }
-  }
-
-  void Answer(const Response& response) {
-    answer_ = ToBytes(response, parser_.get().method() != beast::verb::head);
-    stream_.Write(answer_, [self = shared_from_this()](Error error) {
-      self->answer_ = std::string();
-      // NOLINTNEXTLINE(bugprone-unused-return-value): the next read fails too.
-      self->stream_.socket().shutdown(Tcp::socket::shutdown_send, error);
-      self->Allow(kTimeToAsk);
-      self->stream_.Drain([self](Error /*error*/) {});
-    });
-  }
-
-  Context context_;
-  const bool needs_tls_;
-  Stream stream_;
-  asio::steady_timer deadline_;
-  beast::request_parser<beast::string_body> parser_;
-  std::string answer_;
-};
-
-class AsioServer final : public Server {
- public:
-  explicit AsioServer(Handler handler) : handler_(std::move(handler)) {}
-
-  ~AsioServer() override {
-    network_.stop();
-    workers_.stop();
-    for (std::thread& thread : threads_) thread.join();
+  ~HttplibServer() override {
+    stopping_ = true;
+    if (!acceptor_.joinable()) return;
+    httplib::detail::shutdown_socket(svr_sock_);
+    acceptor_.join();
+    httplib::detail::close_socket(svr_sock_);
   }
 
   int port() const override { return port_; }
 
-  absl::Status UseTls(const ServerOptions& options) try {
-    plain_on_loopback_ = options.plain_on_loopback;
-    tls_.emplace(asio::ssl::context::tls_server);
-    SSL_CTX_set_min_proto_version(tls_->native_handle(), TLS1_2_VERSION);
-    // Else OpenSSL would ask for an encrypted key's password on the terminal.
-    tls_->set_password_callback([](size_t, auto) { return std::string(); });
-    tls_->use_certificate_chain(asio::buffer(options.certificate));
-    tls_->use_private_key(asio::buffer(options.key), asio::ssl::context::pem);
-    if (options.client_ca.empty()) return absl::OkStatus();
-    tls_->add_certificate_authority(asio::buffer(options.client_ca));
-    tls_->set_verify_mode(asio::ssl::verify_peer | asio::ssl::verify_fail_if_no_peer_cert);
-    // Without one, OpenSSL refuses a client that resumes a session.
-    constexpr unsigned char kSessionContext[] = "hangdog";
-    SSL_CTX_set_session_id_context(tls_->native_handle(), kSessionContext, sizeof kSessionContext);
-    return absl::OkStatus();
-  } catch (const boost::system::system_error& error) {
-    return absl::InvalidArgumentError("the certificate or its key cannot be used: " +
-                                      error.code().message());
-  }
-
-  absl::Status Listen(const ServerOptions& options) try {
-    const auto found = Tcp::resolver(network_).resolve(
-        options.listen.host, absl::StrCat(options.listen.port.value_or(0)),
-        Tcp::resolver::numeric_service);
-    std::vector<Tcp::endpoint> endpoints(found.begin(), found.end());
-    // Where a name has both kinds of address, IPv6 is the one that may be switched off.
-    const Tcp::endpoint endpoint = *std::ranges::min_element(
-        endpoints, {}, [](const Tcp::endpoint& each) { return each.address().is_v6(); });
-    if (options.loopback_only && !endpoint.address().is_loopback()) {
-      return absl::PermissionDeniedError("other machines could reach it");
+  absl::Status Listen(const std::string& address, int port) {
+    errno = 0;
+    port_ = port == 0 ? bind_to_any_port(address) : bind_to_port(address, port) ? port : -1;
+    if (port_ < 0) {
+      // Windows' sockets set no errno.
+      return absl::UnavailableError(errno != 0 ? std::generic_category().message(errno)
+                                               : "it is in use, or not this machine's");
     }
-    acceptor_.open(endpoint.protocol());
-    KeepFromChildren(acceptor_.native_handle());
-    PrepareListener(acceptor_.native_handle());
-    acceptor_.bind(endpoint);
-    acceptor_.listen();
-    port_ = acceptor_.local_endpoint().port();
+    httplib::detail::set_nonblocking(svr_sock_, true);
+    acceptor_ = std::thread(&HttplibServer::Accept, this);
     return absl::OkStatus();
-  } catch (const boost::system::system_error& error) {
-    return absl::UnavailableError(error.code().message());
-  }
-
-  void Run() {
-    Accept();
-    threads_.emplace_back([this] { Work(network_); });
-    for (int i = 0; i < kHandlerThreads; ++i) threads_.emplace_back([this] { Work(workers_); });
   }
 
  private:
-  // An exception costs its connection, and must not end the process.
-  static void Work(asio::io_context& context) {
-    const auto keep_running = asio::make_work_guard(context);
-    while (!context.stopped()) {
-      try {
-        context.run();
-      } catch (const std::exception&) {
-        continue;
-      }
-    }
-  }
+  struct Client {
+    Connection connection;
+    // Its destructor waits for the thread.
+    std::future<void> served;
+  };
 
   void Accept() {
-    acceptor_.async_accept([this](const Error& error, Tcp::socket socket) {
-      if (error) {
-        // Probably out of file descriptors, which trying again at once would not mend.
-        pause_.expires_after(std::chrono::milliseconds(100));
-        pause_.async_wait(Stream::Done([this](Error /*error*/) { Accept(); }));
-        return;
+    std::list<std::unique_ptr<Client>> clients;
+    while (!stopping_) {
+      const bool is_ready = httplib::detail::select_read(svr_sock_, 0, 200'000) != 0;
+      clients.remove_if([](const std::unique_ptr<Client>& client) {
+        return !client->served.valid() ||
+               client->served.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+      });
+      if (!is_ready || stopping_) continue;
+      // A connection that was dropped keeps its thread until its handler has returned.
+      const socket_t socket = clients.size() < 2 * kMaxConnections
+                                  ? accept(svr_sock_, nullptr, nullptr)
+                                  : INVALID_SOCKET;
+      if (socket == INVALID_SOCKET) {
+        // Probably out of threads or file descriptors, which trying again at once would not fix.
+        absl::SleepFor(absl::Milliseconds(100));
+        continue;
       }
-      Accept();
-      Admit(std::move(socket));
-    });
-  }
-
-  // The oldest connection makes way, so that idle ones cannot lock everybody out.
-  void Admit(Tcp::socket socket) {
-    KeepFromChildren(socket.native_handle());
-    open_.remove_if([](const std::weak_ptr<Exchange>& each) { return each.expired(); });
-    if (open_.size() >= kMostConnections) {
-      if (const auto oldest = open_.front().lock()) oldest->Drop();
-      open_.pop_front();
+      // The oldest connection makes way, so that idle ones cannot lock everybody out.
+      if (clients.size() >= kMaxConnections) {
+        (*std::prev(clients.end(), kMaxConnections))->connection.Drop();
+      }
+      Client& client = *clients.emplace_back(new Client{Connection(socket)});
+      try {
+        client.served = std::async(std::launch::async, [&] { Serve(client.connection); });
+      } catch (const std::system_error&) {
+        client.connection.Drop();
+      }
     }
-    const bool needs_tls = tls_ && !(plain_on_loopback_ && ComesFromLoopback(socket));
-    const auto exchange =
-        std::make_shared<Exchange>(std::move(socket), tls_ ? &*tls_ : nullptr, needs_tls,
-                                   Exchange::Context{network_, workers_, handler_});
-    open_.push_back(exchange);
-    exchange->Start();
+    for (const std::unique_ptr<Client>& client : clients) client->connection.Drop();
   }
 
-  const Handler handler_;
-  std::optional<asio::ssl::context> tls_;
-  bool plain_on_loopback_ = false;
-  // The workers' tasks hold sockets, so they must go before the network does.
-  asio::io_context network_;
-  asio::io_context workers_;
-  Tcp::acceptor acceptor_{network_};
-  asio::steady_timer pause_{network_};
+  void Serve(Connection& connection) {
+    std::string peer;
+    int peer_port = 0;
+    connection.get_remote_ip_and_port(peer, peer_port);
+    // That is how a listener on [::] sees IPv4.
+    const bool is_local = IsLoopback(std::string(absl::StripPrefix(peer, "::ffff:")));
+    if (tls_ && !connection.DetectTls(tls_.get()) && !(plain_on_loopback_ && is_local)) {
+      connection.Reject(400, "This port needs TLS; write https:// in place of http://.\n");
+    }
+    const auto after_header = [&](httplib::Request& request) {
+      connection.BeginBody();
+      // The library would match a long path with std::regex, which can overflow the stack.
+      request.path = "/";
+      request.ranges.clear();
+      request.headers.erase("Expect");
+    };
+    bool closed = false;
+    process_request(connection, peer, peer_port, "", 0, /*close_connection=*/true, closed,
+                    after_header);
+    connection.Finish();
+    // Linked statically on Windows, OpenSSL does not notice that a thread ends.
+    OPENSSL_thread_stop();
+  }
+
+  void Handle(const httplib::Request& request, httplib::Response& out) {
+    const auto has_room = [this] { return handlers_ < kMaxHandlers; };
+    mutex_.LockWhen(absl::Condition(&has_room));
+    ++handlers_;
+    mutex_.Unlock();
+    const absl::Cleanup leave = [this] {
+      const absl::MutexLock lock(&mutex_);
+      --handlers_;
+    };
+    Response response = stopping_ ? Response{.status = 503} : handler_(ToRequest(request));
+    out.status = response.status;
+    out.set_content(std::move(response.body), response.content_type);
+    for (const auto& [name, value] : response.headers) out.set_header(name, value);
+  }
+
+  const http::Server::Handler handler_;
+  const TlsContext tls_;
+  const bool plain_on_loopback_;
   int port_ = 0;
-  std::list<std::weak_ptr<Exchange>> open_;
-  std::vector<std::thread> threads_;
+  std::atomic<bool> stopping_ = false;
+  absl::Mutex mutex_;
+  int handlers_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::thread acceptor_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& options,
                                                       Handler handler) try {
-  auto server = std::make_unique<AsioServer>(std::move(handler));
-  absl::Status status = options.certificate.empty() ? absl::OkStatus() : server->UseTls(options);
-  if (status.ok()) status = server->Listen(options);
-  if (!status.ok()) return status;
-  server->Run();
+  const absl::StatusOr<TlsContext> tls = NewTlsContext(options);
+  if (!tls.ok()) return tls.status();
+  std::vector<std::string> addresses;
+  httplib::hosted_at(options.listen.host, addresses);
+  if (addresses.empty()) return absl::UnavailableError("its name is not known");
+  // Where a name has both kinds of address, IPv6 is the one that may be switched off.
+  const std::string address = *std::ranges::min_element(
+      addresses, {}, [](const std::string& each) { return each.find(':') != std::string::npos; });
+  if (options.loopback_only && !IsLoopback(address)) {
+    return absl::PermissionDeniedError("other machines could reach it");
+  }
+  auto server =
+      std::make_unique<HttplibServer>(std::move(handler), *tls, options.plain_on_loopback);
+  const absl::Status listening = server->Listen(address, options.listen.port.value_or(0));
+  if (!listening.ok()) return listening;
   return server;
 } catch (const std::exception& error) {
   return absl::UnavailableError(error.what());

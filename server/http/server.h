@@ -1,16 +1,41 @@
-// An HTTP/1.1 server. A slow or silent client costs a socket for a few seconds, and never a thread.
+// An HTTP/1.1 server that slow or silent clients cannot lock others out of.
 #ifndef HANGDOG_SERVER_HTTP_SERVER_H_
 #define HANGDOG_SERVER_HTTP_SERVER_H_
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "common/rpc/address.h"
-#include "server/http/message.h"
 
 namespace hangdog::http {
+
+struct Request {
+  // HEAD arrives as GET, and the server leaves the body out.
+  std::string method;
+  std::string path;
+  // What follows the question mark.
+  std::string query;
+  // The names are in lower case. The values are Unescaped, and joined by commas if repeated.
+  std::map<std::string, std::string> headers;
+  std::string body;
+
+  // Empty if it is absent.
+  std::string Header(const std::string& name) const {
+    return headers.contains(name) ? headers.at(name) : "";
+  }
+};
+
+struct Response {
+  int status = 200;
+  std::string content_type = "text/plain; charset=utf-8";
+  std::string body;
+  std::vector<std::pair<std::string, std::string>> headers;
+};
 
 struct ServerOptions {
   // Port 0 picks a free one.
@@ -31,6 +56,7 @@ class Server {
   // Called from up to four threads at once.
   using Handler = std::function<Response(const Request&)>;
 
+  // The library ignores SIGPIPE from here on, so this must not be called in a parent of the job.
   // PERMISSION_DENIED: `loopback_only` is set, and the address is not loopback.
   // INVALID_ARGUMENT: the certificates or the key cannot be used.
   // UNAVAILABLE: the address cannot be had.

@@ -8,10 +8,10 @@
 #include "server/render/layout.h"
 #include "server/status/job_view.h"
 
-namespace hangdog::status {
+namespace hangdog::notify {
 namespace {
 
-constexpr size_t kMostRemembered = 65536;
+constexpr size_t kMaxRemembered = 65536;
 
 // A message can hold anything, such as a row of the data set, and a chat has many readers. This
 // finds it by the words that the diagnosis puts before an exception, or by the usual names of one.
@@ -24,7 +24,7 @@ bool DropMessage(std::string& sentence) {
 }
 
 v1::Incident ForAlert(const v1::Incident& whole) {
-  v1::Incident incident = Brief(whole);
+  v1::Incident incident = status::Brief(whole);
   incident.clear_sources();
   if (std::string& summary = *incident.mutable_summary(); DropMessage(summary)) {
     summary.erase(summary.find_last_not_of('.') + 1);
@@ -37,10 +37,10 @@ v1::Incident ForAlert(const v1::Incident& whole) {
 
 }  // namespace
 
-std::string AlertText(const v1::Notification& news) {
-  const v1::Incident& incident = news.incident();
+std::string AlertText(const v1::Notification& notification) {
+  const v1::Incident& incident = notification.incident();
   const std::string text = absl::StrCat(
-      "hangdog: ", news.job() == "default" ? "" : "job " + news.job() + ": ",
+      "hangdog: ", notification.job() == "default" ? "" : "job " + notification.job() + ": ",
       incident.recovered() ? "recovered" : incident.severity(), ": ", incident.summary());
   return render::Shortened(render::Harmless(text), 10 * render::kColumns);
 }
@@ -52,12 +52,12 @@ std::string EscapedForSlack(const std::string& text) {
 std::optional<v1::Notification> Notifier::Observe(const std::string& job,
                                                   const v1::IncidentUpdate& update) {
   const v1::Incident& incident = update.incident();
-  if (told_.size() >= kMostRemembered) told_.clear();
-  const std::string gist = absl::StrCat(incident.time(), incident.kind(), incident.severity(),
-                                        incident.recovered() ? "recovered" : "",
-                                        absl::StrJoin(incident.culprit_ranks(), ","));
-  const std::string before = std::exchange(told_[{job, update.number()}], gist);
-  if (before == gist) return std::nullopt;
+  if (last_sent_.size() >= kMaxRemembered) last_sent_.clear();
+  const std::string digest = absl::StrCat(incident.time(), incident.kind(), incident.severity(),
+                                          incident.recovered() ? "recovered" : "",
+                                          absl::StrJoin(incident.culprit_ranks(), ","));
+  const std::string before = std::exchange(last_sent_[{job, update.number()}], digest);
+  if (before == digest) return std::nullopt;
 
   v1::Notification notification;
   notification.set_event(incident.recovered() ? "recovered"
@@ -70,4 +70,4 @@ std::optional<v1::Notification> Notifier::Observe(const std::string& job,
   return notification;
 }
 
-}  // namespace hangdog::status
+}  // namespace hangdog::notify

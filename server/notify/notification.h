@@ -10,15 +10,15 @@
 #include "hangdog/v1/coordinator.pb.h"
 #include "hangdog/v1/view.pb.h"
 
-namespace hangdog::status {
+namespace hangdog::notify {
 
 // One line on the incident, with no escapes.
-std::string AlertText(const v1::Notification& news);
+std::string AlertText(const v1::Notification& notification);
 
 // Slack reads <...> as a link or a mention.
 std::string EscapedForSlack(const std::string& text);
 
-// An incident is revised several times as it develops, and most of that is no news. Not
+// An incident is revised several times as it develops, and most of that is not worth an alert. Not
 // thread-safe.
 class Notifier {
  public:
@@ -27,10 +27,10 @@ class Notifier {
   std::optional<v1::Notification> Observe(const std::string& job, const v1::IncidentUpdate& update);
 
  private:
-  // By job and number: what was last told.
-  std::map<std::pair<std::string, int>, std::string> told_;
+  // By job and number: a digest of the last notification.
+  std::map<std::pair<std::string, int>, std::string> last_sent_;
 };
 
-}  // namespace hangdog::status
+}  // namespace hangdog::notify
 
 #endif  // HANGDOG_SERVER_NOTIFY_NOTIFICATION_H_

@@ -1,26 +1,10 @@
-// Where `hangdog status`, the live page and the metrics get what they show.
 #ifndef HANGDOG_SERVER_STATUS_SOURCE_H_
 #define HANGDOG_SERVER_STATUS_SOURCE_H_
 
-#include <string>
-
-#include "absl/status/statusor.h"
-#include "hangdog/v1/view.pb.h"
+#include "proto/util/view_source.h"
 
 namespace hangdog::status {
-
-// Thread-safe. view.proto has the meaning of each call and its errors.
-class Source {
- public:
-  virtual ~Source() = default;
-
-  virtual absl::StatusOr<v1::ListJobsResponse> ListJobs() = 0;
-  virtual absl::StatusOr<v1::JobView> GetJob(const std::string& job) = 0;
-  virtual absl::StatusOr<v1::Incident> GetIncident(const std::string& job, int number) = 0;
-  // Blocks for up to 12 s.
-  virtual absl::StatusOr<v1::TakeStacksResponse> TakeStacks(const std::string& job) = 0;
-};
-
+using Source = ViewSource;
 }  // namespace hangdog::status
 
 #endif  // HANGDOG_SERVER_STATUS_SOURCE_H_

@@ -6,29 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "server/http/message.h"
-#include "server/status/source.h"
+#include "proto/util/view_source.h"
+#include "server/http/server.h"
 
 namespace hangdog::web {
 
 // Thread-safe.
 class Site {
  public:
-  // A request must bring one of `keys`.
-  Site(status::Source& source, std::vector<std::string> keys);
+  // A request must bring one of `keys`, as a bearer token or as "key" in the query.
+  Site(ViewSource& source, std::vector<std::string> keys);
 
-  http::Response Answer(const http::Request& request);
+  http::Response Handle(const http::Request& request);
 
  private:
-  http::Response Admit(const http::Request& request);
+  http::Response Authorize(const http::Request& request);
   http::Response Route(const http::Request& request);
   http::Response Stacks(const std::string& job);
 
-  status::Source& source_;
+  ViewSource& source_;
   const std::vector<std::string> keys_;
   const std::string document_;
   const std::string policy_;
-  std::atomic<int> taking_stacks_ = 0;
+  std::atomic<int> stack_requests_ = 0;
 };
 
 }  // namespace hangdog::web

@@ -1,2 +1,3 @@
+hangdog_test(common/base)
 hangdog_test(common/text)
 hangdog_test(common/rpc)

@@ -21,10 +21,10 @@
 namespace hangdog::fuzz {
 
 void RunAddress(std::string_view input) {
-  const absl::StatusOr<Address> address = ParseAddress(input);
+  const absl::StatusOr<HostPort> address = ParseAddress(input);
   if (!address.ok()) return;
   Require(address->port >= 0 && address->port <= 65535, "the port is one");
-  const absl::StatusOr<Address> again = ParseAddress(address->text());
+  const absl::StatusOr<HostPort> again = ParseAddress(address->text());
   Require(again.ok() && again->text() == address->text(), "an address reads back");
   Require(IsLoopback(again->host) == IsLoopback(address->host), "it names the same machine");
 }

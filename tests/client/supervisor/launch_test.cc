@@ -3,6 +3,7 @@
 #include "client/platform/system.h"
 #include "client/supervisor/duration.h"
 #include "client/supervisor/messages.h"
+#include "common/base/print.h"
 #include "gtest/gtest.h"
 
 namespace hangdog::supervisor {

@@ -71,7 +71,13 @@ def test_it_carries_the_licences_of_what_is_linked_in(installed):
     owners = subprocess.check_output(["dpkg-query", "--search", *archives], text=True)
     packages = {line.split(":")[0] for line in owners.splitlines()}
     assert "libgrpc++-dev" in packages
-    for package in (*packages, "libcli11-dev", "libstdc++-12-dev"):
+    for package in (
+        *packages,
+        "cpp-httplib",
+        "libcli11-dev",
+        "nlohmann-json3-dev",
+        "libstdc++-12-dev",
+    ):
         assert "copyright" in (folder / f"{package}.txt").read_text().lower()
     assert "TERMS AND CONDITIONS" in (folder / "common-licenses/Apache-2.0").read_text()
 

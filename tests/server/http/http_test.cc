@@ -8,7 +8,6 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "server/http/post.h"
-#include "server/http/proxy.h"
 #include "server/http/server.h"
 #include "server/http/url.h"
 
@@ -18,13 +17,15 @@ namespace {
 using ::testing::HasSubstr;
 using ::testing::Not;
 
-const absl::Duration kPatience = absl::Minutes(2);
+const absl::Duration kTimeout = absl::Minutes(2);
 
 std::unique_ptr<Server> Serve(Server::Handler handler) {
   return Server::Start({.listen = {"127.0.0.1", 0}}, std::move(handler)).value();
 }
 
-std::string UrlOf(const Server& server) { return absl::StrCat("http://127.0.0.1:", server.port()); }
+Url UrlOf(const Server& server, const std::string& target = "") {
+  return *ParseUrl(absl::StrCat("http://127.0.0.1:", server.port(), target));
+}
 
 TEST(Url, HasAllItsParts) {
   const Url url = *ParseUrl("HTTPS://me:p%40ss@Example.org:8443?a=b#part");
@@ -34,7 +35,7 @@ TEST(Url, HasAllItsParts) {
   EXPECT_EQ(url.target, "/?a=b");
   for (const char* bad :
        {"example.org", "ftp://a/", "http://", "http://a/b c", "http://a/\r\nX:"}) {
-    EXPECT_FALSE(CheckUrl(bad).ok()) << bad;
+    EXPECT_FALSE(ParseUrl(bad)) << bad;
   }
 }
 
@@ -58,10 +59,11 @@ TEST(Http, CarriesARequest) {
     return Response{.body = std::string(kAnswerBytes, 'x')};
   });
   const std::string body(10000, 'b');
-  const std::string url = absl::StrCat("http://me:pw@127.0.0.1:", server->port(), "/hook?a=1");
-  EXPECT_EQ(Post({.url = url, .body = body, .timeout = kPatience}), absl::OkStatus());
+  const Url url =
+      *ParseUrl(absl::StrCat("http://me:pw@127.0.0.1:", server->port(), "/hook?a=%2F%20"));
+  EXPECT_EQ(Post({.url = url, .body = body, .timeout = kTimeout}), absl::OkStatus());
   server.reset();
-  EXPECT_EQ(seen.method + seen.path + seen.query, "POST/hooka=1");
+  EXPECT_EQ(seen.method + seen.path + seen.query, "POST/hooka=%2F%20");
   EXPECT_EQ(seen.Header("authorization"), "Basic bWU6cHc=");
   EXPECT_EQ(seen.body, body);
 }
@@ -69,9 +71,8 @@ TEST(Http, CarriesARequest) {
 TEST(Http, TellsWhatIsWorthAnotherTry) {
   auto server =
       Serve([](const Request& request) { return Response{.status = std::stoi(request.query)}; });
-  const std::string url = UrlOf(*server) + "/secret?";
-  const auto post = [&](const char* status) {
-    return Post({.url = url + status, .timeout = kPatience});
+  const auto post = [&](const std::string& status) {
+    return Post({.url = UrlOf(*server, "/secret?" + status), .timeout = kTimeout});
   };
   EXPECT_TRUE(absl::IsUnavailable(post("503")));
   EXPECT_TRUE(absl::IsFailedPrecondition(post("404")));
@@ -88,7 +89,7 @@ TEST(Http, TellsWhenToTryAgain) {
     });
     absl::Duration retry_after;
     EXPECT_TRUE(
-        absl::IsUnavailable(Post({.url = UrlOf(*server), .timeout = kPatience}, &retry_after)));
+        absl::IsUnavailable(Post({.url = UrlOf(*server), .timeout = kTimeout}, &retry_after)));
     return absl::ToDoubleSeconds(retry_after);
   };
   EXPECT_EQ(wait("6"), 6);
@@ -135,10 +136,43 @@ TEST(Proxy, IsLeftOutForWhatNoProxyLists) {
   EXPECT_TRUE(is_direct("https://[fd00::1]:8", "fd00:0::1"));
 }
 
+TEST(Proxy, IsGivenTheWholeUrlAndItsPassword) {
+  Request seen;
+  auto server = Serve([&](const Request& request) {
+    seen = request;
+    return Response();
+  });
+  Url proxy = UrlOf(*server);
+  proxy.credentials = "me:pw";
+  const Url url = *ParseUrl("http://a.test/hook");
+  EXPECT_EQ(Post({.url = url, .timeout = kTimeout, .proxy = proxy}), absl::OkStatus());
+  server.reset();
+  EXPECT_EQ(seen.path, "http://a.test/hook");
+  EXPECT_EQ(seen.Header("proxy-authorization"), "Basic bWU6cHc=");
+  EXPECT_EQ(seen.Header("authorization"), "");
+}
+
+TEST(Http, FollowsNoRedirect) {
+  auto server = Serve([](const Request& request) {
+    return Response{.status = request.path == "/" ? 307 : 200, .headers = {{"Location", "/new"}}};
+  });
+  EXPECT_THAT(Post({.url = UrlOf(*server), .timeout = kTimeout}).ToString(),
+              HasSubstr("status 307"));
+}
+
+TEST(Http, TakesALongPathUpToTheLimit) {
+  auto server = Serve([](const Request&) { return Response(); });
+  const auto post = [&](size_t length) {
+    return Post({.url = UrlOf(*server, "/" + std::string(length, 'a')), .timeout = kTimeout});
+  };
+  EXPECT_EQ(post(30000), absl::OkStatus());
+  EXPECT_THAT(post(40000).ToString(), HasSubstr("status 413"));
+}
+
 TEST(Http, RefusesALargeBody) {
   auto server = Serve([](const Request&) { return Response(); });
   const absl::Status status =
-      Post({.url = UrlOf(*server), .body = std::string(1 << 20, 'b'), .timeout = kPatience});
+      Post({.url = UrlOf(*server), .body = std::string(1 << 20, 'b'), .timeout = kTimeout});
   EXPECT_THAT(status.ToString(), HasSubstr("status 413"));
 }
 

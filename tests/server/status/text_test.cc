@@ -1,11 +1,10 @@
-// All that a view is turned into: the terminal's text, metrics and notifications.
+// All that a view is turned into: the terminal's text and metrics.
 #include <algorithm>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/notify/notification.h"
 #include "server/status/metrics.h"
 #include "server/status/status_text.h"
 #include "tests/big_job/big_job.h"
@@ -100,45 +99,6 @@ TEST(Metrics, EscapeLabels) {
   v1::JobView job;
   job.mutable_summary()->set_name("a\"b\\\n\xFF");
   EXPECT_THAT(MetricsOf(job), HasSubstr(R"(hangdog_job_failed{job_name="a\"b\\\n?"} 0)"));
-}
-
-TEST(Notifier, TellsOnlyNews) {
-  Notifier notifier;
-  v1::IncidentUpdate update;
-  update.set_number(1);
-  v1::Incident& incident = *update.mutable_incident() = BigJob("stuck", 4).Incident();
-  incident.set_summary(kHostile);
-  const v1::Notification first = notifier.Observe("bert", update).value();
-  EXPECT_EQ(first.event(), "reported");
-  EXPECT_EQ(first.text(), R"(hangdog: job bert: warning: a"b\ &lt;!channel&gt;?)");
-  EXPECT_EQ(first.incident().sources_size() + first.incident().processes_size(), 0);
-  incident.set_outcome("the job is left running");
-  EXPECT_FALSE(notifier.Observe("bert", update));
-  EXPECT_TRUE(notifier.Observe("another", update));
-  incident.set_severity("fatal");
-  EXPECT_EQ(notifier.Observe("bert", update)->event(), "revised");
-  incident.set_recovered(true);
-  EXPECT_EQ(notifier.Observe("bert", update)->event(), "recovered");
-}
-
-TEST(Notifier, LeavesOutTheMessagesOfExceptions) {
-  v1::IncidentUpdate update;
-  v1::Incident& incident = *update.mutable_incident();
-  incident.set_severity("fatal");
-  incident.set_summary("rank 1 raised gaierror: row 7, raised X: private...");
-  v1::Frame& place = *incident.add_locations();
-  place.set_file("/a/train.py");
-  place.set_line(5);
-  incident.add_evidence("The error was Custom: private.");
-  incident.add_evidence("Thread t of rank 1 died 2 s ago of Bad: private, from a.py:3 in f.");
-  incident.add_evidence("Rank 0 saw KeyError: private.");
-  incident.add_evidence("It waits for: a lock.");
-  const v1::Notification news = Notifier().Observe("default", update).value();
-  EXPECT_THAT(news.text(), testing::EndsWith("rank 1 raised gaierror at train.py:5"));
-  EXPECT_THAT(news.incident().evidence(),
-              testing::ElementsAre("The error was Custom.",
-                                   "Thread t of rank 1 died 2 s ago of Bad, from a.py:3 in f.",
-                                   "Rank 0 saw KeyError.", "It waits for: a lock."));
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ using Headers = std::map<std::string, std::string>;
 constexpr const char* kDataPaths[] = {"/api/jobs", "/api/job", "/api/incident", "/api/report",
                                       "/metrics"};
 
-class OneJob : public status::Source {
+class OneJob : public ViewSource {
  public:
   absl::StatusOr<v1::ListJobsResponse> ListJobs() override {
     v1::ListJobsResponse list;
@@ -53,7 +53,7 @@ struct Visit {
                      const std::string& query = "number=1") {
     headers.try_emplace("host", "localhost:8080");
     headers.try_emplace("authorization", "Bearer secret");
-    return site.Answer({.method = method, .path = path, .query = query, .headers = headers});
+    return site.Handle({.method = method, .path = path, .query = query, .headers = headers});
   }
   int Get(const std::string& path, Headers headers) {
     return Ask("GET", path, std::move(headers)).status;
@@ -63,7 +63,7 @@ struct Visit {
   Site site{source, {"secret", "second"}};
 };
 
-TEST(Guard, KeepsOtherSitesFromTheButton) {
+TEST(Access, KeepsOtherSitesFromTheButton) {
   Visit visit;
   for (const char* origin : {"http://other.test", "null", "", "http://localhost:8081"}) {
     EXPECT_EQ(visit.Ask("POST", "/api/stacks", {{"origin", origin}}).status, 403) << origin;
@@ -74,7 +74,7 @@ TEST(Guard, KeepsOtherSitesFromTheButton) {
   EXPECT_EQ(visit.source.stack_takings, 1);
 }
 
-TEST(Guard, LetsOtherSitesLinkToThePageAndNoMore) {
+TEST(Access, LetsOtherSitesLinkToThePageAndNoMore) {
   Visit visit;
   const Headers link = {{"sec-fetch-site", "cross-site"}, {"sec-fetch-dest", "document"}};
   EXPECT_EQ(visit.Get("/", link), 200);
@@ -84,7 +84,7 @@ TEST(Guard, LetsOtherSitesLinkToThePageAndNoMore) {
               Contains(Pair("Content-Security-Policy", HasSubstr("frame-ancestors 'none'"))));
 }
 
-TEST(Guard, DemandsAKeyEvenOnLoopback) {
+TEST(Access, DemandsAKeyEvenOnLoopback) {
   Visit visit;
   for (const char* path : kDataPaths) {
     for (const char* given : {"", "Bearer ", "Bearer secre", "Bearer secrets", "Beaver secret"}) {
@@ -98,10 +98,10 @@ TEST(Guard, DemandsAKeyEvenOnLoopback) {
     EXPECT_EQ(visit.Ask("GET", "/metrics", none, query).status, 401) << query;
   }
   EXPECT_EQ(visit.Ask("POST", "/api/stacks", none).status, 401);
-  const http::Response door = visit.Ask("GET", "/", none);
-  EXPECT_EQ(door.status, 401);
-  EXPECT_THAT(door.body, HasSubstr("Sign in"));
-  EXPECT_THAT(door.body, Not(HasSubstr("private-name")));
+  const http::Response sign_in = visit.Ask("GET", "/", none);
+  EXPECT_EQ(sign_in.status, 401);
+  EXPECT_THAT(sign_in.body, HasSubstr("Sign in"));
+  EXPECT_THAT(sign_in.body, Not(HasSubstr("private-name")));
 }
 
 TEST(Site, PassesNamesAndErrorsOn) {
