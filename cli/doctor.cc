@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "cli/checklist.h"
 #include "cli/commands.h"
-#include "cli/helper_commands.h"
 #include "client/doctor/self_test.h"
 #include "client/platform/subprocess.h"
 #include "common/text/devices.h"
@@ -29,13 +28,13 @@ struct DoctorFlags {
 
 // Reads decimal only: CLI11 would take 010 for 8.
 template <typename Store>
-CLI::Option* AddNumber(CLI::App& command, const std::string& name, int least, int most, Store store,
+CLI::Option* AddNumber(CLI::App& command, const std::string& name, int min, int max, Store store,
                        const std::string& help) {
   const auto read = [=](const std::string& text) {
     int number = 0;
-    if (!absl::SimpleAtoi(text, &number) || number < least || number > most) {
-      throw CLI::ValidationError(name, absl::StrCat("give a whole number from ", least, " to ",
-                                                    most, ", not '", ExcerptText(text), "'"));
+    if (!absl::SimpleAtoi(text, &number) || number < min || number > max) {
+      throw CLI::ValidationError(name, absl::StrCat("give a whole number from ", min, " to ", max,
+                                                    ", not '", ExcerptText(text), "'"));
     }
     store(number);
   };
@@ -59,22 +58,21 @@ CLI::Option* AddGpuOptions(CLI::App& command, const std::string& ranks_flag,
   return ranks;
 }
 
-int RunSelfTest(const DoctorFlags& arguments) {
-  if (!arguments.json) {
+int RunSelfTest(const DoctorFlags& flags) {
+  if (!flags.json) {
     std::cout << "hangdog: running two ranks with a planted hang. This can take a minute.\n\n"
               << std::flush;
   }
-  const std::vector<doctor::Check> checks = doctor::RunSelfTest(arguments.options.python);
-  std::cout << (arguments.json ? render::ToJson(doctor::ListIncidents(checks))
-                               : SelfTestText(checks));
+  const std::vector<doctor::Check> checks = doctor::RunSelfTest(flags.options.python);
+  std::cout << (flags.json ? render::ToJson(doctor::ListIncidents(checks)) : SelfTestText(checks));
   return std::ranges::any_of(checks, &doctor::Check::failed) ? kCannotWork : 0;
 }
 
-int RunDoctor(const DoctorFlags& arguments) {
-  if (arguments.self_test) return RunSelfTest(arguments);
-  const doctor::Checklist checklist = doctor::RunChecks(arguments.options);
-  std::cout << (arguments.json ? render::ToJson(doctor::ListIncidents(checklist.checks))
-                               : ChecklistText(checklist));
+int RunDoctor(const DoctorFlags& flags) {
+  if (flags.self_test) return RunSelfTest(flags);
+  const doctor::Checklist checklist = doctor::RunChecks(flags.options);
+  std::cout << (flags.json ? render::ToJson(doctor::ListIncidents(checklist.checks))
+                           : ChecklistText(checklist));
   return std::ranges::any_of(checklist.checks, &doctor::Check::failed) ? kCannotWork : 0;
 }
 
@@ -94,18 +92,17 @@ int CheckLaunch(const doctor::DoctorOptions& options) {
   return 0;
 }
 
-void AddCheckLaunch(CLI::App& app, const std::shared_ptr<DoctorFlags>& arguments,
-                    int& exit_status) {
+void AddCheckLaunch(CLI::App& app, const std::shared_ptr<DoctorFlags>& flags, int& exit_status) {
   CLI::App* launch = app.add_subcommand("internal-check-launch")->group("");
-  AddGpuOptions(*launch, "--ranks", arguments->options)->required();
-  launch->callback([arguments, &exit_status] { exit_status = CheckLaunch(arguments->options); });
+  AddGpuOptions(*launch, "--ranks", flags->options)->required();
+  launch->callback([flags, &exit_status] { exit_status = CheckLaunch(flags->options); });
 }
 
 }  // namespace
 
 void AddDoctor(CLI::App& app, int& exit_status) {
-  const auto arguments = std::make_shared<DoctorFlags>();
-  doctor::DoctorOptions& options = arguments->options;
+  const auto flags = std::make_shared<DoctorFlags>();
+  doctor::DoctorOptions& options = flags->options;
   CLI::App* doctor = app.add_subcommand(
       "doctor", "Check this machine before a launch; exit 1 if the launch cannot work");
   AddGpuOptions(*doctor, "--nprocs", options);
@@ -117,14 +114,13 @@ void AddDoctor(CLI::App& app, int& exit_status) {
           "--python", [&](const std::string& path) { options.python = path; },
           "The Python that will run the job (default: the one on PATH)")
       ->type_name("PATH");
-  doctor->add_flag("--json", arguments->json, "Print the problems as JSON, first cause first");
+  doctor->add_flag("--json", flags->json, "Print the problems as JSON, first cause first");
   doctor
-      ->add_flag("--self-test", arguments->self_test,
+      ->add_flag("--self-test", flags->self_test,
                  "Run two ranks with a planted hang instead, and say whether hangdog caught it")
       ->excludes("--nprocs", "--gpus-per-rank", "--gpu-timeout", "--workers");
-  doctor->callback([arguments, &exit_status] { exit_status = RunDoctor(*arguments); });
-  AddCheckLaunch(app, arguments, exit_status);
-  AddHelperCommands(app, exit_status);
+  doctor->callback([flags, &exit_status] { exit_status = RunDoctor(*flags); });
+  AddCheckLaunch(app, flags, exit_status);
 }
 
 }  // namespace hangdog::cli

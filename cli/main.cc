@@ -73,6 +73,7 @@ int Main(std::vector<std::string> arguments) {
   AddPing(app, exit_status);
   AddAgent(app);
   AddRelay(app);
+  AddInternal(app, exit_status);
 
   // Subcommands would inherit this if it were set before them.
   app.footer("To watch a training:\n  hangdog run -- python train.py");

@@ -29,7 +29,7 @@ struct File {
   v1::IncidentList list;
 };
 
-int Complain(const absl::Status& status) {
+int PrintError(const absl::Status& status) {
   std::cerr << "hangdog: " << status.message() << "\n";
   return kUsageError;
 }
@@ -63,8 +63,9 @@ absl::Status Write(const std::string& content, const std::string& output) {
   std::ofstream file;
   if (!output.empty()) {
     // What is there already, such as a pipe, is used as it is.
-    if (!os::CreatePrivateFile(output, content, os::Access::kFolderOwnerToo))
+    if (!os::CreatePrivateFile(output, content, os::Access::kFolderOwnerToo)) {
       return absl::OkStatus();
+    }
     file.open(std::filesystem::path(output), std::ios::binary);
   }
   if ((output.empty() ? std::cout : file) << content << std::flush) return absl::OkStatus();
@@ -73,10 +74,10 @@ absl::Status Write(const std::string& content, const std::string& output) {
                                        "; choose another place with --output");
 }
 
-int Report(const ReportFlags& arguments) {
-  const std::filesystem::path chosen = arguments.path;
+int Report(const ReportFlags& flags) {
+  const std::filesystem::path chosen = flags.path;
   const auto paths = render::FindIncidentFiles(chosen);
-  if (!paths.ok()) return Complain(paths.status());
+  if (!paths.ok()) return PrintError(paths.status());
   int exit_status = 0;
   std::vector<File> files;
   for (const std::filesystem::path& path : *paths) {
@@ -85,26 +86,25 @@ int Report(const ReportFlags& arguments) {
     if (list.ok()) {
       files.push_back({path, *std::move(list)});
     } else {
-      exit_status = Complain(list.status());
+      exit_status = PrintError(list.status());
     }
   }
   if (files.empty()) return exit_status;
   const bool with_names = paths->size() > 1 || paths->front().parent_path() != chosen.parent_path();
   const absl::Status written =
-      Write(arguments.html ? AsHtml(files) : AsText(files, with_names), arguments.output);
-  return written.ok() ? exit_status : Complain(written);
+      Write(flags.html ? AsHtml(files) : AsText(files, with_names), flags.output);
+  return written.ok() ? exit_status : PrintError(written);
 }
 
 }  // namespace
 
 void AddReport(CLI::App& app, int& exit_status) {
   CLI::App* command = app.add_subcommand("report", "Show a saved incident again");
-  const auto arguments = std::make_shared<ReportFlags>();
-  command->add_option("PATH", arguments->path, "An incident's file, or a report folder")
-      ->required();
-  command->add_flag("--html", arguments->html, "As a web page that opens offline");
-  command->add_option("-o,--output", arguments->output, "Write it to this file")->type_name("FILE");
-  command->callback([arguments, &exit_status] { exit_status = Report(*arguments); });
+  const auto flags = std::make_shared<ReportFlags>();
+  command->add_option("PATH", flags->path, "An incident's file, or a report folder")->required();
+  command->add_flag("--html", flags->html, "As a web page that opens offline");
+  command->add_option("-o,--output", flags->output, "Write it to this file")->type_name("FILE");
+  command->callback([flags, &exit_status] { exit_status = Report(*flags); });
 }
 
 }  // namespace hangdog::cli

@@ -40,8 +40,9 @@ std::vector<std::string> ShellCommand(const std::string& command, const std::str
 }  // namespace
 
 absl::Status RunCommand(const std::string& command, const v1::Notification& notification) {
-  if (notification.path().empty())
+  if (notification.path().empty()) {
     return absl::NotFoundError("the incident has no file to give it");
+  }
   platform::ProgramOptions options{.environment = {{"HANGDOG_INCIDENT", notification.path()},
                                                    {"HANGDOG_EVENT", notification.event()},
                                                    {"HANGDOG_JOB", notification.job()}},

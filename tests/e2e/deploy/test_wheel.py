@@ -75,6 +75,7 @@ def test_it_carries_the_licences_of_what_is_linked_in(installed):
         *packages,
         "cpp-httplib",
         "libcli11-dev",
+        "libutfcpp-dev",
         "nlohmann-json3-dev",
         "libstdc++-12-dev",
     ):
