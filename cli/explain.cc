@@ -11,9 +11,9 @@
 
 #include "cli/commands.h"
 #include "client/platform/subprocess.h"
+#include "common/text/layout.h"
 #include "common/text/redactor.h"
 #include "server/render/json.h"
-#include "server/render/layout.h"
 #include "server/render/text.h"
 #include "server/wording/log_verdict.h"
 
@@ -43,7 +43,7 @@ int Explain(const ExplainFlags& flags) {
   absl::StatusOr<wording::LogVerdict> verdict = ExplainLog(flags.log);
   if (!verdict.ok()) {
     std::cerr << "hangdog: cannot read "
-              << (flags.log == "-" ? "standard input" : render::Harmless(flags.log)) << ": "
+              << (flags.log == "-" ? "standard input" : Harmless(flags.log)) << ": "
               << verdict.status().message() << "\n";
     return kUsageError;
   }

@@ -10,9 +10,9 @@
 
 #include "cli/commands.h"
 #include "common/os/private_files.h"
+#include "common/text/layout.h"
 #include "server/incident_files/saved_incidents.h"
 #include "server/render/html.h"
-#include "server/render/layout.h"
 #include "server/render/text.h"
 
 namespace hangdog::cli {
@@ -39,7 +39,7 @@ std::string AsText(const std::vector<File>& files, bool with_names) {
   const char* gap = "";
   for (const auto& [path, list] : files) {
     if (with_names) {
-      text << gap << "== " << render::Harmless(path.string()) << "\n";
+      text << gap << "== " << Harmless(path.string()) << "\n";
       gap = "\n";
     }
     if (list.incidents().empty()) text << "hangdog: the list holds no incident\n";
@@ -70,7 +70,7 @@ absl::Status Write(const std::string& content, const std::string& output) {
   }
   if ((output.empty() ? std::cout : file) << content << std::flush) return absl::OkStatus();
   return absl::FailedPreconditionError("cannot write " +
-                                       (output.empty() ? "the report" : render::Harmless(output)) +
+                                       (output.empty() ? "the report" : Harmless(output)) +
                                        "; choose another place with --output");
 }
 

@@ -11,8 +11,8 @@
 #include "client/discovery/job_search.h"
 #include "client/platform/system.h"
 #include "client/rpc/remote_source.h"
+#include "common/text/layout.h"
 #include "server/render/json.h"
-#include "server/render/layout.h"
 #include "server/status/status_text.h"
 
 namespace hangdog::cli {
@@ -28,8 +28,7 @@ struct ViewFlags {
 
 std::string ErrorText(const discovery::JobSearch& search) {
   std::string text;
-  for (const std::string& error : search.errors)
-    text += "hangdog: " + render::Harmless(error) + "\n";
+  for (const std::string& error : search.errors) text += "hangdog: " + Harmless(error) + "\n";
   return text;
 }
 

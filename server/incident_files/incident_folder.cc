@@ -7,10 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "common/os/private_files.h"
+#include "common/text/layout.h"
 #include "server/incident_files/atomic_write.h"
 #include "server/render/html.h"
 #include "server/render/json.h"
-#include "server/render/layout.h"
 #include "server/render/text.h"
 
 namespace hangdog::render {

@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/text/layout.h"
 #include "server/incident_files/atomic_write.h"
 #include "server/render/json.h"
-#include "server/render/layout.h"
 
 namespace hangdog::render {
 namespace {

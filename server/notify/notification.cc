@@ -3,9 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "common/text/layout.h"
 #include "common/text/words.h"
 #include "re2/re2.h"
-#include "server/render/layout.h"
 #include "server/status/job_view.h"
 
 namespace hangdog::notify {
@@ -42,7 +42,7 @@ std::string AlertText(const v1::Notification& notification) {
   const std::string text = absl::StrCat(
       "hangdog: ", notification.job() == "default" ? "" : "job " + notification.job() + ": ",
       incident.recovered() ? "recovered" : incident.severity(), ": ", incident.summary());
-  return render::Shortened(render::Harmless(text), 10 * render::kColumns);
+  return Shortened(Harmless(text), 10 * kColumns);
 }
 
 std::string EscapedForSlack(const std::string& text) {

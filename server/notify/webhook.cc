@@ -5,13 +5,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
+#include "common/text/layout.h"
 #include "common/text/words.h"
 #include "nlohmann/json.hpp"
 #include "re2/re2.h"
 #include "server/http/post.h"
 #include "server/notify/notification.h"
 #include "server/render/json.h"
-#include "server/render/layout.h"
 
 namespace hangdog::notify {
 namespace {
@@ -28,10 +28,10 @@ constexpr int kMaxTriesWithRetryAfter = 6;
 constexpr absl::Duration kMaxRetryAfter = absl::Minutes(10);
 
 std::string PlainText(const v1::Notification& notification) {
-  std::string text = render::Shortened(AlertText(notification), kMaxHeadline);
+  std::string text = Shortened(AlertText(notification), kMaxHeadline);
   if (notification.path().empty()) return text;
-  const std::string place = render::Harmless(notification.path() + " on " + notification.host());
-  return text + "\nReport: " + render::Shortened(place, kMaxPlace);
+  const std::string place = Harmless(notification.path() + " on " + notification.host());
+  return text + "\nReport: " + Shortened(place, kMaxPlace);
 }
 
 // For services that have no escapes. A space of no width keeps a mention, a link, or a card's

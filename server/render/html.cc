@@ -1,9 +1,9 @@
 #include "server/render/html.h"
 
 #include "absl/strings/str_join.h"
+#include "common/text/layout.h"
 #include "nlohmann/json.hpp"
 #include "server/render/json.h"
-#include "server/render/layout.h"
 #include "server/render/page/document.h"
 #include "server/render/stack_tree.h"
 #include "server/render/text.h"

@@ -1,8 +1,8 @@
 #include "server/render/stack_lines.h"
 
 #include "absl/strings/str_cat.h"
+#include "common/text/layout.h"
 #include "re2/re2.h"
-#include "server/render/layout.h"
 
 namespace hangdog::render {
 namespace {

@@ -2,9 +2,9 @@
 #ifndef HANGDOG_SERVER_RENDER_STACK_TREE_H_
 #define HANGDOG_SERVER_RENDER_STACK_TREE_H_
 
+#include "common/text/layout.h"
 #include "hangdog/v1/incident.pb.h"
 #include "hangdog/v1/page.pb.h"
-#include "server/render/layout.h"
 
 namespace hangdog::render {
 

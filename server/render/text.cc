@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "common/text/layout.h"
 #include "common/text/words.h"
-#include "server/render/layout.h"
 #include "server/render/stack_lines.h"
 #include "server/render/stack_tree.h"
 

@@ -16,7 +16,6 @@
 namespace hangdog::status {
 namespace {
 
-using render::Lines;
 using Placements = google::protobuf::RepeatedPtrField<v1::Placement>;
 
 constexpr std::array kHeadings = {"RANKS",      "HOST", "GPU", "STATE", "FOR",
@@ -136,26 +135,24 @@ Lines RankTable(const v1::Picture& overview, bool colour) {
   for (const v1::RankSet& set : overview.sets()) {
     Row row = RowOf(set, hosts, gpus);
     for (size_t i = 0; i < row.size(); ++i) {
-      row[i] = render::Shortened(render::Harmless(row[i]), kMaxCellWidth);
+      row[i] = Shortened(Harmless(row[i]), kMaxCellWidth);
       if (!row[i].empty()) rows[0][i] = kHeadings[i];
     }
     row[kStateColumn] = Coloured(row[kStateColumn], set.state(), colour);
     rows.push_back(std::move(row));
   }
-  Lines lines = render::Columns(rows, 2, kMaxCellWidth);
+  Lines lines = Columns(rows, 2, kMaxCellWidth);
   if (std::ranges::any_of(overview.sets(), &v1::RankSet::culprit)) {
     lines.emplace_back("  * to blame");
   }
   return lines;
 }
 
-void AddWrapped(const std::string& text, Lines& lines) {
-  render::Append(render::Wrap(text, "  ", "    "), lines);
-}
+void AddWrapped(const std::string& text, Lines& lines) { Append(Wrap(text, "  ", "    "), lines); }
 
 Lines Headline(const v1::JobView& job, bool colour) {
   const v1::JobSummary& summary = job.summary();
-  const std::string state = render::Harmless(summary.state());
+  const std::string state = Harmless(summary.state());
   const std::string size = summary.ranks() == 0
                                ? (state == job_state::kEnded ? "" : ", no rank has appeared yet")
                                : absl::StrCat(", ", CountText(summary.ranks(), "rank"), " on ",
@@ -174,10 +171,9 @@ Lines IncidentLines(const v1::JobView& job) {
                          (shown == 0 && incident.summary() == job.summary().verdict());
     if (!matters || incident.recovered() || shown == kMaxShown) continue;
     ++shown;
-    AddWrapped(
-        absl::StrCat("Incident ", entry.number(), ", ", incident.severity(), ": ",
-                     render::Shortened(render::Harmless(incident.summary()), 3 * render::kColumns)),
-        lines);
+    AddWrapped(absl::StrCat("Incident ", entry.number(), ", ", incident.severity(), ": ",
+                            Shortened(Harmless(incident.summary()), 3 * kColumns)),
+               lines);
   }
   if (shown == 0 && !job.summary().verdict().empty()) AddWrapped(job.summary().verdict(), lines);
   if (const int others = job.summary().incident_count() - shown; others > 0) {
@@ -221,7 +217,7 @@ void AddMemoryLines(const v1::Picture& overview, Lines& lines) {
 }  // namespace
 
 std::string JobTitle(const v1::JobView& job) {
-  std::string name = "job " + render::Harmless(job.summary().name());
+  std::string name = "job " + Harmless(job.summary().name());
   if (job.run_pid() == 0) return name;
   const std::string run = absl::StrCat("run ", job.run_pid());
   return job.summary().name() == "default" ? run : absl::StrCat(run, " of ", name);
@@ -237,7 +233,7 @@ std::string StatusText(const v1::JobView& job, bool colour) {
   }
   Lines& limits = paragraphs.emplace_back();
   for (const std::string& limit : job.limits()) AddWrapped(limit, limits);
-  return render::Paragraphs(paragraphs);
+  return Paragraphs(paragraphs);
 }
 
 std::string StacksText(const v1::JobView& job, const v1::TakeStacksResponse& stacks) {
@@ -253,12 +249,12 @@ std::string StacksText(const v1::JobView& job, const v1::TakeStacksResponse& sta
   tree.insert(tree.begin(), JobTitle(job) + ": stacks, outermost call first (> marks your code)");
   Lines notes = render::StackSources(holder);
   if (!stacks.silent_hosts().empty()) {
-    AddWrapped(render::Shortened("No answer in time from " +
-                                     ValidUtf8(absl::StrJoin(stacks.silent_hosts(), ", ")),
-                                 3 * render::kColumns),
-               notes);
+    AddWrapped(
+        Shortened("No answer in time from " + ValidUtf8(absl::StrJoin(stacks.silent_hosts(), ", ")),
+                  3 * kColumns),
+        notes);
   }
-  return render::Paragraphs({tree, notes});
+  return Paragraphs({tree, notes});
 }
 
 }  // namespace hangdog::status

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <string>
 
+#include "common/text/layout.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "server/render/layout.h"
 #include "server/render/stack_tree.h"
 #include "tests/server/render/fixture.h"
 

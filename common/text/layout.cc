@@ -1,4 +1,4 @@
-#include "server/render/layout.h"
+#include "common/text/layout.h"
 
 #include <algorithm>
 #include <utility>
@@ -9,7 +9,7 @@
 #include "common/text/words.h"
 #include "re2/re2.h"
 
-namespace hangdog::render {
+namespace hangdog {
 namespace {
 
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
@@ -112,4 +112,4 @@ std::string Paragraphs(const std::vector<Lines>& paragraphs) {
   return text;
 }
 
-}  // namespace hangdog::render
+}  // namespace hangdog

@@ -1,40 +1,38 @@
-#include "cli/checklist.h"
+#include "client/doctor/checklist.h"
 
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "common/text/layout.h"
 #include "common/text/words.h"
-#include "server/render/layout.h"
 
-namespace hangdog::cli {
+namespace hangdog::doctor {
 namespace {
 
-using doctor::Check;
-
-std::string PlanText(const doctor::Plan& plan) {
+std::string PlanText(const Plan& plan) {
   return absl::StrCat("hangdog: checked this machine for ", CountText(plan.ranks, "rank"),
                       plan.ranks == 1 ? " with " : ", each with ",
                       plan.gpus_per_rank == 0 ? "no GPU" : CountText(plan.gpus_per_rank, "GPU"),
                       " and ", CountText(plan.workers, "DataLoader worker"));
 }
 
-const char* Mark(const Check& check) {
+const char* MarkOf(const Check& check) {
   if (check.problem) return check.failed() ? "FAIL" : "warn";
   return check.skipped ? "--" : "ok";
 }
 
-void AddCheck(const Check& check, render::Lines& lines) {
-  const std::string label = absl::StrFormat("  %-4s  %-14s  ", Mark(check), check.topic);
+void AppendCheck(const Check& check, Lines& lines) {
+  const std::string label = absl::StrFormat("  %-4s  %-14s  ", MarkOf(check), check.topic);
   const std::string indent(label.size(), ' ');
   const auto add = [&](const std::string& text, const std::string& first, const std::string& rest) {
-    for (std::string& line : render::Wrap(text, first, rest)) lines.push_back(std::move(line));
+    for (std::string& line : Wrap(text, first, rest)) lines.push_back(std::move(line));
   };
   add(check.summary, label, indent);
   for (const std::string& note : check.notes) add(note, indent, indent);
   if (!check.problem) return;
   for (const std::string& sentence : check.problem->evidence()) add(sentence, indent, indent);
-  for (const std::string& mend : check.problem->advice()) add(mend, indent + "-> ", indent + "   ");
+  for (const std::string& fix : check.problem->advice()) add(fix, indent + "-> ", indent + "   ");
 }
 
 const char* VerdictText(const std::vector<Check>& checks) {
@@ -49,24 +47,24 @@ const char* VerdictText(const std::vector<Check>& checks) {
 
 }  // namespace
 
-std::string ChecklistText(const doctor::Checklist& checklist) {
-  render::Lines items;
-  for (const Check& check : checklist.checks) AddCheck(check, items);
-  render::Lines verdict = {VerdictText(checklist.checks)};
+std::string ChecklistText(const Checklist& checklist) {
+  Lines items;
+  for (const Check& check : checklist.checks) AppendCheck(check, items);
+  Lines verdict = {VerdictText(checklist.checks)};
   if (checklist.plan.guessed) {
     verdict.emplace_back("To check the launch that you have in mind, add --nprocs N --workers W.");
   }
-  return render::Paragraphs({{PlanText(checklist.plan)}, items, verdict});
+  return Paragraphs({{PlanText(checklist.plan)}, items, verdict});
 }
 
 std::string SelfTestText(const std::vector<Check>& checks) {
-  render::Lines items;
-  for (const Check& check : checks) AddCheck(check, items);
+  Lines items;
+  for (const Check& check : checks) AppendCheck(check, items);
   const char* verdict =
       std::ranges::any_of(checks, &Check::failed)
           ? "hangdog: the self-test failed. Mend what is marked FAIL, and run it again."
           : "hangdog: the self-test passed: hangdog caught the hang, so it works with this Python.";
-  return render::Paragraphs({items, {verdict}});
+  return Paragraphs({items, {verdict}});
 }
 
-}  // namespace hangdog::cli
+}  // namespace hangdog::doctor

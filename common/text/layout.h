@@ -1,12 +1,12 @@
 // Lays text out for a terminal. Whatever comes from a job passes through Harmless on its way there.
-#ifndef HANGDOG_SERVER_RENDER_LAYOUT_H_
-#define HANGDOG_SERVER_RENDER_LAYOUT_H_
+#ifndef HANGDOG_COMMON_TEXT_LAYOUT_H_
+#define HANGDOG_COMMON_TEXT_LAYOUT_H_
 
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace hangdog::render {
+namespace hangdog {
 
 using Lines = std::vector<std::string>;
 
@@ -34,6 +34,6 @@ void Append(Lines more, Lines& lines);
 // The paragraphs that are not empty, with a blank line between them and a line break at the end.
 std::string Paragraphs(const std::vector<Lines>& paragraphs);
 
-}  // namespace hangdog::render
+}  // namespace hangdog
 
-#endif  // HANGDOG_SERVER_RENDER_LAYOUT_H_
+#endif  // HANGDOG_COMMON_TEXT_LAYOUT_H_
