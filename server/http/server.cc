@@ -213,7 +213,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerOptions& optio
   }
   auto server =
       std::make_unique<HttplibServer>(std::move(handler), *tls, options.plain_on_loopback);
-  const absl::Status listening = server->Listen(address, options.listen.port.value_or(0));
+  absl::Status listening = server->Listen(address, options.listen.port.value_or(0));
   if (!listening.ok()) return listening;
   return server;
 } catch (const std::exception& error) {

@@ -11,14 +11,13 @@ fs::path Archive::FolderOf(int64_t job) const { return folder_ / absl::StrFormat
 
 void Archive::Report(int64_t job, const std::string& name, const v1::IncidentUpdate& update) {
   absl::ReleasableMutexLock lock(&mutex_);
-  if (!jobs_.contains(job)) {
-    jobs_[job].reset(new Job{.writer = {render::IncidentFolder(FolderOf(job), name), fallbacks_}});
-  }
-  const std::shared_ptr<Job> entry = jobs_[job];
+  const std::shared_ptr<Job> entry = jobs_.try_emplace(job, std::make_shared<Job>()).first->second;
   lock.Release();
 
   const absl::MutexLock job_lock(&entry->mutex);
-  const render::IncidentWriter::Result result = entry->writer.Write(update);
+  if (!entry->writer)
+    entry->writer.emplace(render::IncidentFolder(FolderOf(job), name), fallbacks_);
+  const render::IncidentWriter::Result result = entry->writer->Write(update);
   if (!result.warning.empty()) PrintMessage(result.warning);
   if (!result.changes.empty()) {
     PrintText("\nhangdog: in job " + Printable(name) + ":\n" + result.changes);

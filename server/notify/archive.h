@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -36,8 +37,8 @@ class Archive {
 
  private:
   struct Job {
-    render::IncidentWriter writer ABSL_GUARDED_BY(mutex);
     absl::Mutex mutex;
+    std::optional<render::IncidentWriter> writer ABSL_GUARDED_BY(mutex);
   };
 
   std::filesystem::path FolderOf(int64_t job) const;
