@@ -6,3 +6,4 @@ foreach(folder IN ITEMS doubles big_job common client server scenarios fuzz benc
   add_subdirectory(${folder})
 endforeach()
 hangdog_test(proto/util)
+hangdog_test(integration DEPS client/agent/events server/coordinator)

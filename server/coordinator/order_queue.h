@@ -21,6 +21,10 @@ class OrderQueue {
     return last_request_;
   }
 
+  void RequestHistory(const std::string& agent, v1::HistoryRequest request) {
+    *agents_[agent].response.add_history_requests() = std::move(request);
+  }
+
   // Returns false if it has been ordered before.
   bool End(const membership::ProcessKey& process) {
     Orders& orders = agents_[process.host];

@@ -74,7 +74,8 @@ Subject SubjectOf(const Training& training, const Finding& finding, const Timest
 }  // namespace
 
 void TrainingWatch::Update(const Training& training, const Timestamp& now) {
-  auto [finding, corruption] = diagnosis::Diagnose(training, job_.options);
+  auto [finding, corruption, snapshot] =
+      diagnosis::Diagnose(training, job_.options, search_.range());
   if (finding || corruption) job_.tracks_progress = true;
   bool made_calls = false;
   UserSignals signals = UserSignals::kNone;
@@ -96,7 +97,10 @@ void TrainingWatch::Update(const Training& training, const Timestamp& now) {
   } else {
     Raise(kNoFinding);
   }
-  if (corruption && Find(kCorruption) == nullptr && Find(kProvenDead) == nullptr) {
+  const auto may_report_corruption = [&] {
+    return Find(kCorruption) == nullptr && Find(kProvenDead) == nullptr;
+  };
+  if (corruption && may_report_corruption()) {
     ReportCorruption(training, *corruption, now);
   } else {
     Raise(kNoCorruption);
@@ -104,6 +108,11 @@ void TrainingWatch::Update(const Training& training, const Timestamp& now) {
   const Finding* reported = finding && Find(kPending) == nullptr ? &*finding : nullptr;
   CheckVerdict(training, reported, made_calls, now);
   EndProcesses(training, reported, signals, now);
+  if (may_report_corruption() && !training.ambiguous && training.SpansHosts()) {
+    search_.Update(snapshot->groups, job_.orders);
+  } else {
+    search_ = {};
+  }
 }
 
 void TrainingWatch::AddStacks(const std::string& agent, const v1::StackReply& reply) {
@@ -113,7 +122,8 @@ void TrainingWatch::AddStacks(const std::string& agent, const v1::StackReply& re
 }
 
 bool TrainingWatch::verdict_pending() {
-  return Find(kPending) != nullptr || Find(kPendingCorruption) != nullptr || exit_may_matter_;
+  return Find(kPending) != nullptr || Find(kPendingCorruption) != nullptr || exit_may_matter_ ||
+         search_.pending();
 }
 
 TrainingWatch::Incident* TrainingWatch::Find(IncidentState state) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "server/coordinator/incident_state.h"
+#include "server/coordinator/mismatch_search.h"
 #include "server/coordinator/pending_finding.h"
 #include "server/coordinator/signal_tracker.h"
 #include "server/wording/outcomes.h"
@@ -80,6 +81,7 @@ class TrainingWatch {
   // All but the closed ones.
   std::list<Incident> incidents_;
   SignalTracker signals_;
+  MismatchSearch search_;
   int64_t calls_ = 0;
   bool exit_may_matter_ = false;
   // What has been ordered to end so far, for whichever incident.

@@ -49,9 +49,10 @@ double StalledSeconds(const Snapshot& snapshot, const Finding& finding) {
 
 }  // namespace
 
-Diagnosis Diagnose(const Training& training, const Options& options) {
-  const std::shared_ptr<const Snapshot> snapshot(new Snapshot{training, options});
-  Diagnosis diagnosis{.finding = FirstFinding(*snapshot)};
+Diagnosis Diagnose(const Training& training, const Options& options,
+                   const DivergentRange* divergent_range) {
+  const std::shared_ptr<const Snapshot> snapshot(new Snapshot{training, options, divergent_range});
+  Diagnosis diagnosis{.finding = FirstFinding(*snapshot), .snapshot = snapshot};
   if (std::optional<Finding>& finding = diagnosis.finding) {
     finding->snapshot = snapshot;
     if (MayBeReplaced(training)) finding->proven_dead = false;

@@ -14,10 +14,12 @@ struct Diagnosis {
   std::optional<Finding> finding;
   // Calls that differed and yet completed. That cannot be undone, and stops nothing.
   std::optional<Finding> corruption;
+  std::shared_ptr<const Snapshot> snapshot;
 };
 
 // The findings point into `training`, so they must not outlive it.
-Diagnosis Diagnose(const Training& training, const Options& options);
+Diagnosis Diagnose(const Training& training, const Options& options,
+                   const DivergentRange* divergent_range = nullptr);
 
 }  // namespace hangdog::diagnosis
 

@@ -143,8 +143,9 @@ void AddTimelines(const membership::Training& training, const std::vector<GroupM
                   const RankStatuses& statuses, v1::Picture& overview) {
   std::map<std::string, int64_t> conflicts;
   if (!training.ambiguous) {
-    for (const auto& divergences : diagnosis::FindDivergences(training)) {
-      conflicts[GroupKey(divergences.front().group())] = divergences.front().number;
+    for (const diagnosis::GroupCalls& group : diagnosis::CompareGroups(training)) {
+      if (group.divergences.empty()) continue;
+      conflicts[GroupKey(*group.callers.front().group)] = group.divergences.front().number;
     }
   }
   std::map<std::string, int64_t> absences = FirstAbsences(statuses);

@@ -94,6 +94,11 @@ constexpr Wording kWordings[] = {
     {Cause::kOrderDiffers, DescribeMismatch, "",
      "Every rank must make the same collective calls in the same order. Look for a condition or a "
      "loop count that differs on {who}."},
+    {Cause::kHashDiffers, DescribeDivergentRange, "",
+     "Every rank must make the same collective calls in the same order, with the same size, dtype, "
+     "root and reduce op.",
+     "The hosts' hashes of their calls differ, but some host can no longer show the calls "
+     "themselves. The results may be corrupt."},
 
     {Cause::kCrash, DescribeCrash},
     {Cause::kOversizedMessage, DescribeCrash, "",

@@ -18,7 +18,8 @@ v1::Incident DescribeCause(const Finding& finding);
 using Details = void(const Finding&, v1::Incident&);
 
 // In mismatch.cc.
-Details DescribeRendezvous, DescribeGroupMismatch, DescribeMismatch, DescribeArgumentMismatch;
+Details DescribeRendezvous, DescribeGroupMismatch, DescribeMismatch, DescribeArgumentMismatch,
+    DescribeDivergentRange;
 // In hangs.cc.
 Details DescribeDeadlock, DescribeLostBatch, DescribeStuckRank, DescribeHangAtEnd, DescribeStall;
 // In deaths.cc.

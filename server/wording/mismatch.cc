@@ -158,4 +158,14 @@ void DescribeArgumentMismatch(const Finding& finding, v1::Incident& incident) {
   }
 }
 
+void DescribeDivergentRange(const Finding& finding, v1::Incident& incident) {
+  const diagnosis::DivergentRange& range = *finding.snapshot->divergent_range;
+  incident.set_summary(absl::StrCat(
+      RanksText(range.sides.front()), " made a different call from ", RanksText(range.sides.back()),
+      " (",
+      range.first == range.last ? "collective"
+                                : absl::StrCat("between collectives #", range.first, " and"),
+      " #", range.last, ", ", GroupText(range.group), ")"));
+}
+
 }  // namespace hangdog::wording

@@ -1,6 +1,7 @@
 #include "tests/big_job/agent.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "tests/big_job/big_job.h"
@@ -19,6 +20,9 @@ void Renumber(int64_t shift, v1::Membership& membership) {
   for (v1::Group& group : *membership.mutable_groups()) {
     group.set_issued(group.issued() + shift);
     for (v1::Call& call : *group.mutable_calls()) call.set_number(call.number() + shift);
+    // Equal hashes, of the size that real ones have.
+    group.set_hashed(std::max<int64_t>(0, group.issued() - group.calls_size()));
+    group.mutable_hashes()->Resize(static_cast<int>(std::bit_width<uint64_t>(group.hashed())), 0);
     if (!group.has_arrivals()) continue;
     for (int64_t& number : *group.mutable_arrivals()->mutable_numbers()) number += shift;
   }

@@ -68,6 +68,25 @@ def test_one_verdict_is_printed_and_saved_everywhere_and_never_told_to_a_later_r
     assert (coordinator.state_dir / "reports/job-000001/job-name.txt").read_text() == name + "\n"
 
 
+def test_a_mismatch_that_completes_is_found_among_thousands_of_calls(hosts, serve):
+    source = """
+x = torch.ones(4)
+for step in range(8000):
+    if rank and step == 4321:
+        dist.all_reduce(x, op=dist.ReduceOp.MAX)
+    else:
+        dist.all_reduce(x, op=dist.ReduceOp.MIN)
+"""
+    for host in hosts(serve(), source):
+        assert host.wait() == 0
+        (incident,) = host.incidents()
+        assert (incident["kind"], incident["severity"]) == ("mismatch", "warning")
+        # The barrier was the first call.
+        assert "collective #4323," in incident["summary"]
+        assert "MAX" in incident["summary"] and "MIN" in incident["summary"]
+        assert len({row["where"]["line"] for row in incident["rows"]}) == 2
+
+
 @pytest.mark.sanitized
 def test_agents_may_come_before_the_coordinator_and_outlast_its_death(hosts, serve, tmp_path):
     coordinator = serve()

@@ -66,50 +66,51 @@ std::map<int64_t, std::vector<Caller>> CallersThatDiffer(const std::vector<Calle
   return by_number;
 }
 
-std::vector<Divergence> DivergencesOf(const membership::Training& training, const v1::Group& like,
-                                      const RankList& ranks) {
+GroupCalls CompareGroup(const membership::Training& training, const v1::Group& like,
+                        const RankList& ranks) {
   const auto members = std::make_shared<std::vector<const membership::Member*>>();
   std::vector<int64_t> issued;
-  std::vector<Caller> sides;
+  GroupCalls compared = {.size = static_cast<int>(ranks.size())};
   for (const int rank : ranks) {
     const membership::Member* member = training.Find(rank);
     if (member == nullptr) continue;
     members->push_back(member);
     const v1::Group* group = FindGroup(*member, like);
     issued.push_back(group == nullptr ? 0 : group->issued());
-    if (group != nullptr) sides.push_back({member, group});
+    if (group != nullptr) compared.callers.push_back({member, group});
   }
   std::ranges::sort(issued);
-  std::vector<Divergence> divergences;
-  for (const auto& [number, callers] : CallersThatDiffer(sides)) {
+  for (const auto& [number, callers] : CallersThatDiffer(compared.callers)) {
     Divergence divergence{.number = number, .sides = TakeSides(callers)};
     if (divergence.sides.size() < 2) continue;
     divergence.members = members;
     divergence.late = static_cast<int>(std::ranges::lower_bound(issued, number) - issued.begin());
-    divergence.unknown = static_cast<int>(ranks.size()) - divergence.late;
+    divergence.unknown = compared.size - divergence.late;
     for (const Side& side : divergence.sides) divergence.unknown -= static_cast<int>(side.size());
     for (const Caller& caller : callers) {
       const v1::CallState state = caller.call->state();
       divergence.unfinished |= state == v1::CALL_STATE_PENDING || state == v1::CALL_STATE_FAILED;
       divergence.inferred |= caller.call->inferred();
     }
-    divergences.push_back(std::move(divergence));
+    compared.divergences.push_back(std::move(divergence));
   }
-  return divergences;
+  return compared;
 }
 
 }  // namespace
 
-std::vector<std::vector<Divergence>> FindDivergences(const membership::Training& training) {
-  std::vector<std::vector<Divergence>> found;
+std::vector<GroupCalls> CompareGroups(const membership::Training& training) {
+  std::vector<GroupCalls> found;
   RankLists rank_lists(training.world_size);
   absl::flat_hash_set<std::pair<std::string_view, const RankList*>> compared;
   for (const membership::Member& member : training.members) {
     for (const v1::Group& group : member.membership->groups()) {
       const RankList& ranks = rank_lists.OfGroup(group.ranks());
       if (!compared.emplace(group.name(), &ranks).second) continue;
-      std::vector<Divergence> divergences = DivergencesOf(training, group, ranks);
-      if (!divergences.empty()) found.push_back(std::move(divergences));
+      GroupCalls calls = CompareGroup(training, group, ranks);
+      const bool is_hashed = std::ranges::any_of(
+          calls.callers, [](const Caller& caller) { return caller.group->hashed() > 0; });
+      if (is_hashed || !calls.divergences.empty()) found.push_back(std::move(calls));
     }
   }
   return found;

@@ -33,11 +33,33 @@ struct Divergence {
   bool unfinished = false;
   bool inferred = false;
 
+  // All have made the call, and none is held up in it.
+  bool completed() const { return !unfinished && late == 0 && !inferred; }
   const v1::Group& group() const { return *sides.front().front().group; }
 };
 
-// For each group that has any, its divergences in order.
-std::vector<std::vector<Divergence>> FindDivergences(const membership::Training& training);
+struct GroupCalls {
+  // Of the group, watched or not.
+  int size = 0;
+  // Those that have made the group, with no call. There is at least one.
+  std::vector<Caller> callers;
+  // In order.
+  std::vector<Divergence> divergences;
+};
+
+// The groups that have divergences, or hashes that may reveal some.
+std::vector<GroupCalls> CompareGroups(const membership::Training& training);
+
+// A mismatch that is proven, but whose calls some host can no longer show.
+struct DivergentRange {
+  v1::Group group;
+  int64_t first = 0;
+  int64_t last = 0;
+  // Ranks whose calls agree. Two or more, smallest first.
+  std::vector<std::vector<int>> sides;
+  // How many ranks cannot be put on a side.
+  int unknown = 0;
+};
 
 // The ranks outside the largest side; none unless that would stay the largest whichever side the
 // `undecided` took. `sides` are smallest first.

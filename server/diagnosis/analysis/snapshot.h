@@ -14,10 +14,12 @@ namespace hangdog::diagnosis {
 struct Snapshot {
   const Training& training;
   const Options& options;
+  // From the coordinator's comparison of hashes, or null.
+  const DivergentRange* divergent_range = nullptr;
   const WaitGraph waits{training};
   // Earliest first.
   const std::vector<Failure> failures = ListFailures(training);
-  const std::vector<std::vector<Divergence>> divergences = FindDivergences(training);
+  const std::vector<GroupCalls> groups = CompareGroups(training);
 };
 
 }  // namespace hangdog::diagnosis

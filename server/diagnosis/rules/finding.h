@@ -43,6 +43,7 @@ enum class Cause : uint8_t {
   kExtraBatch,
   kLoneCall,
   kOrderDiffers,
+  kHashDiffers,
   // Processes that have ended.
   kCrash,
   kOversizedMessage,

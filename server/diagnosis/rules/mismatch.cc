@@ -128,7 +128,9 @@ std::optional<Finding> Judge(const Divergence& shown, const Divergence& stuck,
 
 std::optional<Finding> FindMismatch(const Snapshot& snapshot) {
   std::optional<Finding> warning;
-  for (const std::vector<Divergence>& group : snapshot.divergences) {
+  for (const GroupCalls& calls : snapshot.groups) {
+    const std::vector<Divergence>& group = calls.divergences;
+    if (group.empty()) continue;
     const auto unfinished = std::ranges::find_if(group, &Divergence::unfinished);
     const Divergence& stuck = unfinished == group.end() ? group.back() : *unfinished;
     const Divergence& shown = *std::ranges::find_if(group, [&](const Divergence& divergence) {
@@ -142,14 +144,21 @@ std::optional<Finding> FindMismatch(const Snapshot& snapshot) {
 }
 
 std::optional<Finding> FindCorruption(const Snapshot& snapshot) {
-  for (const std::vector<Divergence>& group : snapshot.divergences) {
-    const Divergence& first = group.front();
-    if (first.unfinished || first.late > 0 || first.inferred) continue;
-    Finding finding = NewMismatch(first, first.unknown);
-    finding.fault = "corruption in " + snapshot.training.id;
-    return finding;
+  const auto completed = std::ranges::find_if(snapshot.groups, [](const GroupCalls& group) {
+    return !group.divergences.empty() && group.divergences.front().completed();
+  });
+  Finding finding = NewFinding(Cause::kHashDiffers, kind::kMismatch);
+  if (completed != snapshot.groups.end()) {
+    const Divergence& first = completed->divergences.front();
+    finding = NewMismatch(first, first.unknown);
+  } else if (const DivergentRange* range = snapshot.divergent_range) {
+    finding.culprits = Minority(range->sides, range->unknown);
+    SortUnique(finding.culprits);
+  } else {
+    return std::nullopt;
   }
-  return std::nullopt;
+  finding.fault = "corruption in " + snapshot.training.id;
+  return finding;
 }
 
 }  // namespace hangdog::diagnosis
