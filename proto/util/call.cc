@@ -1,15 +1,19 @@
 #include "proto/util/call.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 
 namespace hangdog {
 namespace {
 
 // job.proto must list the same operations and origins as signature.h, and no others.
-#define HANGDOG_COUNT_OPERATION(constant, name, number) +(v1::OPERATION_##name == (number))
-#define HANGDOG_COUNT_ORIGIN(constant, name, number) +(v1::ORIGIN_##name == (number))
-static_assert(0 HANGDOG_OPERATIONS(HANGDOG_COUNT_OPERATION) == v1::Operation_ARRAYSIZE);
-static_assert(0 HANGDOG_ORIGINS(HANGDOG_COUNT_ORIGIN) == v1::Origin_ARRAYSIZE);
+#define HANGDOG_IS_OPERATION(constant, name, number) v1::OPERATION_##name == (number),
+#define HANGDOG_IS_ORIGIN(constant, name, number) v1::ORIGIN_##name == (number),
+static_assert(std::ranges::count(std::array{HANGDOG_OPERATIONS(HANGDOG_IS_OPERATION)}, true) ==
+              v1::Operation_ARRAYSIZE);
+static_assert(std::ranges::count(std::array{HANGDOG_ORIGINS(HANGDOG_IS_ORIGIN)}, true) ==
+              v1::Origin_ARRAYSIZE);
 
 constexpr CallSignature kUnknownSignature;
 

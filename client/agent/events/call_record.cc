@@ -8,10 +8,10 @@ namespace hangdog::agent {
 namespace {
 
 template <typename Map>
-const Map::mapped_type& FindOr(const Map& map, uint32_t key,
-                               const typename Map::mapped_type& absent) {
+const Map::mapped_type& FindOrEmpty(const Map& map, uint32_t key) {
+  static const auto* const kEmpty = new Map::mapped_type();
   const auto found = key == 0 ? map.end() : map.find(key);
-  return found == map.end() ? absent : found->second;
+  return found == map.end() ? *kEmpty : found->second;
 }
 
 }  // namespace
@@ -24,9 +24,7 @@ void Definitions::Add(const v1::Note::Definition& definition) {
   }
 }
 
-const v1::Frame& Definitions::Site(uint32_t id) const {
-  return FindOr(sites_, id, v1::Frame::default_instance());
-}
+const v1::Frame& Definitions::Site(uint32_t id) const { return FindOrEmpty(sites_, id); }
 
 void Definitions::Normalize(HangdogEvent& event) const {
   CallSignature& signature = event.signature;
@@ -35,8 +33,8 @@ void Definitions::Normalize(HangdogEvent& event) const {
   signature.inferred = static_cast<uint8_t>(Has(event, HANGDOG_FLAG_INFERRED));
   signature.peer = std::max(signature.peer, -1);
   signature.elements = std::max<int64_t>(signature.elements, -1);
-  signature.dtype = FindOr(hash_by_id_, signature.dtype, 0);
-  signature.reduce_op = FindOr(hash_by_id_, signature.reduce_op, 0);
+  signature.dtype = FindOrEmpty(hash_by_id_, signature.dtype);
+  signature.reduce_op = FindOrEmpty(hash_by_id_, signature.reduce_op);
 }
 
 v1::Call Definitions::Describe(const CallSignature& signature) const {
@@ -46,8 +44,8 @@ v1::Call Definitions::Describe(const CallSignature& signature) const {
   call.set_inferred(signature.inferred != 0);
   if (signature.peer >= 0) call.set_peer(signature.peer);
   if (signature.elements >= 0) call.set_elements(signature.elements);
-  call.set_dtype(FindOr(name_by_hash_, signature.dtype, ""));
-  call.set_reduce_op(FindOr(name_by_hash_, signature.reduce_op, ""));
+  call.set_dtype(FindOrEmpty(name_by_hash_, signature.dtype));
+  call.set_reduce_op(FindOrEmpty(name_by_hash_, signature.reduce_op));
   return call;
 }
 

@@ -43,30 +43,35 @@ MembershipLog::MembershipLog(v1::Membership joining, absl::Time began,
 void MembershipLog::Apply(const v1::Note& note, absl::Time time) {
   switch (note.event_case()) {
     case v1::Note::kJoined:
-      return SetPhase(v1::PHASE_JOINED, time);
+      SetPhase(v1::PHASE_JOINED, time);
+      break;
     case v1::Note::kJoinFailed:
-      return SetPhase(v1::PHASE_JOIN_FAILED, time);
+      SetPhase(v1::PHASE_JOIN_FAILED, time);
+      break;
     case v1::Note::kLeft:
       MarkAsUsers(*membership_.mutable_left_at() = note.left());
       waits_.Clear();
-      return SetPhase(v1::PHASE_LEFT, time);
+      SetPhase(v1::PHASE_LEFT, time);
+      break;
     case v1::Note::kGroupMade:
-      return AddGroup(note.group_made());
+      AddGroup(note.group_made());
+      break;
     case v1::Note::kGroupDestroyed:
       Destroy(groups_, note.group_destroyed());
-      return;
+      break;
     case v1::Note::kCommunicatorMade:
-      return AddCommunicator(note.communicator_made());
+      AddCommunicator(note.communicator_made());
+      break;
     case v1::Note::kCommunicatorDestroyed:
       if (Destroy(communicators_, note.communicator_destroyed()) && implied_) {
         SetPhase(v1::PHASE_LEFT, time);
       }
-      return;
+      break;
     case v1::Note::kStreamStatus:
       if (const auto group = FindGroup(note.stream_status().group())) {
         group->ApplyStatus(note.stream_status());
       }
-      return;
+      break;
     case v1::Note::kWaitBegan: {
       v1::Wait wait = note.wait_began();
       MarkAsUsers(*wait.mutable_site());
@@ -74,12 +79,14 @@ void MembershipLog::Apply(const v1::Note& note, absl::Time time) {
         MarkAsUsers(*wait.mutable_request()->mutable_site());
         AddRequest(wait.request());
       }
-      return waits_.BeginWait(std::move(wait), time);
+      waits_.BeginWait(std::move(wait), time);
+      break;
     }
     case v1::Note::kWaitEnded:
-      return waits_.EndWait(note.wait_ended().thread(), note.wait_ended().failed());
+      waits_.EndWait(note.wait_ended().thread(), note.wait_ended().failed());
+      break;
     default:
-      return;
+      break;
   }
 }
 
@@ -125,15 +132,20 @@ void MembershipLog::AddRequest(const v1::GroupRequest& request) {
 void MembershipLog::Apply(const HangdogEvent& event, absl::Time time) {
   switch (event.type) {
     case HANGDOG_EVENT_CALL:
-      return ApplyCall(FindGroup(event.group), event, time);
+      ApplyCall(FindGroup(event.group), event, time);
+      break;
     case HANGDOG_EVENT_CALL_END:
-      return waits_.EndCall(event, time);
+      waits_.EndCall(event, time);
+      break;
     case HANGDOG_EVENT_WAIT:
-      return waits_.BeginWait(FindGroup(event.group), event, time);
+      waits_.BeginWait(FindGroup(event.group), event, time);
+      break;
     case HANGDOG_EVENT_WAIT_END:
-      return waits_.EndWait(event, time);
+      waits_.EndWait(event, time);
+      break;
     default:
-      return ApplyNcclEvent(event, time);
+      ApplyNcclEvent(event, time);
+      break;
   }
 }
 

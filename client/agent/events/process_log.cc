@@ -79,44 +79,55 @@ void ProcessLog::ApplyEvent(const Record& record) {
 void ProcessLog::ApplyNote(const v1::Note& note, absl::Time time) {
   switch (note.event_case()) {
     case v1::Note::kHello:
-      return hello_.CopyFrom(note.hello());
+      hello_ = note.hello();
+      break;
     case v1::Note::kDefinition:
-      return definitions_.Add(note.definition());
+      definitions_.Add(note.definition());
+      break;
     case v1::Note::kJoining:
-      return Join(note.joining(), time);
+      Join(note.joining(), time);
+      break;
     case v1::Note::kEnding:
-      return SetEnding(note.ending(), time);
+      SetEnding(note.ending(), time);
+      break;
     case v1::Note::kHiddenException:
       hidden_exception_raised_ = time;
-      return SetException(note.hidden_exception(), *noted_.mutable_hidden_exception());
+      SetException(note.hidden_exception(), *noted_.mutable_hidden_exception());
+      break;
     case v1::Note::kExceptionInFlight:
-      if (note.exception_in_flight().type().empty()) return noted_.clear_exception_in_flight();
-      return SetException(note.exception_in_flight(), *noted_.mutable_exception_in_flight());
+      SetException(note.exception_in_flight(), *noted_.mutable_exception_in_flight());
+      if (note.exception_in_flight().type().empty()) noted_.clear_exception_in_flight();
+      break;
     case v1::Note::kExpectation:
       expectation_noted_ = time;
-      if (note.expectation().allowed_seconds() <= 0) return noted_.clear_expectation();
-      return noted_.mutable_expectation()->CopyFrom(note.expectation());
+      *noted_.mutable_expectation() = note.expectation();
+      if (note.expectation().allowed_seconds() <= 0) noted_.clear_expectation();
+      break;
     case v1::Note::kUnreduced:
-      if (!note.unreduced().has_site()) return noted_.clear_unreduced();
-      return noted_.mutable_unreduced()->CopyFrom(note.unreduced());
+      *noted_.mutable_unreduced() = note.unreduced();
+      if (!note.unreduced().has_site()) noted_.clear_unreduced();
+      break;
     case v1::Note::kRefusal:
-      return noted_.mutable_refusal()->CopyFrom(note.refusal());
+      *noted_.mutable_refusal() = note.refusal();
+      break;
     case v1::Note::kGpuUse:
-      return noted_.mutable_gpu_use()->CopyFrom(note.gpu_use());
+      *noted_.mutable_gpu_use() = note.gpu_use();
+      break;
     case v1::Note::kInDebugger:
       debugger_depth_ = std::max(0, debugger_depth_ + (note.in_debugger() ? 1 : -1));
-      return;
+      break;
     case v1::Note::kThreads:
-      return SetThreads(note.threads(), time);
+      SetThreads(note.threads(), time);
+      break;
     case v1::Note::kOwnThread:
       own_thread_ = note.own_thread();
-      return;
+      break;
     case v1::Note::kLauncherPolicy:
       launcher_policy_ = std::max(launcher_policy_, note.launcher_policy());
-      return;
+      break;
     case v1::Note::kLimit:
       if (std::ranges::count(noted_.limits(), note.limit()) == 0) noted_.add_limits(note.limit());
-      return;
+      break;
     default:
       if (note.has_communicator_made()) JoinByCommunicator(note.communicator_made(), time);
       if (is_rank()) memberships_.back().Apply(note, time);

@@ -31,7 +31,8 @@ TEST(CallTest, TheHashAgreesWithTheDefinitionOfAMismatch) {
     for (const CallSignature& b : all) {
       const uint64_t other = HashCall(7, b);
       ASSERT_EQ(Conflict(a, b), Conflict(b, a));
-      if (KnownFields(hash) == KnownFields(other)) ASSERT_EQ(Conflict(a, b), hash != other);
+      if (KnownFields(hash) != KnownFields(other)) continue;
+      ASSERT_EQ(Conflict(a, b), hash != other);
     }
   }
 }
