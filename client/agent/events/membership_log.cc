@@ -182,30 +182,29 @@ std::vector<GroupLog*> MembershipLog::Groups() {
   return groups;
 }
 
-v1::Membership MembershipLog::Summarize(const Circumstances& circumstances,
+v1::Membership MembershipLog::Summarize(const ProcessState& state,
                                         const LiveThreads& threads) const {
   v1::Membership summary = membership_;
-  summary.set_began_seconds_ago(absl::ToDoubleSeconds(circumstances.now - began_));
+  summary.set_began_seconds_ago(absl::ToDoubleSeconds(state.now - began_));
   if (summary.phase() == v1::PHASE_LEFT || summary.phase() == v1::PHASE_JOIN_FAILED) {
-    summary.set_left_seconds_ago(absl::ToDoubleSeconds(circumstances.now - phase_began_));
+    summary.set_left_seconds_ago(absl::ToDoubleSeconds(state.now - phase_began_));
   }
   for (const auto& [id, group] : groups_) {
-    *summary.add_groups() = group->Summarize(threads, circumstances.now);
+    *summary.add_groups() = group->Summarize(threads, state.now);
     group->AddStreamWaits(summary);
   }
   // NCCL's oldest interface does not tell a communicator's size.
   if (implied_ && !communicators_.empty())
     summary.set_world_size(communicators_.begin()->second.size());
   for (const auto& [id, communicator] : communicators_) {
-    communicator.Summarize(threads, circumstances.now, summary);
+    communicator.Summarize(threads, state.now, summary);
   }
-  if (circumstances.over) summary.clear_stream_waits();
-  const absl::Time since =
-      std::max({began_, circumstances.last_moved, circumstances.undisturbed_since});
+  if (state.over) summary.clear_stream_waits();
+  const absl::Time since = std::max({began_, state.last_moved, state.undisturbed_since});
   for (v1::Wait& wait : *summary.mutable_stream_waits()) {
-    wait.set_seconds(absl::ToDoubleSeconds(circumstances.now - since));
+    wait.set_seconds(absl::ToDoubleSeconds(state.now - since));
   }
-  waits_.Summarize(circumstances, summary);
+  waits_.Summarize(state, summary);
   return summary;
 }
 

@@ -39,7 +39,7 @@ class MembershipLog {
     membership_.set_phase(v1::PHASE_JOINED);
   }
 
-  v1::Membership Summarize(const Circumstances& circumstances, const LiveThreads& threads) const;
+  v1::Membership Summarize(const ProcessState& state, const LiveThreads& threads) const;
 
  private:
   void AddGroup(const v1::Note::GroupMade& made);

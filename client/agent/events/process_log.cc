@@ -188,9 +188,9 @@ void ProcessLog::SetException(const v1::Exception& from, v1::Exception& to) cons
   MarkUserCode(library_roots(), *(to = from).mutable_frames());
 }
 
-void ProcessLog::Summarize(Circumstances circumstances, v1::Process& process) const {
+void ProcessLog::Summarize(ProcessState state, v1::Process& process) const {
   const auto seconds_since = [&](absl::Time time) {
-    return absl::ToDoubleSeconds(circumstances.now - time);
+    return absl::ToDoubleSeconds(state.now - time);
   };
   process.MergeFrom(noted_);
   process.set_native(hello_.native());
@@ -213,9 +213,9 @@ void ProcessLog::Summarize(Circumstances circumstances, v1::Process& process) co
     process.clear_environment_rank();
     return;
   }
-  circumstances.over = circumstances.over || noted_.ending().has_exception();
+  state.over = state.over || noted_.ending().has_exception();
   for (const MembershipLog& log : memberships_) {
-    *process.add_memberships() = log.Summarize(circumstances, threads_);
+    *process.add_memberships() = log.Summarize(state, threads_);
   }
 }
 

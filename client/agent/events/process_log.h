@@ -35,7 +35,7 @@ class ProcessLog {
   void SetHistoryRequests(int64_t process_id, const v1::WatchResponse& response);
 
   // Fills in what the process itself has recorded.
-  void Summarize(Circumstances circumstances, v1::Process& process) const;
+  void Summarize(ProcessState state, v1::Process& process) const;
 
   const v1::Note::Hello& hello() const { return hello_; }
   std::vector<std::string> library_roots() const;

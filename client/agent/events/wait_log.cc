@@ -141,12 +141,12 @@ v1::Wait WaitLog::DescribeEvent(const HangdogEvent& event) const {
   return wait;
 }
 
-v1::Wait WaitLog::Describe(const WaitRecord& record, const Circumstances& circumstances,
+v1::Wait WaitLog::Describe(const WaitRecord& record, const ProcessState& state,
                            const v1::Membership& membership) const {
   v1::Wait wait = record.noted != nullptr ? *record.noted : DescribeEvent(record.event);
   wait.set_id(record.id);
-  const absl::Time since = std::max(record.since, circumstances.undisturbed_since);
-  wait.set_seconds(std::max(0.0, absl::ToDoubleSeconds(circumstances.now - since)));
+  const absl::Time since = std::max(record.since, state.undisturbed_since);
+  wait.set_seconds(std::max(0.0, absl::ToDoubleSeconds(state.now - since)));
   const auto inherit_timeout = [&wait](const auto& from) {
     if (!wait.has_timeout_seconds() && from.has_timeout_seconds()) {
       wait.set_timeout_seconds(from.timeout_seconds());
@@ -163,8 +163,8 @@ v1::Wait WaitLog::Describe(const WaitRecord& record, const Circumstances& circum
   return wait;
 }
 
-std::optional<WaitLog::WaitRecord> WaitLog::BrokenWait(const Circumstances& circumstances) const {
-  if (failed_wait_ || !circumstances.over) return failed_wait_;
+std::optional<WaitLog::WaitRecord> WaitLog::BrokenWait(const ProcessState& state) const {
+  if (failed_wait_ || !state.over) return failed_wait_;
   if (!waits_.empty()) return waits_.begin()->second;
   if (last_call_.record == nullptr) return std::nullopt;
   // A wait in C++ that fails looks like one that has ended.
@@ -175,13 +175,13 @@ std::optional<WaitLog::WaitRecord> WaitLog::BrokenWait(const Circumstances& circ
       .since = last_call_time_};
 }
 
-void WaitLog::Summarize(const Circumstances& circumstances, v1::Membership& summary) const {
+void WaitLog::Summarize(const ProcessState& state, v1::Membership& summary) const {
   for (const auto& [thread, record] : waits_) {
-    if (circumstances.over || (record.inferred && circumstances.gil_held)) continue;
-    *summary.add_waits() = Describe(record, circumstances, summary);
+    if (state.over || (record.inferred && state.gil_held)) continue;
+    *summary.add_waits() = Describe(record, state, summary);
   }
-  if (const auto broken = BrokenWait(circumstances)) {
-    *summary.mutable_broken_wait() = Describe(*broken, circumstances, summary);
+  if (const auto broken = BrokenWait(state)) {
+    *summary.mutable_broken_wait() = Describe(*broken, state, summary);
   }
 }
 

@@ -14,7 +14,7 @@
 namespace hangdog::agent {
 
 // What the rest of the agent knows of a process, and a summary depends on.
-struct Circumstances {
+struct ProcessState {
   absl::Time now;
   // Waits count from here at the earliest: before, the process or the agent was not running.
   absl::Time undisturbed_since = absl::InfinitePast();
@@ -55,7 +55,7 @@ class WaitLog {
 
   std::vector<WaitingThread> Threads() const;
   // Adds the waits, and the one that broke. `summary` must have its timeout already.
-  void Summarize(const Circumstances& circumstances, v1::Membership& summary) const;
+  void Summarize(const ProcessState& state, v1::Membership& summary) const;
 
  private:
   struct KnownCall {
@@ -77,9 +77,9 @@ class WaitLog {
                                        const HangdogEvent& wait);
   static void TimeWait(const WaitRecord& wait, absl::Time ended);
   v1::Wait DescribeEvent(const HangdogEvent& event) const;
-  v1::Wait Describe(const WaitRecord& record, const Circumstances& circumstances,
+  v1::Wait Describe(const WaitRecord& record, const ProcessState& state,
                     const v1::Membership& membership) const;
-  std::optional<WaitRecord> BrokenWait(const Circumstances& circumstances) const;
+  std::optional<WaitRecord> BrokenWait(const ProcessState& state) const;
 
   const Definitions* definitions_;
   // The calls that may yet be waited for or end, by id.

@@ -37,9 +37,9 @@ class FakeRank {
   // As the recorder writes it, with the call's group and number.
   void WaitInFull(int64_t number) { Event(AllReduce(HANGDOG_EVENT_WAIT, number, -1)); }
 
-  v1::Process Summary(Circumstances circumstances = {.now = At(5)}) const {
+  v1::Process Summary(ProcessState state = {.now = At(5)}) const {
     v1::Process process;
-    log_.Summarize(circumstances, process);
+    log_.Summarize(state, process);
     return process;
   }
   ProcessLog& log() { return log_; }
