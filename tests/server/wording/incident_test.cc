@@ -70,7 +70,8 @@ TEST_F(IncidentTest, EveryCauseGivesASummaryAndAdviceWithNoPlaceholderLeft) {
           R"(groups { name: "0" issued: 1 calls { number: 1 operation: OPERATION_BROADCAST } }
              requests { number: 1 ranks: 0 })");
   AddRank(kIdle, absl::StrCat(kWaitsInBarrier, "requests { number: 1 ranks: 1 }"));
-  const std::shared_ptr<const diagnosis::Snapshot> snapshot = Find().snapshot;
+  const diagnosis::DivergentRange range = {.first = 1, .last = 9, .sides = {{0}, {1}}};
+  const auto snapshot = Diagnose(training_, options_, &range).snapshot;
   const Members members = training_.Everyone();
   const Waiter& waiter = snapshot->waits.waiters().at(0);
   diagnosis::Failure failure = snapshot->failures.at(0);
@@ -84,7 +85,7 @@ TEST_F(IncidentTest, EveryCauseGivesASummaryAndAdviceWithNoPlaceholderLeft) {
                   .failure = &failure,
                   .origin = failure,
                   .request_number = 1,
-                  .divergence = &snapshot->divergences.at(0).at(0),
+                  .divergence = &snapshot->groups.at(0).divergences.at(0),
                   .deadlock = {{&waiter}, {{waiter.dependency, {&waiter}}}},
                   .gpu_requests = {{.rank = 1, .ordinal = 1}},
                   .suspects = {{.member = members[0]}},
