@@ -94,7 +94,7 @@ void AddConnectFlags(CLI::App& command, rpc::Endpoint& endpoint) {
 
 void AddJobFlag(CLI::App& command, const std::string& help, std::string& target) {
   AddValue(command, "--job", "NAME", help,
-           absl::StrCat("a name of up to ", kLongestJobName, " bytes, such as resnet-run-7"),
+           absl::StrCat("a name of up to ", kMaxJobNameBytes, " bytes, such as resnet-run-7"),
            [&target](const std::string& value) {
              target = value;
              return CheckJobName(value).ok() && !value.starts_with("--");

@@ -5,7 +5,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "client/platform/subprocess.h"
-#include "client/platform/timeout.h"
+#include "common/base/detached.h"
 #include "common/text/redactor.h"
 #include "grpcpp/channel.h"
 #include "hangdog/v1/coordinator.grpc.pb.h"
@@ -51,7 +51,7 @@ class WatchStream {
 class ThreadLink final : public CoordinatorLink {
  public:
   explicit ThreadLink(Exchange exchange) {
-    platform::RunDetached([shared = shared_, exchange = std::move(exchange)] {
+    RunDetached([shared = shared_, exchange = std::move(exchange)] {
       const Redactor redactor(platform::EnvironmentWith({}));
       while (true) {
         absl::ReleasableMutexLock lock(&shared->mutex);

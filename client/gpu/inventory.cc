@@ -5,7 +5,7 @@
 
 #include "client/gpu/child.h"
 #include "client/gpu/driver.h"
-#include "client/platform/timeout.h"
+#include "common/base/detached.h"
 
 namespace hangdog::gpu {
 namespace {
@@ -23,7 +23,7 @@ std::optional<std::vector<v1::Gpu>> QueryNvml() {
 }
 
 void AddNvmlDetails(v1::GpuInventory& inventory) {
-  const auto all = platform::CallWithTimeout(QueryNvml, kNvmlTimeout).value_or(std::nullopt);
+  const auto all = CallWithTimeout(QueryNvml, kNvmlTimeout).value_or(std::nullopt);
   if (!all) return;
   inventory.set_installed(static_cast<int>(all->size()));
   for (v1::Gpu& gpu : *inventory.mutable_visible()) {
@@ -76,7 +76,7 @@ v1::GpuInventory DiscoverGpus(const std::vector<std::string>& environment, absl:
 const std::vector<v1::MemoryPool>& GpuMemorySampler::Poll(absl::Time now) {
   if (!reading_.valid()) {
     if (now < next_reading_) return pools_;
-    reading_ = platform::StartDetached([hangdog = hangdog_.string()] {
+    reading_ = StartDetached([hangdog = hangdog_.string()] {
       return platform::RunProgram({hangdog, kGpuMemoryCommand, SecondsArgument(kDriverTimeout)},
                                   {.timeout = kDriverTimeout});
     });
@@ -95,7 +95,7 @@ const std::vector<v1::MemoryPool>& GpuMemorySampler::Poll(absl::Time now) {
 void ListGpusAndExit(absl::Duration limit, const std::vector<std::string>& unset) {
   for (const std::string& name : unset) platform::UnsetVariable(name);
   v1::GpuInventory inventory =
-      platform::CallWithTimeout(QueryCudaDriver, limit).value_or(TimedOutInventory());
+      CallWithTimeout(QueryCudaDriver, limit).value_or(TimedOutInventory());
   PrintMessage(inventory);
   if (inventory.driver() != v1::DRIVER_STATE_TIMED_OUT) {
     AddNvmlDetails(inventory);
@@ -105,7 +105,7 @@ void ListGpusAndExit(absl::Duration limit, const std::vector<std::string>& unset
 }
 
 void PrintGpuMemoryAndExit(absl::Duration limit) {
-  const auto answer = platform::CallWithTimeout(QueryNvml, limit);
+  const auto answer = CallWithTimeout(QueryNvml, limit);
   if (!answer) std::_Exit(EXIT_FAILURE);
   v1::HostMemory memory;
   for (const v1::Gpu& gpu : answer->value_or(std::vector<v1::Gpu>())) {

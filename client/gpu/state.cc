@@ -6,7 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "client/gpu/child.h"
 #include "client/gpu/driver.h"
-#include "client/platform/timeout.h"
+#include "common/base/detached.h"
 #include "common/text/words.h"
 
 namespace hangdog::gpu {
@@ -85,7 +85,7 @@ v1::Attachment DescribeGpuState(absl::Duration timeout, const std::filesystem::p
 }
 
 void PrintGpuStateAndExit(absl::Duration limit) {
-  const std::optional<bool> printed = platform::CallWithTimeout(PrintGpuState, limit);
+  const std::optional<bool> printed = CallWithTimeout(PrintGpuState, limit);
   if (!printed) std::_Exit(kGaveUp);
   std::_Exit(*printed ? EXIT_SUCCESS : EXIT_FAILURE);
 }

@@ -6,7 +6,7 @@
 #include "client/platform/internal.h"
 #include "client/platform/socket.h"
 #include "client/platform/system.h"
-#include "client/platform/timeout.h"
+#include "common/base/detached.h"
 
 namespace hangdog::platform {
 namespace {

@@ -8,8 +8,8 @@
 #include "absl/time/clock.h"
 #include "client/platform/channels.h"
 #include "client/platform/network.h"
-#include "client/platform/timeout.h"
 #include "client/relay/messages.h"
+#include "common/base/detached.h"
 #include "common/rpc/calls.h"
 #include "common/rpc/limits.h"
 #include "common/text/words.h"
@@ -41,7 +41,7 @@ std::optional<Fields> ReadFrame(LocalConnection& rank) {
     }
     if (size <= framing::kMaxBodyBytes)
       return framing::DecodeFields(std::string_view(bytes).substr(0, size));
-    if (!Refuse(rank, absl::StrCat("a call may carry ", BytesText(kLargestCall), " at most"))) {
+    if (!Refuse(rank, absl::StrCat("a call may carry ", BytesText(kMaxCallBytes), " at most"))) {
       return std::nullopt;
     }
   }
@@ -117,7 +117,7 @@ class Relay {
       continue;
     }
     try {
-      platform::RunDetached([&relay, rank = std::move(rank)] { relay.Serve(*rank); });
+      RunDetached([&relay, rank = std::move(rank)] { relay.Serve(*rank); });
     } catch (const std::system_error&) {
       // There is no thread to be had. The rank finds its connection closed, and starts a relay.
       continue;

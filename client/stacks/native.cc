@@ -5,9 +5,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "client/platform/system.h"
-#include "client/platform/timeout.h"
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
+#include "common/base/detached.h"
 #include "common/base/timings.h"
 #include "common/text/words.h"
 
@@ -76,8 +76,8 @@ v1::ThreadStack ToStack(const platform::NativeThread& thread, platform::Pid pid)
 absl::StatusOr<std::vector<v1::ThreadStack>> ReadNativeStacks(platform::Pid pid) {
   // Whatever hangs the job, such as a dead mount, can hang this too.
   const auto threads =
-      platform::CallWithTimeout([pid] { return platform::UnwindThreads(pid); },
-                                kTimings.native_stacks_timeout)
+      CallWithTimeout([pid] { return platform::UnwindThreads(pid); },
+                      kTimings.native_stacks_timeout)
           .value_or(absl::DeadlineExceededError("its libraries could not be read in time"));
   if (!threads.ok()) return threads.status();
   std::vector<v1::ThreadStack> stacks;

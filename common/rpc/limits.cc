@@ -27,20 +27,20 @@ bool IsName(const std::string& name, size_t longest) {
 }
 
 absl::Status CheckKey(const std::string& key) {
-  if (key.size() <= kLongestKey) return absl::OkStatus();
-  return TooMuch("a key of ", key.size(), " bytes is longer than the limit of ", kLongestKey,
+  if (key.size() <= kMaxKeyBytes) return absl::OkStatus();
+  return TooMuch("a key of ", key.size(), " bytes is longer than the limit of ", kMaxKeyBytes,
                  "; use a shorter one");
 }
 
 absl::Status CheckValue(const std::string& value) {
-  if (value.size() <= kLargestValue) return absl::OkStatus();
+  if (value.size() <= kMaxValueBytes) return absl::OkStatus();
   return TooMuch("a value of ", value.size(), " bytes is larger than the limit of ",
-                 BytesText(kLargestValue), "; send large data with a collective, or in a file");
+                 BytesText(kMaxValueBytes), "; send large data with a collective, or in a file");
 }
 
 absl::Status CheckKeys(const Strings& keys) {
-  if (keys.size() > kMostKeysInCall) {
-    return TooMuch("a call may name ", kMostKeysInCall, " keys at most; make several");
+  if (keys.size() > kMaxKeysInCall) {
+    return TooMuch("a call may name ", kMaxKeysInCall, " keys at most; make several");
   }
   absl::Status status;
   for (const std::string& key : keys) status.Update(CheckKey(key));
@@ -55,18 +55,18 @@ absl::Status CheckEntries(const v1::Entries& entries) {
 }
 
 absl::Status CheckWorldSize(int size) {
-  if (size <= kMostRanks) return absl::OkStatus();
-  return TooMuch("a world size of ", size, " is more than the limit of ", kMostRanks);
+  if (size <= kMaxRanks) return absl::OkStatus();
+  return TooMuch("a world size of ", size, " is more than the limit of ", kMaxRanks);
 }
 
 absl::Status CheckArrival(const v1::Arrival& arrival) {
   const bool of_ranks = arrival.party() == v1::PARTY_RANKS;
   if (!of_ranks && arrival.party() != v1::PARTY_NODES) return Invalid("say who meets");
-  if (!IsName(arrival.member(), kLongestName) || !IsName(arrival.host(), kLongestName)) {
-    return Invalid("an arrival must name its member and its host, each in ", kLongestName,
+  if (!IsName(arrival.member(), kMaxNameLength) || !IsName(arrival.host(), kMaxNameLength)) {
+    return Invalid("an arrival must name its member and its host, each in ", kMaxNameLength,
                    " bytes at most");
   }
-  if (arrival.told().size() > kLongestKey) return Invalid("a node was never told so much");
+  if (arrival.told().size() > kMaxKeyBytes) return Invalid("a node was never told so much");
   const int size = arrival.max_size();
   if (arrival.min_size() < 1 || arrival.min_size() > size ||
       (of_ranks && arrival.min_size() != size)) {
@@ -102,18 +102,18 @@ absl::Status CheckArguments(const v1::CallRequest& call) {
 }  // namespace
 
 absl::Status CheckJobName(const std::string& name) {
-  if (IsName(name, kLongestJobName)) return absl::OkStatus();
-  return Invalid("a job's name must be text of 1 to ", kLongestJobName,
+  if (IsName(name, kMaxJobNameBytes)) return absl::OkStatus();
+  return Invalid("a job's name must be text of 1 to ", kMaxJobNameBytes,
                  " bytes with no control characters, such as resnet-run-7");
 }
 
 absl::Status CheckReport(const v1::WatchRequest& report) {
   if (report.host().empty()) return Invalid("a report must name its host");
-  if (std::max(report.host().size(), report.agent().size()) > kLongestName) {
-    return Invalid("the name of a host or an agent may have ", kLongestName, " bytes at most");
+  if (std::max(report.host().size(), report.agent().size()) > kMaxNameLength) {
+    return Invalid("the name of a host or an agent may have ", kMaxNameLength, " bytes at most");
   }
-  if (report.processes_size() > kMostProcessesOnHost) {
-    return TooMuch("a host may report ", kMostProcessesOnHost, " processes at most");
+  if (report.processes_size() > kMaxProcessesOnHost) {
+    return TooMuch("a host may report ", kMaxProcessesOnHost, " processes at most");
   }
   absl::Status status;
   for (const v1::Process& process : report.processes()) {
@@ -127,15 +127,15 @@ absl::Status CheckReport(const v1::WatchRequest& report) {
 
 absl::Status CheckCall(const v1::CallRequest& call) {
   if (absl::Status status = CheckJobName(call.job()); !status.ok()) return status;
-  if (!IsName(call.client(), kLongestName)) {
-    return Invalid("a call must name its client, in ", kLongestName, " bytes at most");
+  if (!IsName(call.client(), kMaxNameLength)) {
+    return Invalid("a call must name its client, in ", kMaxNameLength, " bytes at most");
   }
   if (call.call_case() == v1::CallRequest::CALL_NOT_SET) {
     return Invalid("the coordinator does not know this call; upgrade hangdog there");
   }
   if (absl::Status status = CheckArguments(call); !status.ok()) return status;
-  if (call.ByteSizeLong() <= kLargestCall) return absl::OkStatus();
-  return TooMuch("a call may carry ", BytesText(kLargestCall), " at most; make several");
+  if (call.ByteSizeLong() <= kMaxCallBytes) return absl::OkStatus();
+  return TooMuch("a call may carry ", BytesText(kMaxCallBytes), " at most; make several");
 }
 
 }  // namespace hangdog

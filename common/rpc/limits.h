@@ -13,19 +13,19 @@
 namespace hangdog {
 
 // The stacks of a whole host can pass gRPC's default of 4 MB.
-inline constexpr int kLargestMessage = 64 << 20;
-inline constexpr size_t kLargestCall = 24 << 20;
-inline constexpr size_t kLargestValue = 8 << 20;
-inline constexpr size_t kLongestKey = 4096;
-inline constexpr size_t kLongestJobName = 128;
-inline constexpr size_t kLongestName = 320;
-inline constexpr int kMostRanks = 131072;
-inline constexpr int kMostKeysInCall = 2 * kMostRanks;
-inline constexpr int kMostProcessesOnHost = 16384;
-inline constexpr size_t kMostHosts = 16384;
-inline constexpr int64_t kMostJobs = 100000;
-inline constexpr int64_t kMostKeysInJob = 1000000;
-inline constexpr int64_t kMostBytesInJob = int64_t{1} << 30;
+inline constexpr int kMaxMessageBytes = 64 << 20;
+inline constexpr size_t kMaxCallBytes = 24 << 20;
+inline constexpr size_t kMaxValueBytes = 8 << 20;
+inline constexpr size_t kMaxKeyBytes = 4096;
+inline constexpr size_t kMaxJobNameBytes = 128;
+inline constexpr size_t kMaxNameLength = 320;
+inline constexpr int kMaxRanks = 131072;
+inline constexpr int kMaxKeysInCall = 2 * kMaxRanks;
+inline constexpr int kMaxProcessesOnHost = 16384;
+inline constexpr size_t kMaxHosts = 16384;
+inline constexpr int64_t kMaxJobs = 100000;
+inline constexpr int64_t kMaxKeysInJob = 1000000;
+inline constexpr int64_t kMaxBytesInJob = int64_t{1} << 30;
 
 // Each error names the limit and the fix.
 absl::Status CheckJobName(const std::string& name);

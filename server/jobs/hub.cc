@@ -30,9 +30,9 @@ absl::StatusOr<Hub::Loaded*> Hub::Load(const std::string& name, bool may_add) {
     if (id != 0) return;
     if (!may_add) {
       transaction.Fail(absl::NotFoundError(absl::StrCat("there is no job '", name, "'")));
-    } else if (storage::CountJobs(transaction) >= kMostJobs) {
+    } else if (storage::CountJobs(transaction) >= kMaxJobs) {
       transaction.Fail(absl::ResourceExhaustedError(absl::StrCat(
-          "the coordinator keeps ", kMostJobs, " jobs at most; give it a shorter --keep-jobs")));
+          "the coordinator keeps ", kMaxJobs, " jobs at most; give it a shorter --keep-jobs")));
     }
     id = storage::AddJob(transaction, name, options_.wall_clock());
     is_new = true;

@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
+#include "proto/util/view_source.h"
 #include "server/jobs/job.h"
-#include "server/status/source.h"
 
 namespace hangdog::jobs {
 
@@ -16,7 +16,7 @@ namespace hangdog::jobs {
 inline constexpr char kDefaultJob[] = "default";
 
 // Thread-safe. A job counts as in use for as long as anyone else holds a pointer to it.
-class Hub final : public status::Source {
+class Hub final : public ViewSource {
  public:
   Hub(std::unique_ptr<storage::Database> database, HubOptions options)
       : database_(std::move(database)), options_(std::move(options)) {}

@@ -6,7 +6,7 @@
 
 namespace hangdog::status {
 
-class HubSource final : public Source {
+class HubSource final : public ViewSource {
  public:
   explicit HubSource(jobs::Hub& hub) : hub_(hub) {}
 

@@ -44,10 +44,10 @@ void Job::Report(membership::Report report, bool opens_stream, Reply reply) {
   Replies due;
   {
     const absl::MutexLock lock(&watch_mutex_);
-    if (status.ok() && coordinator_.hosts().size() >= kMostHosts &&
+    if (status.ok() && coordinator_.hosts().size() >= kMaxHosts &&
         !coordinator_.hosts().contains(agent)) {
       status = absl::ResourceExhaustedError(
-          absl::StrCat("a job may have ", kMostHosts, " hosts at most"));
+          absl::StrCat("a job may have ", kMaxHosts, " hosts at most"));
     }
     const absl::Time monotonic = options_.monotonic_clock();
     const absl::Time wall = options_.wall_clock();

@@ -44,9 +44,9 @@ void Append(const Call& call, JobRecords& records) {
     const std::string& key = call.append().keys(i);
     const std::string value =
         records.GetKey(call.attempt(), key).value_or("") + call.append().values(i);
-    if (value.size() > kLargestValue) {
+    if (value.size() > kMaxValueBytes) {
       records.Fail(absl::ResourceExhaustedError(absl::StrCat(
-          "a value may not grow past ", BytesText(kLargestValue), "; go on under another key")));
+          "a value may not grow past ", BytesText(kMaxValueBytes), "; go on under another key")));
     }
     records.SetKey(call.attempt(), key, value);
   }
@@ -54,7 +54,7 @@ void Append(const Call& call, JobRecords& records) {
 
 absl::Status TooLargeAnswer() {
   return absl::ResourceExhaustedError(
-      absl::StrCat("an answer may carry ", BytesText(kLargestCall), " at most; ask for less"));
+      absl::StrCat("an answer may carry ", BytesText(kMaxCallBytes), " at most; ask for less"));
 }
 
 void Get(const Call& call, JobRecords& records, v1::CallResponse& answer) {
@@ -62,15 +62,15 @@ void Get(const Call& call, JobRecords& records, v1::CallResponse& answer) {
   for (const std::string& key : call.get().keys()) {
     std::string& value = *answer.add_values() = records.GetKey(call.attempt(), key).value_or("");
     bytes += value.size();
-    if (bytes > kLargestCall) records.Fail(TooLargeAnswer());
+    if (bytes > kMaxCallBytes) records.Fail(TooLargeAnswer());
   }
 }
 
 void CheckUsage(JobRecords& records) {
   const JobRecords::Usage usage = records.usage();
-  if (usage.keys <= kMostKeysInJob && usage.bytes <= kMostBytesInJob) return;
+  if (usage.keys <= kMaxKeysInJob && usage.bytes <= kMaxBytesInJob) return;
   records.Fail(absl::ResourceExhaustedError(
-      absl::StrCat("a job may keep ", kMostKeysInJob, " keys and ", BytesText(kMostBytesInJob),
+      absl::StrCat("a job may keep ", kMaxKeysInJob, " keys and ", BytesText(kMaxBytesInJob),
                    " at most; delete keys that are no longer needed, or use a new job name")));
 }
 
@@ -138,7 +138,7 @@ v1::CallResponse DoKeyCall(const Call& call, JobRecords& records) {
       break;
     case Call::kList:
       for (std::string& key : records.ListKeys(attempt)) answer.add_values(std::move(key));
-      if (answer.ByteSizeLong() > kLargestCall) records.Fail(TooLargeAnswer());
+      if (answer.ByteSizeLong() > kMaxCallBytes) records.Fail(TooLargeAnswer());
       break;
     case Call::kQueuePush:
       for (int i = 0; i < call.queue_push().keys_size(); ++i) {

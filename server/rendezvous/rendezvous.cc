@@ -8,7 +8,7 @@
 namespace hangdog::rendezvous {
 namespace {
 
-constexpr size_t kMaxPendingCalls = 4 * kMostRanks;
+constexpr size_t kMaxPendingCalls = 4 * kMaxRanks;
 constexpr absl::Duration kKeepAnswers = absl::Minutes(1);
 
 bool HasLaterCall(const PendingCalls& calls, const v1::CallRequest& call) {

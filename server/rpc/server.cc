@@ -53,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Server>> Server::Start(jobs::Hub& registry, Serve
 
   grpc::ServerBuilder builder;
   for (const auto& service : server->services_->all) builder.RegisterService(service.get());
-  builder.SetMaxReceiveMessageSize(kLargestMessage);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // Else a second coordinator would share the port, and get half of a job's hosts.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kTimings.keepalive.milliseconds());

@@ -138,7 +138,7 @@ std::string MetricsText(const v1::ListJobsResponse& list, const std::vector<v1::
   return out.Text();
 }
 
-absl::StatusOr<std::string> Metrics(Source& source) {
+absl::StatusOr<std::string> Metrics(ViewSource& source) {
   const absl::StatusOr<v1::ListJobsResponse> list = source.ListJobs();
   if (!list.ok()) return list.status();
   std::vector<v1::JobSummary> chosen(list->jobs().begin(), list->jobs().end());

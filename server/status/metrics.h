@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/status/source.h"
+#include "proto/util/view_source.h"
 
 namespace hangdog::status {
 
@@ -16,7 +16,7 @@ inline constexpr char kMetricsContentType[] = "text/plain; version=0.0.4; charse
 std::string MetricsText(const v1::ListJobsResponse& list, const std::vector<v1::JobView>& jobs);
 
 // Up to 100 jobs get series of their own: those that run, and of them those with a verdict, first.
-absl::StatusOr<std::string> Metrics(Source& source);
+absl::StatusOr<std::string> Metrics(ViewSource& source);
 
 }  // namespace hangdog::status
 

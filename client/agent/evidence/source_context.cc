@@ -15,7 +15,7 @@
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
-#include "client/platform/timeout.h"
+#include "common/base/detached.h"
 #include "common/text/words.h"
 #include "re2/re2.h"
 
@@ -194,7 +194,7 @@ void AddSourceContext(const std::vector<StackTarget>& targets, v1::StackReply& r
     locations.AddAllIn(target.process, target.folder);
     age_seconds = std::max(age_seconds, target.process.age_seconds());
   }
-  const auto excerpts = platform::CallWithTimeout(
+  const auto excerpts = CallWithTimeout(
       [locations, age_seconds] { return ReadExcerpts(locations, age_seconds); }, kSourceTimeout);
   if (excerpts) reply.mutable_sources()->Add(excerpts->begin(), excerpts->end());
 }

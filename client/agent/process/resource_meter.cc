@@ -6,8 +6,8 @@
 
 #include "client/platform/memory.h"
 #include "client/platform/system.h"
-#include "client/platform/timeout.h"
 #include "client/resources/host_memory.h"
+#include "common/base/detached.h"
 #include "proto/util/process.h"
 
 namespace hangdog::agent {
@@ -116,7 +116,7 @@ void ResourceMeter::CountGpus(v1::DeviceContext& context) {
                                              context.environment().end());
   std::shared_future<v1::GpuInventory>& inventory = inventories_[environment];
   if (!inventory.valid()) {
-    inventory = platform::StartDetached([environment] { return gpu::DiscoverGpus(environment); });
+    inventory = StartDetached([environment] { return gpu::DiscoverGpus(environment); });
   }
   if (inventory.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
     *context.mutable_gpus() = inventory.get();

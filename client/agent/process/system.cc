@@ -6,7 +6,7 @@
 
 #include "client/agent/process/resource_meter.h"
 #include "client/platform/system.h"
-#include "client/platform/timeout.h"
+#include "common/base/detached.h"
 
 namespace hangdog::agent {
 namespace {
@@ -70,7 +70,7 @@ class RealSystem final : public System {
   }
   std::future<v1::StackReply> StartStacks(const v1::StackRequest& request,
                                           std::vector<StackTarget> targets) override {
-    return platform::StartDetached(
+    return StartDetached(
         std::bind_front(CollectEvidence, request, std::move(targets), ras_address_));
   }
 

@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "client/platform/channels.h"
-#include "client/platform/timeout.h"
 #include "client/platform/windows/spawn.h"
+#include "common/base/detached.h"
 
 namespace hangdog::platform {
 namespace {

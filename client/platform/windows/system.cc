@@ -15,10 +15,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
-#include "client/platform/timeout.h"
 #include "client/platform/windows/command_line.h"
 #include "client/platform/windows/win32.h"
 #include "client/rank/probe/windows_contract.h"
+#include "common/base/detached.h"
 
 namespace hangdog::platform {
 namespace {

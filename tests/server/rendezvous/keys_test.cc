@@ -80,16 +80,16 @@ TEST_F(KeysTest, ARefusedCallChangesNothing) {
   EXPECT_THAT(Call("a", "add { key: 'word' amount: 1 }"), Fails(v1::FAULT_REFUSED, "whole number"));
   EXPECT_THAT(Call("a", "add { key: 'big' amount: 1 }"), Fails(v1::FAULT_REFUSED, "64 bits"));
   EXPECT_THAT(Call("a", absl::StrCat("append { keys: ['big', 'word'] values: ['1', '",
-                                     std::string(kLargestValue, 'v'), "'] }")),
+                                     std::string(kMaxValueBytes, 'v'), "'] }")),
               Fails(v1::FAULT_REFUSED, "may not grow past 8 MB"));
   EXPECT_EQ(Shown(Call("a", "get { keys: ['word', 'big'] }")),
             R"(values: "x" values: "9223372036854775807")");
 }
 
 TEST_F(KeysTest, LimitsAreRefusedByName) {
-  EXPECT_THAT(Call("a", "get { keys: '" + std::string(kLongestKey + 1, 'k') + "' }"),
+  EXPECT_THAT(Call("a", "get { keys: '" + std::string(kMaxKeyBytes + 1, 'k') + "' }"),
               Fails(v1::FAULT_REFUSED, "limit of 4096"));
-  EXPECT_THAT(Call("a", "job: '" + std::string(kLongestJobName + 1, 'j') + "' count {}"),
+  EXPECT_THAT(Call("a", "job: '" + std::string(kMaxJobNameBytes + 1, 'j') + "' count {}"),
               Fails(v1::FAULT_REFUSED, "1 to 128 bytes"));
   EXPECT_THAT(Call("a", "job: 'a\\nb' count {}"), Fails(v1::FAULT_REFUSED, "control characters"));
   EXPECT_THAT(Call("a", "set { keys: 'k' }"), Fails(v1::FAULT_REFUSED, "one value for each key"));
@@ -115,7 +115,7 @@ TEST_F(KeysTest, AFullJobTakesNoMoreKeysUntilOneIsDeleted) {
   Stop();
   EXPECT_TRUE((*storage::OpenState(folder))
                   ->Transact([](storage::Transaction& transaction) {
-                    transaction.Run("UPDATE jobs SET key_count = ?", {kMostKeysInJob});
+                    transaction.Run("UPDATE jobs SET key_count = ?", {kMaxKeysInJob});
                   })
                   .ok());
   Restart();

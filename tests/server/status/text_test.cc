@@ -19,7 +19,7 @@ using testing::Not;
 
 constexpr char kHostile[] = "a\x1b[2J\"b\\\n<!channel>\xFF";
 
-class ManyJobs final : public Source {
+class ManyJobs final : public ViewSource {
  public:
   absl::StatusOr<v1::ListJobsResponse> ListJobs() override {
     v1::ListJobsResponse list;
