@@ -16,8 +16,7 @@
 #include "client/rpc/remote_source.h"
 #include "client/supervisor/run_folder.h"
 #include "common/base/print.h"
-#include "server/jobs/hub.h"
-#include "server/jobs/hub_source.h"
+#include "server/jobs/job_registry.h"
 #include "server/notify/console.h"
 #include "server/rpc/server.h"
 #include "server/storage/schema.h"
@@ -34,8 +33,9 @@ struct AgentFlags {
 
 // The coordinator of a run that names none. It keeps nothing but in memory.
 struct EmbeddedCoordinator {
-  jobs::Hub hub{Require(storage::OpenState({})), {.monotonic_clock = platform::MonotonicNow}};
-  std::unique_ptr<rpc::Server> for_agent = Require(rpc::Server::Start(hub, {}));
+  jobs::JobRegistry registry{Require(storage::OpenState({})),
+                             {.monotonic_clock = platform::MonotonicNow}};
+  std::unique_ptr<rpc::Server> for_agent = Require(rpc::Server::Start(registry, {}));
   std::unique_ptr<rpc::Server> for_status;
 };
 
@@ -86,11 +86,12 @@ v1::WatchOptions WatchOptionsOf(const WatchFlags& flags) {
   relay::StartRelay(arguments.run_dir, PrintMessage).IgnoreError();
 
   std::optional<EmbeddedCoordinator> embedded;
-  std::unique_ptr<ViewSource> source;
+  std::optional<rpc::RemoteSource> remote;
+  ViewSource* source = nullptr;
   if (flags.coordinator.address.empty()) {
-    source = std::make_unique<status::HubSource>(embedded.emplace().hub);
+    source = &embedded.emplace().registry;
   } else {
-    source = std::make_unique<rpc::RemoteSource>(flags.coordinator, flags.job);
+    source = &remote.emplace(flags.coordinator, flags.job);
   }
   const auto dial = [&]() -> absl::StatusOr<rpc::Connection> {
     if (embedded) return rpc::Connection(embedded->for_agent->Connect());
@@ -98,7 +99,7 @@ v1::WatchOptions WatchOptionsOf(const WatchFlags& flags) {
   };
   const auto listen = [&](const std::string& address,
                           const std::string& token) -> absl::StatusOr<int> {
-    auto server = rpc::Server::Start(embedded->hub, {.listen = address, .token = token});
+    auto server = rpc::Server::Start(embedded->registry, {.listen = address, .token = token});
     if (!server.ok()) return server.status();
     return (embedded->for_status = *std::move(server))->port();
   };

@@ -11,8 +11,7 @@
 #include "common/base/print.h"
 #include "common/base/timings.h"
 #include "common/rpc/address.h"
-#include "server/jobs/hub.h"
-#include "server/jobs/hub_source.h"
+#include "server/jobs/job_registry.h"
 #include "server/notify/archive.h"
 #include "server/rpc/server.h"
 #include "server/storage/schema.h"
@@ -77,29 +76,29 @@ void Serve(const ServeFlags& flags) {
       archive.ReportInBackground(job.id(), job.name(), coordinator::UpdateOf(record));
     }
   };
-  jobs::Hub hub(std::move(database),
-                {.monotonic_clock = platform::MonotonicNow,
-                 .keep_jobs = flags.keep_jobs,
-                 .on_incident = report,
-                 .on_restore = catch_up,
-                 .on_expiry = [&](const storage::JobEntry& job) { archive.Remove(job.id); },
-                 .on_error = [](const absl::Status& error) { PrintMessage(error.message()); }});
-  const auto server = rpc::Server::Start(hub, options);
+  jobs::JobRegistry registry(
+      std::move(database),
+      {.monotonic_clock = platform::MonotonicNow,
+       .keep_jobs = flags.keep_jobs,
+       .on_incident = report,
+       .on_restore = catch_up,
+       .on_expiry = [&](const storage::JobEntry& job) { archive.Remove(job.id); },
+       .on_error = [](const absl::Status& error) { PrintMessage(error.message()); }});
+  const auto server = rpc::Server::Start(registry, options);
   if (!server.ok()) {
     throw CLI::ValidationError(absl::StrCat(
         server.status().message(),
         ": the port may be in use, or the address not this machine's; choose another with --listen",
         options.tls_cert.empty() ? "" : ". Or --tls-key does not belong to --tls-cert"));
   }
-  status::HubSource source(hub);
   // The link holds the page key, with which an open page outlasts a restart.
-  const auto page = Require(StartPage(flags.monitoring, source, flags.files, /*link_key=*/""));
+  const auto page = Require(StartPage(flags.monitoring, registry, flags.files, /*link_key=*/""));
   address.port = (*server)->port();
   PrintMessage("listening on " + address.text());
   PrintMessage("keeping state and incidents in " + state_folder.string());
   while (!platform::TakeStopSignal()) {
     absl::SleepFor(kTimings.tick_period);
-    hub.Tick();
+    registry.Tick();
   }
   archive.Flush();
   hooks.Finish();

@@ -160,7 +160,7 @@ v1::WatchRequest Agent::MakeReport(absl::Time now) {
   report.set_agent(name_);
   *report.mutable_options() = options_.watch;
   report.set_sequence(++sequence_);
-  report.set_look(snapshot_);
+  report.set_snapshot(snapshot_);
   // The rings hold events from after `now`.
   const absl::Time read = system_.Now();
   table_.Summarize(read, report);
@@ -185,7 +185,7 @@ v1::WatchRequest Agent::MakeReport(absl::Time now) {
 }
 
 void Agent::Apply(const v1::WatchResponse& response) {
-  snapshot_ = response.look();
+  snapshot_ = response.snapshot();
   for (auto& [id, process] : table_.processes()) process.log().SetHistoryRequests(id, response);
   if (!response.history_requests().empty()) report_due_ = absl::InfinitePast();
   for (const v1::StackRequest& request : response.stack_requests()) {

@@ -12,12 +12,12 @@
 #include "absl/time/time.h"
 #include "client/platform/files.h"
 #include "client/platform/subprocess.h"
+#include "common/base/timings.h"
 #include "hangdog/v1/resources.pb.h"
 
 namespace hangdog::gpu {
 
-// A driver can take many seconds to wake eight idle GPUs.
-inline constexpr absl::Duration kDriverTimeout = absl::Seconds(20);
+inline constexpr absl::Duration kDriverTimeout = kTimings.gpu_driver_timeout;
 
 // The GPUs that a process with `environment` (NAME=value entries) would find. If it lacks
 // CUDA_VISIBLE_DEVICES, CUDA_DEVICE_ORDER or NVIDIA_VISIBLE_DEVICES, that counts as unset; any

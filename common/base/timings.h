@@ -93,6 +93,10 @@ struct Timings {
   Timing device_drain{3};
   // For a launcher to replace a child that it lost before the rendezvous.
   Timing replace_before_joining{3};
+  // A driver can take many seconds to wake eight idle GPUs.
+  Timing gpu_driver_timeout{20};
+  // How long a verdict waits for the agent to count the GPUs.
+  Timing gpu_count_timeout{25};
 
   // ---- Before anything is ended ----
 
@@ -139,6 +143,8 @@ static_assert(Exceeds(t.stacks_timeout, t.py_spy_timeout, t.max_round_trip) &&
                   Exceeds(t.stacks_timeout, t.native_stacks_timeout) &&
                   Exceeds(t.take_stacks_deadline, t.stacks_timeout, t.max_round),
               "whoever waits for stacks must outlast whoever takes them");
+static_assert(Exceeds(t.gpu_count_timeout, t.gpu_driver_timeout, t.report_period, t.max_round_trip),
+              "a verdict must wait for a count of GPUs that can still come");
 static_assert(Exceeds(t.stall_after, t.host_timeout, t.settled_wait) &&
                   Exceeds(t.busy_after, t.stall_after),
               "by default, a stall is warned of only when no better explanation can still come");

@@ -10,7 +10,7 @@ namespace {
 bool HasEveryHostLeft(const membership::Training& training) {
   const auto has_left = [](const membership::Member& member) { return member.host->last(); };
   return std::ranges::all_of(training.members, has_left) &&
-         std::ranges::all_of(training.outsiders, has_left);
+         std::ranges::all_of(training.missing_processes, has_left);
 }
 
 // Of each option that its hosts give, the most lenient holds, which a host's silence does not take
@@ -74,7 +74,7 @@ v1::WatchResponse Coordinator::Respond(const std::string& agent) {
   v1::WatchResponse response = job_.orders.Take(agent);
   job_.history.AddUpdates(agent, report.host(), response);
   if (report.last()) Forget(agent);
-  response.set_look(last_snapshot_);
+  response.set_snapshot(last_snapshot_);
   response.set_verdict_pending(verdict_pending_);
   return response;
 }

@@ -40,7 +40,7 @@ std::optional<v1::Incident> PendingFinding::Confirm(const membership::Training& 
   absl::flat_hash_set<std::string_view> silent;
   for (const membership::Member* member : training.Everyone()) {
     if (!member->heard) silent.insert(membership::AgentOf(*member->host));
-    if (member->heard && member->host->look() < first_snapshot_) confirmed = false;
+    if (member->heard && member->host->snapshot() < first_snapshot_) confirmed = false;
   }
   std::erase_if(awaited_replies_, [&](const auto& reply) { return silent.contains(reply.second); });
   const bool has_stacks =

@@ -11,7 +11,7 @@ using diagnosis::WaitKey;
 using membership::Member;
 
 WaitFinder::WaitFinder(const membership::Training& training) : training_(training) {
-  for (const auto* members : {&training.members, &training.outsiders}) {
+  for (const auto* members : {&training.members, &training.missing_processes}) {
     for (const Member& member : *members) members_.try_emplace(member.key(), &member);
   }
 }

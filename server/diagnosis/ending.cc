@@ -196,7 +196,7 @@ void ChooseWhatRemains(const Training& training, const Members& members,
 // With those that have gone on to a later training. Nothing can be known of a silent host's.
 Members HeardMembers(const Training& training) {
   Members members;
-  for (const auto* list : {&training.members, &training.outsiders}) {
+  for (const auto* list : {&training.members, &training.missing_processes}) {
     for (const Member& member : *list) {
       if (member.heard) members.push_back(&member);
     }

@@ -8,14 +8,14 @@
 #include <utility>
 
 #include "common/rpc/limits.h"
-#include "server/jobs/hub.h"
+#include "server/jobs/job_registry.h"
 
 namespace hangdog::jobs {
 
 // Not thread-safe.
 class CallRouter {
  public:
-  CallRouter(Hub& registry, std::shared_ptr<rendezvous::Responder> responder)
+  CallRouter(JobRegistry& registry, std::shared_ptr<rendezvous::Responder> responder)
       : registry_(registry), responder_(std::move(responder)) {}
   CallRouter(const CallRouter&) = delete;
   CallRouter& operator=(const CallRouter&) = delete;
@@ -41,7 +41,7 @@ class CallRouter {
   }
 
  private:
-  Hub& registry_;
+  JobRegistry& registry_;
   std::shared_ptr<rendezvous::Responder> responder_;
   // Held, so that none expires while its ranks may call again.
   std::map<std::string, std::shared_ptr<Job>> jobs_;

@@ -9,7 +9,8 @@
 namespace hangdog::jobs {
 
 absl::StatusOr<std::shared_ptr<Job>> Job::Load(const std::string& name, storage::JobStorage storage,
-                                               const HubOptions& options, absl::Time hold_off) {
+                                               const RegistryOptions& options,
+                                               absl::Time hold_off) {
   // Older ones stay in the state, but no agent can still be waiting to hear of them.
   constexpr int64_t kIncidentsLoaded = 100;
   std::vector<v1::Attempt> attempts;
@@ -29,7 +30,7 @@ absl::StatusOr<std::shared_ptr<Job>> Job::Load(const std::string& name, storage:
   return job;
 }
 
-Job::Job(std::string name, storage::JobStorage storage, const HubOptions& options,
+Job::Job(std::string name, storage::JobStorage storage, const RegistryOptions& options,
          const std::vector<v1::Attempt>& attempts)
     : name_(std::move(name)),
       storage_(storage),
@@ -40,7 +41,7 @@ void Job::Report(membership::Report report, bool opens_stream, Reply reply) {
   absl::Status status = CheckReport(*report);
   const std::string agent = membership::AgentOf(*report);
   // A snapshot from before a restart would pass for one that is yet to come.
-  if (opens_stream) report->clear_look();
+  if (opens_stream) report->clear_snapshot();
   Replies due;
   {
     const absl::MutexLock lock(&watch_mutex_);

@@ -24,7 +24,7 @@ namespace hangdog::jobs {
 
 class Job;
 
-struct HubOptions {
+struct RegistryOptions {
   std::function<absl::Time()> monotonic_clock;
   std::function<absl::Time()> wall_clock = WallNow;
   // A job that nobody has used for this much of the coordinator's running time is deleted.
@@ -45,7 +45,8 @@ class Job {
   // `options` and the database must outlive the job. It is not diagnosed before `hold_off`.
   static absl::StatusOr<std::shared_ptr<Job>> Load(const std::string& name,
                                                    storage::JobStorage storage,
-                                                   const HubOptions& options, absl::Time hold_off);
+                                                   const RegistryOptions& options,
+                                                   absl::Time hold_off);
 
   const std::string& name() const { return name_; }
   int64_t id() const { return storage_.job; }
@@ -74,7 +75,7 @@ class Job {
   void Tick() ABSL_LOCKS_EXCLUDED(watch_mutex_, rendezvous_mutex_);
 
  private:
-  Job(std::string name, storage::JobStorage storage, const HubOptions& options,
+  Job(std::string name, storage::JobStorage storage, const RegistryOptions& options,
       const std::vector<v1::Attempt>& attempts);
 
   // By agent.
@@ -87,7 +88,7 @@ class Job {
 
   const std::string name_;
   const storage::JobStorage storage_;
-  const HubOptions& options_;
+  const RegistryOptions& options_;
   absl::Mutex watch_mutex_;
   coordinator::Coordinator coordinator_ ABSL_GUARDED_BY(watch_mutex_){{}};
   // For the reports since the last snapshot.

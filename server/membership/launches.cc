@@ -83,8 +83,8 @@ bool IsExpected(const Member& process, const Members& neighbours, const std::vec
   });
 }
 
-void AddOutsiders(const ProcessesByHost& hosts, const std::vector<int>& missing,
-                  Training& training) {
+void AddMissingProcesses(const ProcessesByHost& hosts, const std::vector<int>& missing,
+                         Training& training) {
   Members members;
   int first_number = training.members.front().membership->number();
   bool by_index = true;
@@ -100,12 +100,12 @@ void AddOutsiders(const ProcessesByHost& hosts, const std::vector<int>& missing,
       // With as many memberships behind it, it is a member, or has gone to another training.
       if (LastMembershipNumber(*process.process) >= first_number) continue;
       if (!IsExpected(process, host.members, missing)) continue;
-      Member& outsider = training.outsiders.emplace_back(process);
+      Member& absent = training.missing_processes.emplace_back(process);
       const int by_variable = RankByLaunch(process, true);
       if (process.process->has_environment_rank() && is_missing(by_variable)) {
-        outsider.rank = by_variable;
+        absent.rank = by_variable;
       } else if (by_index && is_missing(RankByLaunch(process, false))) {
-        outsider.rank = RankByLaunch(process, false);
+        absent.rank = RankByLaunch(process, false);
       }
     }
   }
@@ -124,16 +124,15 @@ void AddLaunchers(const ProcessesByHost& hosts, Training& training) {
 }
 
 // A launcher of the user's own making may start another in a lost child's place.
-bool WasReplaced(const Member& outsider, const Training& training) {
-  const v1::Process& lost = *outsider.process;
+bool WasReplaced(const Member& absent, const Training& training) {
+  const v1::Process& lost = *absent.process;
   const auto replaces = [&](const v1::Process* child) {
     return child->slot().launch() > lost.slot().launch() &&
            child->age_seconds() < lost.age_seconds();
   };
-  return !outsider.alive() && !lost.slot().by_torch() && lost.slot().collected() &&
+  return !absent.alive() && !lost.slot().by_torch() && lost.slot().collected() &&
          std::ranges::any_of(training.launchers, [&](const Member& launcher) {
-           return launcher.host == outsider.host &&
-                  std::ranges::any_of(launcher.children, replaces);
+           return launcher.host == absent.host && std::ranges::any_of(launcher.children, replaces);
          });
 }
 
@@ -169,14 +168,14 @@ bool IsAtWrongAddress(const Training& training) {
 
 void AddLaunch(const ProcessesByHost& hosts, Training& training) {
   const std::vector<int> missing = training.MissingRanks();
-  if (!missing.empty()) AddOutsiders(hosts, missing, training);
+  if (!missing.empty()) AddMissingProcesses(hosts, missing, training);
   AddLaunchers(hosts, training);
-  const auto was_replaced = [&](const Member& outsider) { return WasReplaced(outsider, training); };
+  const auto was_replaced = [&](const Member& absent) { return WasReplaced(absent, training); };
   training.launch_size =
-      std::erase_if(training.outsiders, was_replaced) > 0 ? 0 : LaunchSize(training);
-  if (missing.size() == 1 && training.outsiders.size() == 1 &&
+      std::erase_if(training.missing_processes, was_replaced) > 0 ? 0 : LaunchSize(training);
+  if (missing.size() == 1 && training.missing_processes.size() == 1 &&
       training.launch_size == training.world_size) {
-    training.outsiders.front().rank = missing.front();
+    training.missing_processes.front().rank = missing.front();
   }
 }
 
@@ -219,7 +218,7 @@ void AddLaunches(const std::vector<Member>& processes, std::vector<Training>& tr
   ProcessSet expected;
   for (Training& training : trainings) {
     AddLaunch(hosts, training);
-    for (const Member& outsider : training.outsiders) expected.insert(outsider.process);
+    for (const Member& absent : training.missing_processes) expected.insert(absent.process);
   }
   std::map<std::string, Training> rest;
   for (const Member& process : processes) {
@@ -231,13 +230,15 @@ void AddLaunches(const std::vector<Member>& processes, std::vector<Training>& tr
     Training& training = rest[id];
     training.id = id;
     training.solo = !by_torch;
-    training.outsiders.push_back(process);
+    training.missing_processes.push_back(process);
   }
   for (auto& [id, training] : rest) {
     if (!training.solo) {
       const bool trust_variables = VariablesDiffer(training.Everyone());
-      for (Member& child : training.outsiders) child.rank = RankByLaunch(child, trust_variables);
-      training.launch_size = training.outsiders.front().process->slot().size();
+      for (Member& child : training.missing_processes) {
+        child.rank = RankByLaunch(child, trust_variables);
+      }
+      training.launch_size = training.missing_processes.front().process->slot().size();
       AddLaunchers(hosts, training);
     }
     trainings.push_back(std::move(training));

@@ -17,7 +17,7 @@ std::string LaunchOf(const Member& member);
 // ranks that would fit together.
 void MergeSplitLaunches(std::vector<Training>& trainings);
 
-// Fills in each training's outsiders, its launchers and the size of its launch. Then adds a
+// Fills in each training's missing processes, its launchers and the size of its launch. Then adds a
 // training for each of torch's launches, and for each other process, that is left out. `processes`
 // are all the job's, less the workers, host by host.
 void AddLaunches(const std::vector<Member>& processes, std::vector<Training>& trainings);

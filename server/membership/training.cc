@@ -34,11 +34,11 @@ std::vector<int> Training::MissingRanks() const {
 
 std::vector<const Member*> Training::Everyone() const {
   std::vector<const Member*> everyone;
-  everyone.reserve(members.size() + outsiders.size());
+  everyone.reserve(members.size() + missing_processes.size());
   for (const Member& member : members) {
     if (member.current()) everyone.push_back(&member);
   }
-  for (const Member& outsider : outsiders) everyone.push_back(&outsider);
+  for (const Member& absent : missing_processes) everyone.push_back(&absent);
   return everyone;
 }
 

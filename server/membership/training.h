@@ -69,11 +69,11 @@ struct Training {
   // Those that have called init_process_group, by rank. A rank may be there twice.
   std::vector<Member> members;
   // Those that were started to be members, and have not arrived. Their ranks are expected ones.
-  std::vector<Member> outsiders;
+  std::vector<Member> missing_processes;
   std::vector<Member> launchers;
   // How many processes were started together for it; 0 if that is not known.
   int launch_size = 0;
-  // One process that nobody meant to be a rank. It is the only outsider.
+  // One process that nobody meant to be a rank. It is the only missing process.
   bool solo = false;
   // Its members may in truth belong to different trainings, so their calls cannot be compared.
   bool ambiguous = false;
@@ -81,7 +81,7 @@ struct Training {
   // Null if no member has this rank.
   const Member* Find(int rank) const;
   std::vector<int> MissingRanks() const;
-  // The members that are current, and the outsiders.
+  // The members that are current, and the missing processes.
   std::vector<const Member*> Everyone() const;
   bool SpansHosts() const;
 };

@@ -108,7 +108,8 @@ class AnswerWriter final : public rendezvous::Responder {
 template <typename Request, typename Response>
 class CallStream final : public grpc::ServerBidiReactor<Request, Response> {
  public:
-  CallStream(jobs::Hub& registry, const grpc::Status& access) : router_(registry, answers_) {
+  CallStream(jobs::JobRegistry& registry, const grpc::Status& access)
+      : router_(registry, answers_) {
     if (access.ok()) {
       this->StartRead(&request_);
     } else {

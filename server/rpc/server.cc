@@ -37,7 +37,8 @@ grpc::Status Services::CheckToken(const grpc::ServerContextBase& call) const {
   return {grpc::StatusCode::UNAUTHENTICATED, "the token is wrong"};
 }
 
-absl::StatusOr<std::unique_ptr<Server>> Server::Start(jobs::Hub& registry, ServerOptions options) {
+absl::StatusOr<std::unique_ptr<Server>> Server::Start(jobs::JobRegistry& registry,
+                                                      ServerOptions options) {
   if (!options.token.empty() && options.tls_cert.empty()) {
     const absl::StatusOr<ServerIdentity> identity = NewServerIdentity(options.token);
     if (!identity.ok()) return identity.status();

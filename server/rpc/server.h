@@ -12,7 +12,7 @@ class Channel;
 class Server;
 }  // namespace grpc
 namespace hangdog::jobs {
-class Hub;
+class JobRegistry;
 }
 
 namespace hangdog::rpc {
@@ -34,7 +34,8 @@ struct Services;
 class Server {
  public:
   // `registry` must outlive the server.
-  static absl::StatusOr<std::unique_ptr<Server>> Start(jobs::Hub& registry, ServerOptions options);
+  static absl::StatusOr<std::unique_ptr<Server>> Start(jobs::JobRegistry& registry,
+                                                       ServerOptions options);
 
   // Cancels the streams that are open.
   ~Server();

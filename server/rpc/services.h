@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "server/jobs/hub.h"
+#include "server/jobs/job_registry.h"
 
 namespace hangdog::rpc {
 
@@ -18,7 +18,7 @@ struct Services {
   // pass this. With an empty token, all do.
   grpc::Status CheckToken(const grpc::ServerContextBase& call) const;
 
-  jobs::Hub& registry;
+  jobs::JobRegistry& registry;
   std::string token;
   std::vector<std::shared_ptr<grpc::Service>> all;
 };

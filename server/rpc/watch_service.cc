@@ -10,7 +10,7 @@ namespace {
 // Reads a report, writes its response, and so on. It needs no thread while it waits.
 class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::WatchResponse> {
  public:
-  WatchStream(jobs::Hub& registry, const grpc::Status& access) : registry_(registry) {
+  WatchStream(jobs::JobRegistry& registry, const grpc::Status& access) : registry_(registry) {
     if (access.ok()) {
       StartRead(&*report_);
     } else {
@@ -84,7 +84,7 @@ class WatchStream final : public grpc::ServerBidiReactor<v1::WatchRequest, v1::W
 
   const std::shared_ptr<std::atomic<Stage>> stage_ =
       std::make_shared<std::atomic<Stage>>(Stage::kBusy);
-  jobs::Hub& registry_;
+  jobs::JobRegistry& registry_;
   std::shared_ptr<jobs::Job> job_;
   std::string agent_;
   membership::Report report_;

@@ -60,8 +60,8 @@ class TrainingIndex {
       trainings_by_member_[MemberKey(member, member.membership->number())] = &training;
       trainings_by_member_.try_emplace(MemberKey(member, 0), &training);
     }
-    for (const Member& outsider : training.outsiders) {
-      trainings_by_member_[MemberKey(outsider, 0)] = &training;
+    for (const Member& absent : training.missing_processes) {
+      trainings_by_member_[MemberKey(absent, 0)] = &training;
     }
   }
 
@@ -78,7 +78,8 @@ v1::JobSummary SummaryOf(const JobFacts& job, const TrainingIndex& index) {
   summary.set_incident_count(job.incidents.empty() ? 0 : job.incidents.rbegin()->first);
   std::set<std::string> hosts;
   for (const Training* training : shown) {
-    const auto known = static_cast<int>(training->members.size() + training->outsiders.size());
+    const auto known =
+        static_cast<int>(training->members.size() + training->missing_processes.size());
     summary.set_ranks(summary.ranks() + (training->world_size > 0 ? training->world_size : known));
     for (const Member* member : training->Everyone()) hosts.insert(member->host->host());
   }

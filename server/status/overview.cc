@@ -46,7 +46,7 @@ v1::Picture MakeOverview(const membership::Training& training, std::vector<int> 
   }
 
   v1::Picture overview;
-  const auto& known = training.members.empty() ? training.outsiders : training.members;
+  const auto& known = training.members.empty() ? training.missing_processes : training.members;
   if (!known.empty()) overview.set_training(MemberKey(known[0], known[0].membership->number()));
   overview.set_world_size(training.world_size > 0 ? training.world_size
                                                   : static_cast<int>(statuses.ranks.size()));

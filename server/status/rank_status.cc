@@ -188,7 +188,7 @@ RankStatuses FindRankStatuses(const membership::Training& training,
   StatusReader reader(training, result.awaited);
   std::vector<RankStatus>& statuses = result.ranks;
   std::vector<bool> known(std::clamp(training.world_size, 0, kMaxWorldSize));
-  for (const auto* members : {&training.members, &training.outsiders}) {
+  for (const auto* members : {&training.members, &training.missing_processes}) {
     for (const Member& member : *members) {
       if (member.rank < 0) continue;
       statuses.push_back(reader.Read(member));

@@ -57,7 +57,7 @@ const v1::WatchRequest& SimulatedAgent::Report(double now, double hangs_at) {
   }
   reported_ = now;
   report.set_sequence(++sequence_);
-  report.set_look(look_);
+  report.set_snapshot(snapshot_);
   report.clear_stacks();
   for (const int64_t id : std::exchange(stack_requests_, {})) {
     v1::StackReply& reply = *report.add_stacks() = StacksOf(report);
@@ -67,7 +67,7 @@ const v1::WatchRequest& SimulatedAgent::Report(double now, double hangs_at) {
 }
 
 double SimulatedAgent::Obey(const v1::WatchResponse& answer, double now, double hangs_at) {
-  look_ = answer.look();
+  snapshot_ = answer.snapshot();
   for (const v1::StackRequest& request : answer.stack_requests()) {
     stack_requests_.push_back(request.id());
   }

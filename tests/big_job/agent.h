@@ -28,7 +28,7 @@ class SimulatedAgent {
   int64_t hung_shift_ = 0;
   double reported_ = 0;
   int64_t sequence_ = 0;
-  int64_t look_ = 0;
+  int64_t snapshot_ = 0;
   std::vector<int64_t> stack_requests_;
 };
 

@@ -40,14 +40,14 @@ void DescribeHost(int host, v1::WatchRequest& report) {
   launcher.set_age_seconds(605);
 }
 
-void DescribeRank(Seat seat, v1::Process& process) {
-  const int index = seat.rank % kRanksPerHost;
+void DescribeRank(Position position, v1::Process& process) {
+  const int index = position.rank % kRanksPerHost;
   process.set_id(kLauncherPid + 1 + index);
   process.set_pid(kLauncherPid + 1 + index);
   process.set_age_seconds(600);
-  process.set_environment_rank(seat.rank);
+  process.set_environment_rank(position.rank);
   process.set_cpu_cores(0.01);
-  process.set_private_bytes((20 + (seat.rank % 3)) * kGigabyte);
+  process.set_private_bytes((20 + (position.rank % 3)) * kGigabyte);
   *process.mutable_last_seen() = At(58, "train_step");
   process.mutable_activity()->set_idle_seconds(kHungSeconds);
   process.mutable_activity()->set_network_idle_seconds(kHungSeconds);
@@ -55,7 +55,7 @@ void DescribeRank(Seat seat, v1::Process& process) {
   slot.set_launcher_pid(kLauncherPid);
   slot.set_launch(1);
   slot.set_index(index);
-  slot.set_size(std::min(kRanksPerHost, seat.ranks - (seat.rank - index)));
+  slot.set_size(std::min(kRanksPerHost, position.ranks - (position.rank - index)));
   slot.set_by_torch(true);
   process.mutable_gpu_use()->set_ordinal(index);
   for (int gpu = 0; gpu < kRanksPerHost; ++gpu) {
@@ -63,8 +63,8 @@ void DescribeRank(Seat seat, v1::Process& process) {
   }
   v1::Membership& membership = *process.add_memberships();
   membership.set_number(1);
-  membership.set_rank(seat.rank);
-  membership.set_world_size(seat.ranks);
+  membership.set_rank(position.rank);
+  membership.set_world_size(position.ranks);
   membership.set_store("tcp://node-000:29500");
   membership.set_phase(v1::PHASE_JOINED);
   membership.set_began_seconds_ago(590);
@@ -121,7 +121,7 @@ BigJob::BigJob(std::string_view shape, int ranks)
     membership::Member member{&report, &process, &LatestMembership(process), rank};
     member.heard = !IsSilent(report);
     member.silent_seconds = member.heard ? 0 : kHungSeconds;
-    (member.arrived() ? training.members : training.outsiders).push_back(member);
+    (member.arrived() ? training.members : training.missing_processes).push_back(member);
   }
 }
 

@@ -57,16 +57,16 @@ void AddArrivals(double lateness, v1::Arrivals& arrivals) {
 }
 
 // All work, and the odd rank comes 40 ms late to each step of 200 ms.
-void Healthy(Seat seat, v1::Process& process) {
-  process.set_cpu_cores(0.9 + (0.01 * (seat.rank % 9)));
+void Healthy(Position position, v1::Process& process) {
+  process.set_cpu_cores(0.9 + (0.01 * (position.rank % 9)));
   process.clear_activity();
-  AddArrivals(seat.is_odd() ? 0.04 : 0, *WorldOf(process).mutable_arrivals());
+  AddArrivals(position.is_odd() ? 0.04 : 0, *WorldOf(process).mutable_arrivals());
 }
 
 // Rank 0 is in a barrier, and the others in an all_reduce.
-void Mismatch(Seat seat, v1::Process& process) {
+void Mismatch(Position position, v1::Process& process) {
   v1::Call call = NextCall();
-  if (seat.rank == 0) {
+  if (position.rank == 0) {
     call.set_operation(v1::OPERATION_BARRIER);
     *call.mutable_site() = At(88, "save_checkpoint");
   }
@@ -74,35 +74,37 @@ void Mismatch(Seat seat, v1::Process& process) {
 }
 
 // Each rank's tensor has another size.
-void Sizes(Seat seat, v1::Process& process) {
+void Sizes(Position position, v1::Process& process) {
   v1::Call call = NextCall();
-  call.set_elements(seat.rank + 1);
+  call.set_elements(position.rank + 1);
   WaitIn(call, WorldOf(process), process);
 }
 
 // Rank 0 waits in a recv from rank 1, which waits with the others in an all_reduce.
-void Deadlock(Seat seat, v1::Process& process) {
-  seat.rank == 0 ? WaitInRecv(1, process) : WaitInNextCall(process);
+void Deadlock(Position position, v1::Process& process) {
+  position.rank == 0 ? WaitInRecv(1, process) : WaitInNextCall(process);
 }
 
 // The two halves use two groups in different orders.
-void Halves(Seat seat, v1::Process& process) {
+void Halves(Position position, v1::Process& process) {
   v1::Group& second = *MembershipOf(process).add_groups() = WorldOf(process);
   second.set_name("1");
-  WaitIn(NextCall(), seat.rank < seat.ranks / 2 ? WorldOf(process) : second, process);
+  WaitIn(NextCall(), position.rank < position.ranks / 2 ? WorldOf(process) : second, process);
 }
 
 // Each waits in a recv from the next.
-void Ring(Seat seat, v1::Process& process) { WaitInRecv((seat.rank + 1) % seat.ranks, process); }
+void Ring(Position position, v1::Process& process) {
+  WaitInRecv((position.rank + 1) % position.ranks, process);
+}
 
 // The same, up to the odd rank, which is idle.
-void Chain(Seat seat, v1::Process& process) {
-  if (!seat.is_odd()) Ring(seat, process);
+void Chain(Position position, v1::Process& process) {
+  if (!position.is_odd()) Ring(position, process);
 }
 
 // The odd rank is idle, and the others wait for it.
-void Stuck(Seat seat, v1::Process& process) {
-  if (seat.is_odd()) {
+void Stuck(Position position, v1::Process& process) {
+  if (position.is_odd()) {
     *process.mutable_last_seen() = At(34, "load_batch");
   } else {
     WaitInNextCall(process);
@@ -110,34 +112,34 @@ void Stuck(Seat seat, v1::Process& process) {
 }
 
 // The same on GPUs, where only the streams wait.
-void StuckOnGpus(Seat seat, v1::Process& process) {
+void StuckOnGpus(Position position, v1::Process& process) {
   v1::Group& world = WorldOf(process);
   world.set_backend("nccl");
   world.set_connects_eagerly(false);
   world.set_on_device(true);
-  Stuck(seat, process);
+  Stuck(position, process);
   MembershipOf(process).mutable_stream_waits()->Swap(MembershipOf(process).mutable_waits());
 }
 
 // All have entered the call.
-void Stalled(Seat /*seat*/, v1::Process& process) { WaitInNextCall(process); }
+void Stalled(Position /*position*/, v1::Process& process) { WaitInNextCall(process); }
 
 // The odd rank has exited, and the others wait for it.
-void Exit(Seat seat, v1::Process& process) {
-  Stuck(seat, process);
-  if (!seat.is_odd()) return;
+void Exit(Position position, v1::Process& process) {
+  Stuck(position, process);
+  if (!position.is_odd()) return;
   process.mutable_exit()->set_code(0);
   process.mutable_exit()->set_seconds_ago(kHungSeconds);
 }
 
 // The odd rank has crashed, and the others wait for it.
-void Crash(Seat seat, v1::Process& process) {
-  Exit(seat, process);
-  if (seat.is_odd()) process.mutable_exit()->set_signal("SIGSEGV");
+void Crash(Position position, v1::Process& process) {
+  Exit(position, process);
+  if (position.is_odd()) process.mutable_exit()->set_signal("SIGSEGV");
 }
 
 // The odd rank has not called init_process_group, and the others wait in it.
-void Absent(Seat seat, v1::Process& process) {
+void Absent(Position position, v1::Process& process) {
   v1::Membership& membership = MembershipOf(process);
   membership.clear_groups();
   membership.set_phase(v1::PHASE_JOINING);
@@ -145,23 +147,23 @@ void Absent(Seat seat, v1::Process& process) {
   wait.set_kind(v1::WAIT_KIND_JOIN);
   wait.set_id(1);
   wait.set_seconds(kHungSeconds);
-  if (seat.is_odd()) process.clear_memberships();
+  if (position.is_odd()) process.clear_memberships();
 }
 
 // The others wait for the last host, which BigJob takes to be silent.
-void Lost(Seat seat, v1::Process& process) {
-  if (!seat.is_on_last_host()) WaitInNextCall(process);
+void Lost(Position position, v1::Process& process) {
+  if (!position.is_on_last_host()) WaitInNextCall(process);
 }
 
-bool Nobody(Seat /*seat*/) { return false; }
-bool Everybody(Seat /*seat*/) { return true; }
-bool TheOdd(Seat seat) { return seat.is_odd(); }
+bool Nobody(Position /*position*/) { return false; }
+bool Everybody(Position /*position*/) { return true; }
+bool TheOdd(Position position) { return position.is_odd(); }
 
 constexpr auto kShapes = std::to_array<Shape>({
     {"healthy", Healthy, "", Nobody},
-    {"mismatch", Mismatch, kind::kMismatch, [](Seat seat) { return seat.rank == 0; }},
+    {"mismatch", Mismatch, kind::kMismatch, [](Position position) { return position.rank == 0; }},
     {"sizes", Sizes, kind::kMismatch, Nobody},
-    {"deadlock", Deadlock, kind::kDeadlock, [](Seat seat) { return seat.rank < 2; }},
+    {"deadlock", Deadlock, kind::kDeadlock, [](Position position) { return position.rank < 2; }},
     {"halves", Halves, kind::kDeadlock, Everybody},
     {"ring", Ring, kind::kDeadlock, Everybody},
     {"chain", Chain, kind::kRankStuck, TheOdd},
@@ -171,7 +173,7 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"exit", Exit, kind::kRankExited, TheOdd},
     {"crash", Crash, kind::kRankCrashed, TheOdd},
     {"absent", Absent, kind::kRendezvous, TheOdd},
-    {"lost", Lost, kind::kHostLost, [](Seat seat) { return seat.is_on_last_host(); }},
+    {"lost", Lost, kind::kHostLost, [](Position position) { return position.is_on_last_host(); }},
 });
 
 }  // namespace

@@ -16,7 +16,7 @@ inline constexpr int kLastCall = 212;
 inline constexpr double kHungSeconds = 14;
 
 // A rank's place in its job.
-struct Seat {
+struct Position {
   int rank = 0;
   int ranks = 0;
 
@@ -28,10 +28,10 @@ struct Seat {
 struct Shape {
   std::string_view name;
   // Changes a rank that has finished every call before kLastCall.
-  void (*form)(Seat, v1::Process&);
+  void (*form)(Position, v1::Process&);
   // Empty if there should be no incident.
   std::string_view kind;
-  bool (*is_culprit)(Seat);
+  bool (*is_culprit)(Position);
 
   std::vector<int> Culprits(int ranks) const;
 };

@@ -71,6 +71,6 @@ def test_the_coordinator_stops_while_hosts_await_their_answers(serve, play, star
 
 
 def test_ranks_meet_again_and_again(serve, start):
-    meetings = start(SIMULATORS / "simulated_rendezvous", serve().address, "job", "512", "3")
-    assert meetings.wait() == 0
-    assert len(meetings.stdout.split()) == 3
+    simulator = start(SIMULATORS / "simulated_rendezvous", serve().address, "job", "512", "3")
+    assert simulator.wait() == 0
+    assert len(simulator.stdout.split()) == 3

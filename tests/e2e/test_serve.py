@@ -95,7 +95,7 @@ def test_a_token_is_read_as_editors_save_it(hangdog, serve, token, tmp_path, enc
 
 
 @pytest.mark.parametrize(
-    ("arguments", "mend"),
+    ("arguments", "advice"),
     [
         (("serve", "--listen", "29600"), "must be HOST:PORT"),
         (("serve", "--token-file", "nowhere"), "hangdog token FILE"),
@@ -108,11 +108,11 @@ def test_a_token_is_read_as_editors_save_it(hangdog, serve, token, tmp_path, enc
         (("run", "--token-file", "nowhere", "--", "true"), "cannot read the token file"),
     ],
 )
-def test_bad_flags_name_the_mend(hangdog, tmp_path, arguments, mend):
+def test_bad_flags_name_the_fix(hangdog, tmp_path, arguments, advice):
     (tmp_path / "short").write_text("hunter2\n")
     status, text = hangdog(*arguments)
     assert (status, text.count("\n")) == (125, 1)
-    assert mend in text
+    assert advice in text
     assert "hunter2" not in text
 
 

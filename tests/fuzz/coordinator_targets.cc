@@ -19,7 +19,7 @@ namespace {
 // With its state in memory, and a clock that only the script moves.
 struct TestCoordinator {
   absl::Time now = absl::FromUnixSeconds(1800000000);
-  jobs::Hub registry{
+  jobs::JobRegistry registry{
       *storage::OpenState({}),
       {.monotonic_clock = [this] { return now; },
        .wall_clock = [this] { return now; },
@@ -41,7 +41,7 @@ struct Agent {
   void Exchange(jobs::Job& job) {
     v1::WatchRequest request = report;
     request.set_sequence(++sequence);
-    if (request.look() == 0) request.set_look(answer.look());
+    if (request.snapshot() == 0) request.set_snapshot(answer.snapshot());
     for (const v1::StackRequest& asked : answer.stack_requests()) {
       v1::StackReply& reply = *request.add_stacks();
       if (!report.stacks().empty()) reply = report.stacks(0);
@@ -56,7 +56,7 @@ struct Agent {
   }
 };
 
-void Show(jobs::Hub& registry) {
+void Show(jobs::JobRegistry& registry) {
   const absl::StatusOr<v1::JobView> job = registry.GetJob("");
   Require(job.ok(), "the job can be seen");
   RequireSendable(*job);

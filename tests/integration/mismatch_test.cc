@@ -117,7 +117,7 @@ class TwoHostsTest : public testing::Test {
     host.largest_report = std::max(host.largest_report, report.ByteSizeLong());
 
     const v1::WatchResponse response = Exchange(coordinator, report, At(now));
-    report.set_look(response.look());
+    report.set_snapshot(response.snapshot());
     report.clear_stacks();
     for (const auto& request : response.stack_requests())
       report.add_stacks()->set_request_id(request.id());

@@ -84,7 +84,7 @@ class Runner {
       return absl::UnavailableError("the network is down");
     }
     Stream& stream = streams_[host];
-    if (std::exchange(stream.is_new, false)) report.clear_look();
+    if (std::exchange(stream.is_new, false)) report.clear_snapshot();
     const v1::WatchResponse response = coordinator::Exchange(*coordinator_, report, Now());
     for (const v1::IncidentUpdate& update : response.incidents())
       stream.told.insert(update.number());

@@ -7,9 +7,6 @@
 namespace hangdog::diagnosis {
 namespace {
 
-// The agent has this long to count the GPUs, which is more than its own timeout for the driver.
-constexpr double kGpuCountTimeoutSeconds = 25;
-
 bool AreAlike(const Failure& a, const Failure& b) {
   if (a.exception == nullptr || b.exception == nullptr) {
     return a.exception == b.exception &&
@@ -153,7 +150,7 @@ Waiters WaitersForDead(const Snapshot& snapshot) {
   const Training& training = snapshot.training;
   if (training.ambiguous) return {};
   const bool lost_before_joining = training.launch_size == training.world_size &&
-                                   std::ranges::any_of(training.outsiders, &Member::over);
+                                   std::ranges::any_of(training.missing_processes, &Member::over);
   const auto is_over = [&](int rank) {
     const Member* peer = training.Find(rank);
     return peer != nullptr && peer->over();
@@ -192,9 +189,10 @@ std::optional<Finding> FindCrash(const Snapshot& snapshot) {
   const bool awaits_count = first->exception != nullptr && first->exception->has_device() &&
                             !first->exception->device().has_gpus();
   const double usual_exit = kTimings.usual_exit.seconds;
-  finding->provisional = first->seconds_ago < (awaits_count ? kGpuCountTimeoutSeconds : 0) ||
-                         (member.alive() && first->seconds_ago < 2 * usual_exit &&
-                          member.activity().idle_seconds() < usual_exit);
+  finding->provisional =
+      first->seconds_ago < (awaits_count ? kTimings.gpu_count_timeout.seconds : 0) ||
+      (member.alive() && first->seconds_ago < 2 * usual_exit &&
+       member.activity().idle_seconds() < usual_exit);
   return finding;
 }
 

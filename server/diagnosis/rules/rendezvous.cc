@@ -25,7 +25,7 @@ std::optional<Finding> FindDuplicates(const Training& training) {
 std::optional<Finding> FindLostChild(const Training& training) {
   if (training.launch_size != training.world_size) return std::nullopt;
   Members lost;
-  for (const Member& member : training.outsiders) {
+  for (const Member& member : training.missing_processes) {
     if (!member.alive() && !WasDismissed(*member.process)) lost.push_back(&member);
   }
   if (lost.empty()) return std::nullopt;
@@ -78,7 +78,7 @@ Finding FindAbsence(const Training& training) {
     const bool at_coordinator = !StoreJob(training.members.front().membership->store()).empty();
     return NewFault(at_coordinator ? Cause::kCannotConnectAtCoordinator : Cause::kCannotConnect);
   }
-  const bool none_started = training.outsiders.empty();
+  const bool none_started = training.missing_processes.empty();
   Finding finding = NewFault(Cause::kRankAbsent, missing);
   if (none_started && !IsOnOneHost(training)) {
     finding = NewFault(Cause::kUnwatchedRankAbsent);
@@ -87,7 +87,7 @@ Finding FindAbsence(const Training& training) {
     finding.cause = Cause::kTooFewRanksStarted;
   }
   finding.others = missing;
-  for (const Member& member : training.outsiders) {
+  for (const Member& member : training.missing_processes) {
     const bool idle = member.activity().idle_seconds() > 2 * kTimings.settled_wait.seconds;
     finding.suspects.push_back({.member = &member, .idle = idle});
   }
@@ -100,11 +100,12 @@ bool HasWaitedLongEnough(const Waiters& waiters, const Snapshot& snapshot) {
   const auto is_busy = [&](const Member& member) {
     return member.alive() && member.activity().idle_seconds() < options.stall_after - 1;
   };
-  const bool may_still_come = training.outsiders.empty()
+  const bool may_still_come = training.missing_processes.empty()
                                   ? !IsOnOneHost(training) && !training.MissingRanks().empty()
-                                  : std::ranges::all_of(training.outsiders, is_busy);
+                                  : std::ranges::all_of(training.missing_processes, is_busy);
   const double threshold = may_still_come ? options.busy_after : options.stall_after;
-  const Member* awaited = training.outsiders.empty() ? nullptr : &training.outsiders.front();
+  const Member* awaited =
+      training.missing_processes.empty() ? nullptr : &training.missing_processes.front();
   const auto is_overlong = [&](const Waiter* w) {
     return IsOverlong(*w, threshold, awaited, options);
   };

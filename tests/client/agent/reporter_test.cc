@@ -38,7 +38,7 @@ class ReporterTest : public testing::Test {
         static thread_local int carried = 0;
         may_answer->WaitForNotification();
         v1::WatchResponse response;
-        response.set_look(++carried);
+        response.set_snapshot(++carried);
         return response;
       });
   std::vector<std::string> notices;
@@ -50,7 +50,7 @@ TEST_F(ReporterTest, OneThreadCarriesAllReports) {
   for (int count = 1; count <= 3; ++count) {
     ASSERT_TRUE(reporter.MaySend(At(0)));
     reporter.Send({});
-    EXPECT_EQ(reporter.Receive(kAmple, At(0)).value().look(), count);
+    EXPECT_EQ(reporter.Receive(kAmple, At(0)).value().snapshot(), count);
   }
 }
 

@@ -61,7 +61,7 @@ class HostsTest : public testing::Test {
     report.mutable_processes(0)->mutable_memberships(0)->set_began_seconds_ago(now - agent.began);
     const absl::Time time = absl::UnixEpoch() + absl::Seconds(now);
     const v1::WatchResponse response = Exchange(coordinator, report, time);
-    report.set_look(response.look());
+    report.set_snapshot(response.snapshot());
     for (const auto& request : response.stack_requests()) {
       report.add_stacks()->set_request_id(request.id());
       agent.asked_for_stacks_only.push_back(request.stacks_only());

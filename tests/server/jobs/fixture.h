@@ -49,10 +49,10 @@ class RegistryFixture : public testing::Test {
     Stop();
     registry.emplace(
         *storage::OpenState(folder),
-        HubOptions{.monotonic_clock = [this] { return now; },
-                   .wall_clock = [this] { return now + clock_jump; },
-                   .keep_jobs = absl::Hours(24),
-                   .on_expiry = [this](const auto& job) { expired.push_back(job.name); }});
+        RegistryOptions{.monotonic_clock = [this] { return now; },
+                        .wall_clock = [this] { return now + clock_jump; },
+                        .keep_jobs = absl::Hours(24),
+                        .on_expiry = [this](const auto& job) { expired.push_back(job.name); }});
   }
 
   void Pass(absl::Duration time) {
@@ -84,7 +84,7 @@ class RegistryFixture : public testing::Test {
                                        ("hangdog_test_" + std::to_string(std::random_device()()));
   absl::Time now = absl::FromUnixSeconds(1800000000);
   absl::Duration clock_jump;
-  std::optional<Hub> registry;
+  std::optional<JobRegistry> registry;
   Answers answers;
   std::map<std::string, CallRouter> streams;
   std::vector<std::string> expired;

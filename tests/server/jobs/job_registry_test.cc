@@ -29,7 +29,7 @@ class JobRegistryTest : public RegistryFixture {
       v1::WatchResponse response;
       job->Report(membership::Report(report), poll == 0,
                   [&](auto answer) { response = *std::move(answer); });
-      report.set_look(response.look());
+      report.set_snapshot(response.snapshot());
       for (const auto& request : response.stack_requests()) {
         report.add_stacks()->set_request_id(request.id());
       }

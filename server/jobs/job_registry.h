@@ -1,6 +1,6 @@
 // All the jobs of one coordinator, kept apart.
-#ifndef HANGDOG_SERVER_JOBS_HUB_H_
-#define HANGDOG_SERVER_JOBS_HUB_H_
+#ifndef HANGDOG_SERVER_JOBS_JOB_REGISTRY_H_
+#define HANGDOG_SERVER_JOBS_JOB_REGISTRY_H_
 
 #include <map>
 #include <memory>
@@ -16,9 +16,9 @@ namespace hangdog::jobs {
 inline constexpr char kDefaultJob[] = "default";
 
 // Thread-safe. A job counts as in use for as long as anyone else holds a pointer to it.
-class Hub final : public ViewSource {
+class JobRegistry final : public ViewSource {
  public:
-  Hub(std::unique_ptr<storage::Database> database, HubOptions options)
+  JobRegistry(std::unique_ptr<storage::Database> database, RegistryOptions options)
       : database_(std::move(database)), options_(std::move(options)) {}
 
   // Makes the job if there is none of that name.
@@ -54,7 +54,7 @@ class Hub final : public ViewSource {
   void DeleteExpiredJobs() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   const std::unique_ptr<storage::Database> database_;
-  const HubOptions options_;
+  const RegistryOptions options_;
   const absl::Time started_ = options_.monotonic_clock();
   absl::Time cleaned_ = started_;
   absl::Mutex mutex_;
@@ -63,4 +63,4 @@ class Hub final : public ViewSource {
 
 }  // namespace hangdog::jobs
 
-#endif  // HANGDOG_SERVER_JOBS_HUB_H_
+#endif  // HANGDOG_SERVER_JOBS_JOB_REGISTRY_H_

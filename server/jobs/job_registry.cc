@@ -1,4 +1,4 @@
-#include "server/jobs/hub.h"
+#include "server/jobs/job_registry.h"
 
 #include <algorithm>
 
@@ -17,7 +17,7 @@ constexpr absl::Duration kKeepLoaded = absl::Hours(1);
 
 }  // namespace
 
-absl::StatusOr<Hub::Loaded*> Hub::Load(const std::string& name, bool may_add) {
+absl::StatusOr<JobRegistry::Loaded*> JobRegistry::Load(const std::string& name, bool may_add) {
   if (absl::Status status = CheckJobName(name); !status.ok()) return status;
   if (const auto found = loaded_.find(name); found != loaded_.end()) {
     found->second.last_wanted = options_.monotonic_clock();
@@ -44,7 +44,7 @@ absl::StatusOr<Hub::Loaded*> Hub::Load(const std::string& name, bool may_add) {
   return &(loaded_[name] = {*std::move(job), options_.monotonic_clock()});
 }
 
-absl::StatusOr<std::shared_ptr<Job>> Hub::Open(const std::string& name) {
+absl::StatusOr<std::shared_ptr<Job>> JobRegistry::Open(const std::string& name) {
   const absl::MutexLock lock(&mutex_);
   const absl::StatusOr<Loaded*> loaded = Load(name, true);
   if (!loaded.ok()) return loaded.status();
@@ -52,14 +52,14 @@ absl::StatusOr<std::shared_ptr<Job>> Hub::Open(const std::string& name) {
   return (*loaded)->job;
 }
 
-absl::StatusOr<std::shared_ptr<Job>> Hub::Find(const std::string& name) {
+absl::StatusOr<std::shared_ptr<Job>> JobRegistry::Find(const std::string& name) {
   const absl::MutexLock lock(&mutex_);
   const absl::StatusOr<Loaded*> loaded = Load(name.empty() ? kDefaultJob : name, false);
   if (!loaded.ok()) return loaded.status();
   return (*loaded)->job;
 }
 
-absl::StatusOr<v1::ListJobsResponse> Hub::ListJobs() {
+absl::StatusOr<v1::ListJobsResponse> JobRegistry::ListJobs() {
   std::vector<storage::JobEntry> entries;
   const absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
     entries = storage::ListJobs(transaction, kMaxJobsListed);
@@ -78,30 +78,30 @@ absl::StatusOr<v1::ListJobsResponse> Hub::ListJobs() {
   return response;
 }
 
-absl::StatusOr<v1::JobView> Hub::GetJob(const std::string& job) {
+absl::StatusOr<v1::JobView> JobRegistry::GetJob(const std::string& job) {
   const auto found = Find(job);
   if (!found.ok()) return found.status();
   return (*found)->View();
 }
 
-absl::StatusOr<v1::Incident> Hub::GetIncident(const std::string& job, int number) {
+absl::StatusOr<v1::Incident> JobRegistry::GetIncident(const std::string& job, int number) {
   const auto found = Find(job);
   return found.ok() ? (*found)->GetIncident(number) : found.status();
 }
 
-absl::StatusOr<v1::TakeStacksResponse> Hub::TakeStacks(const std::string& job) {
+absl::StatusOr<v1::TakeStacksResponse> JobRegistry::TakeStacks(const std::string& job) {
   const auto found = Find(job);
   return found.ok() ? (*found)->TakeStacks([] { return false; }) : found.status();
 }
 
-std::map<int64_t, std::shared_ptr<Job>> Hub::LoadedJobs() {
+std::map<int64_t, std::shared_ptr<Job>> JobRegistry::LoadedJobs() {
   const absl::MutexLock lock(&mutex_);
   std::map<int64_t, std::shared_ptr<Job>> jobs;
   for (const auto& [name, loaded] : loaded_) jobs[loaded.job->id()] = loaded.job;
   return jobs;
 }
 
-void Hub::Tick() {
+void JobRegistry::Tick() {
   for (const auto& [id, job] : LoadedJobs()) job->Tick();
   const absl::Time now = options_.monotonic_clock();
   if (now - cleaned_ < kCleanupPeriod) return;
@@ -116,13 +116,13 @@ void Hub::Tick() {
   database_->KeepReserve();
 }
 
-void Hub::MarkUsed(const Job& job) {
+void JobRegistry::MarkUsed(const Job& job) {
   const absl::Status status = storage::JobStorage{database_.get(), job.id()}.Transact(
       [&](storage::JobRecords& records) { records.MarkUsed(options_.wall_clock()); });
   if (!status.ok()) options_.on_error(status);
 }
 
-void Hub::UnloadIdleJobs() {
+void JobRegistry::UnloadIdleJobs() {
   const absl::Time now = options_.monotonic_clock();
   for (auto& [name, loaded] : loaded_) {
     const bool held = loaded.job.use_count() > 1;
@@ -134,7 +134,7 @@ void Hub::UnloadIdleJobs() {
                 [&](const auto& entry) { return now - entry.second.last_wanted > kKeepLoaded; });
 }
 
-void Hub::DeleteExpiredJobs() {
+void JobRegistry::DeleteExpiredJobs() {
   std::vector<storage::JobEntry> expired;
   absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
     expired = storage::ListJobsUnusedFor(transaction, options_.keep_jobs);
