@@ -61,7 +61,7 @@ absl::StatusOr<std::shared_ptr<Job>> JobRegistry::Find(const std::string& name) 
 
 absl::StatusOr<v1::ListJobsResponse> JobRegistry::ListJobs() {
   std::vector<storage::JobEntry> entries;
-  const absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
+  absl::Status status = database_->Transact([&](storage::Transaction& transaction) {
     entries = storage::ListJobs(transaction, kMaxJobsListed);
   });
   if (!status.ok()) return status;
