@@ -125,7 +125,7 @@ v1::WatchOptions WatchOptionsOf(const WatchFlags& flags) {
                                          .job = flags.job,
                                          .watch = WatchOptionsOf(flags),
                                          // A page, too, must hear that the job has ended.
-                                         .says_farewell = !embedded || page != nullptr,
+                                         .sends_last_report = !embedded || page != nullptr,
                                          .has_other_hosts = !embedded},
                                         agent::CoordinatorLink::Over(dial), output);
   if (orphaned) {

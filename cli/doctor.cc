@@ -11,8 +11,8 @@
 #include "client/doctor/checklist.h"
 #include "client/doctor/self_test.h"
 #include "client/platform/subprocess.h"
-#include "common/text/devices.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
+#include "common/text/gpu_advice.h"
 #include "server/render/json.h"
 
 namespace hangdog::cli {

@@ -43,7 +43,7 @@ int Explain(const ExplainFlags& flags) {
   absl::StatusOr<wording::LogVerdict> verdict = ExplainLog(flags.log);
   if (!verdict.ok()) {
     std::cerr << "hangdog: cannot read "
-              << (flags.log == "-" ? "standard input" : Harmless(flags.log)) << ": "
+              << (flags.log == "-" ? "standard input" : Sanitized(flags.log)) << ": "
               << verdict.status().message() << "\n";
     return kUsageError;
   }

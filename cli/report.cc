@@ -39,7 +39,7 @@ std::string AsText(const std::vector<File>& files, bool with_names) {
   const char* gap = "";
   for (const auto& [path, list] : files) {
     if (with_names) {
-      text << gap << "== " << Harmless(path.string()) << "\n";
+      text << gap << "== " << Sanitized(path.string()) << "\n";
       gap = "\n";
     }
     if (list.incidents().empty()) text << "hangdog: the list holds no incident\n";
@@ -70,18 +70,18 @@ absl::Status Write(const std::string& content, const std::string& output) {
   }
   if ((output.empty() ? std::cout : file) << content << std::flush) return absl::OkStatus();
   return absl::FailedPreconditionError("cannot write " +
-                                       (output.empty() ? "the report" : Harmless(output)) +
+                                       (output.empty() ? "the report" : Sanitized(output)) +
                                        "; choose another place with --output");
 }
 
 int Report(const ReportFlags& flags) {
   const std::filesystem::path chosen = flags.path;
-  const auto paths = render::FindIncidentFiles(chosen);
+  const auto paths = incident_files::FindIncidentFiles(chosen);
   if (!paths.ok()) return PrintError(paths.status());
   int exit_status = 0;
   std::vector<File> files;
   for (const std::filesystem::path& path : *paths) {
-    auto list = render::ReadIncidentFile(path);
+    auto list = incident_files::ReadIncidentFile(path);
     // One damaged file must not hide the others.
     if (list.ok()) {
       files.push_back({path, *std::move(list)});

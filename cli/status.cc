@@ -28,7 +28,7 @@ struct ViewFlags {
 
 std::string ErrorText(const discovery::JobSearch& search) {
   std::string text;
-  for (const std::string& error : search.errors) text += "hangdog: " + Harmless(error) + "\n";
+  for (const std::string& error : search.errors) text += "hangdog: " + Sanitized(error) + "\n";
   return text;
 }
 

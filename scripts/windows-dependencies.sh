@@ -84,9 +84,9 @@ copy_project() {
   cp -p "$root"/cmake/windows/{libraries/CMakeLists.txt,toolchain.cmake} "$windows/project"
 }
 
-# GCC before 12.3 reads a path's bytes as Latin-1, though it writes them as UTF-8. A mended copy of
+# GCC before 12.3 reads a path's bytes as Latin-1, though it writes them as UTF-8. A corrected copy of
 # its header is found before its own.
-mend_path_header() {
+fix_path_header() {
   local own
   own=$(x86_64-w64-mingw32-g++-posix -print-file-name=include/c++/bits/fs_path.h)
   mkdir -p "$windows_prefix/include/bits"
@@ -105,7 +105,7 @@ need_small_windows_dependencies() {
   copy_headers "$windows_sources/abseil" absl
   copy_headers /usr/src/googletest/googletest/include gtest
   copy_headers /usr/src/googletest/googlemock/include gmock
-  mend_path_header
+  fix_path_header
   build_dependencies small
   touch "$windows/small.ready"
 }

@@ -13,7 +13,7 @@
 #include "client/platform/job_control.h"
 #include "common/base/clocks.h"
 #include "common/base/timings.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::agent {
 namespace {
@@ -230,7 +230,7 @@ void Agent::Finish(absl::Time now) {
                     ", and are no longer watched. They were not ended, since they may be at work.");
   }
   reporter_.Conclude();
-  if (!options_.says_farewell || !reporter_.connected()) return;
+  if (!options_.sends_last_report || !reporter_.connected()) return;
   if (const auto late = reporter_.Receive(kWaitForLastResponse, now)) Apply(*late);
   if (!reporter_.MaySend(now)) return;
   v1::WatchRequest report = MakeReport(now);

@@ -57,7 +57,7 @@ struct AgentOptions {
   std::string job;
   v1::WatchOptions watch;
   // Tell the coordinator of the job's end, since someone would take silence for a fault.
-  bool says_farewell = false;
+  bool sends_last_report = false;
   // Ranks on other hosts may wait for those that have died here, so these are not forgotten.
   bool has_other_hosts = false;
 };

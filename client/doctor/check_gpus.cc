@@ -2,8 +2,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/doctor/checks.h"
-#include "common/text/devices.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
+#include "common/text/gpu_advice.h"
 #include "proto/util/vocabulary.h"
 
 namespace hangdog::doctor {

@@ -3,8 +3,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/doctor/checks.h"
-#include "common/text/resource_words.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
+#include "common/text/memory_pools.h"
 #include "proto/util/vocabulary.h"
 
 namespace hangdog::doctor {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "client/doctor/checks.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "proto/util/vocabulary.h"
 
 namespace hangdog::doctor {

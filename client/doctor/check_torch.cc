@@ -5,7 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "client/doctor/checks.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "proto/util/vocabulary.h"
 
 namespace hangdog::doctor {

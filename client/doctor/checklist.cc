@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "common/text/format.h"
 #include "common/text/layout.h"
-#include "common/text/words.h"
 
 namespace hangdog::doctor {
 namespace {
@@ -37,7 +37,7 @@ void AppendCheck(const Check& check, Lines& lines) {
 
 const char* VerdictText(const std::vector<Check>& checks) {
   if (std::ranges::any_of(checks, &Check::failed)) {
-    return "hangdog: this launch cannot work. Mend what is marked FAIL, and check again.";
+    return "hangdog: this launch cannot work. Fix what is marked FAIL, and check again.";
   }
   if (std::ranges::any_of(checks, [](const Check& check) { return check.problem.has_value(); })) {
     return "hangdog: this launch may work, but look at the warnings first.";
@@ -62,7 +62,7 @@ std::string SelfTestText(const std::vector<Check>& checks) {
   for (const Check& check : checks) AppendCheck(check, items);
   const char* verdict =
       std::ranges::any_of(checks, &Check::failed)
-          ? "hangdog: the self-test failed. Mend what is marked FAIL, and run it again."
+          ? "hangdog: the self-test failed. Fix what is marked FAIL, and run it again."
           : "hangdog: the self-test passed: hangdog caught the hang, so it works with this Python.";
   return Paragraphs({items, {verdict}});
 }

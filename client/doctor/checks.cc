@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "proto/util/vocabulary.h"
 
 namespace hangdog::doctor {

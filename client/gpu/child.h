@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "client/platform/subprocess.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "google/protobuf/util/json_util.h"
 
 namespace hangdog::gpu {

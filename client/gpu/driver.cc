@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/platform/system.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::gpu {
 namespace {

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "client/platform/network.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::gpu {
 namespace {

@@ -7,7 +7,7 @@
 #include "client/gpu/child.h"
 #include "client/gpu/driver.h"
 #include "common/base/detached.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::gpu {
 namespace {

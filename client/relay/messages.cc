@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::relay {
 namespace {
@@ -59,8 +59,8 @@ void Read(FieldReader& reader, v1::Entries* entries) {
 
 void Read(FieldReader& reader, v1::Arrival* arrival) {
   const std::string kind = reader.Bytes();
-  if (kind == "ranks") arrival->set_party(v1::PARTY_RANKS);
-  if (kind == "nodes") arrival->set_party(v1::PARTY_NODES);
+  if (kind == "ranks") arrival->set_kind(v1::MEMBER_KIND_RANKS);
+  if (kind == "nodes") arrival->set_kind(v1::MEMBER_KIND_NODES);
   arrival->set_member(ValidUtf8(reader.Bytes()));
   if (const auto rank = reader.Optional<int32_t>()) arrival->set_rank(*rank);
   arrival->set_local_index(reader.Int());
@@ -70,7 +70,7 @@ void Read(FieldReader& reader, v1::Arrival* arrival) {
   arrival->set_last_call_seconds(reader.Optional<double>().value_or(0));
   if (kind != "nodes") return;
   arrival->set_last_attempt(reader.Long());
-  arrival->set_told(ValidUtf8(reader.Bytes()));
+  arrival->set_last_message(ValidUtf8(reader.Bytes()));
   arrival->set_replace_attempt(reader.Long());
   arrival->set_rerun(reader.Int() != 0);
 }
@@ -94,7 +94,7 @@ void ReadArguments(const std::string& verb, FieldReader& reader, v1::CallRequest
   }
   if (verb == "count") call.mutable_count();
   if (verb == "list") call.mutable_list();
-  if (verb == "keep_alive") call.set_hold(reader.Long());
+  if (verb == "keep_alive") call.set_keep_alive(reader.Long());
   if (verb == "close") call.mutable_close()->set_finished(reader.Int() != 0);
   if (verb == "release") call.set_release(ValidUtf8(reader.Bytes()));
   if (verb == "queue_push") Read(reader, call.mutable_queue_push());
@@ -136,11 +136,11 @@ Fields AnswerFields(const v1::CallRequest& call, v1::CallResponse answer) {
   }
   Fields fields = {"ok"};
   if (call.has_join()) {
-    const auto& assigned = answer.seat();
+    const auto& assigned = answer.assignment();
     fields.insert(fields.end(), {absl::StrCat(assigned.attempt()), absl::StrCat(assigned.rank()),
                                  absl::StrCat(assigned.size())});
   } else if (call.has_check() || call.has_add() || call.has_remove() || call.has_count() ||
-             call.has_hold() || call.has_queue_len()) {
+             call.has_keep_alive() || call.has_queue_len()) {
     fields.push_back(absl::StrCat(answer.number()));
   }
   for (std::string& value : *answer.mutable_values()) fields.push_back(std::move(value));

@@ -12,7 +12,7 @@
 #include "common/base/detached.h"
 #include "common/rpc/calls.h"
 #include "common/rpc/limits.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::relay {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "client/platform/memory.h"
 #include "client/platform/system.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::resources {
 

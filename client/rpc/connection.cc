@@ -15,7 +15,7 @@
 #include "common/rpc/address.h"
 #include "common/rpc/token.h"
 #include "common/rpc/token_keys.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 
 namespace hangdog::rpc {

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "client/stacks/readers.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "re2/re2.h"
 
 namespace hangdog::stacks {

@@ -9,7 +9,7 @@
 #include "client/stacks/readers.h"
 #include "common/base/detached.h"
 #include "common/base/timings.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::stacks {
 namespace {

@@ -9,7 +9,7 @@
 #include "client/platform/unwind.h"
 #include "client/stacks/readers.h"
 #include "common/base/timings.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/json_util.h"
 

@@ -1,6 +1,6 @@
 #include "common/rpc/calls.h"
 
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog {
 

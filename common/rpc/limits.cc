@@ -4,7 +4,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog {
 namespace {
@@ -60,13 +60,13 @@ absl::Status CheckWorldSize(int size) {
 }
 
 absl::Status CheckArrival(const v1::Arrival& arrival) {
-  const bool of_ranks = arrival.party() == v1::PARTY_RANKS;
-  if (!of_ranks && arrival.party() != v1::PARTY_NODES) return Invalid("say who meets");
+  const bool of_ranks = arrival.kind() == v1::MEMBER_KIND_RANKS;
+  if (!of_ranks && arrival.kind() != v1::MEMBER_KIND_NODES) return Invalid("say who meets");
   if (!IsName(arrival.member(), kMaxNameLength) || !IsName(arrival.host(), kMaxNameLength)) {
     return Invalid("an arrival must name its member and its host, each in ", kMaxNameLength,
                    " bytes at most");
   }
-  if (arrival.told().size() > kMaxKeyBytes) return Invalid("a node was never told so much");
+  if (arrival.last_message().size() > kMaxKeyBytes) return Invalid("a node was never told so much");
   const int size = arrival.max_size();
   if (arrival.min_size() < 1 || arrival.min_size() > size ||
       (of_ranks && arrival.min_size() != size)) {

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "re2/re2.h"
 
 namespace hangdog {
@@ -39,7 +39,7 @@ std::vector<std::string> Words(const std::string& text) {
 
 }  // namespace
 
-std::string Harmless(std::string_view text) {
+std::string Sanitized(std::string_view text) {
   static const LazyRE2 kEscape = {R"(\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\))"};
   static const LazyRE2 kBreak = {R"( *[\t\n\v\f\r\x{2028}\x{2029}][\t\n\v\f\r ]*)"};
   // The marks that change the direction of writing can make a line read as another.
@@ -68,7 +68,7 @@ std::string Shortened(std::string text, size_t width) {
 
 Lines Wrap(std::string_view text, std::string_view first_indent, std::string_view indent) {
   Lines lines;
-  for (const std::string& word : Words(Harmless(text))) {
+  for (const std::string& word : Words(Sanitized(text))) {
     if (lines.empty()) {
       lines.emplace_back(first_indent);
     } else if (Width(lines.back()) + 1 + Width(word) > kColumns) {
@@ -82,7 +82,7 @@ Lines Wrap(std::string_view text, std::string_view first_indent, std::string_vie
 }
 
 Lines Columns(const std::vector<std::vector<std::string>>& rows, size_t gap, size_t max_width) {
-  const auto width = [](const std::string& cell) { return Width(Harmless(cell)); };
+  const auto width = [](const std::string& cell) { return Width(Sanitized(cell)); };
   std::vector<size_t> widths(rows.empty() ? 0 : rows[0].size());
   for (const auto& cells : rows) {
     for (size_t i = 0; i < widths.size(); ++i)

@@ -1,4 +1,5 @@
-// Lays text out for a terminal. Whatever comes from a job passes through Harmless on its way there.
+// Lays text out for a terminal. Whatever comes from a job passes through Sanitized on its way
+// there.
 #ifndef HANGDOG_COMMON_TEXT_LAYOUT_H_
 #define HANGDOG_COMMON_TEXT_LAYOUT_H_
 
@@ -13,7 +14,7 @@ using Lines = std::vector<std::string>;
 inline constexpr size_t kColumns = 100;
 
 // `text` as one line of valid UTF-8, with no escape sequence and no control character.
-std::string Harmless(std::string_view text);
+std::string Sanitized(std::string_view text);
 
 // The number of characters in valid UTF-8.
 size_t Width(std::string_view text);
@@ -21,7 +22,7 @@ size_t Width(std::string_view text);
 // `text`, or its start and "..." if it has more than `width` characters.
 std::string Shortened(std::string text, size_t width);
 
-// Harmless lines of up to kColumns. A word or a path that is longer gets a line to itself.
+// Sanitized lines of up to kColumns. A word or a path that is longer gets a line to itself.
 Lines Wrap(std::string_view text, std::string_view first_indent, std::string_view indent);
 
 // Indented lines, one for each row of cells, with `gap` spaces between the aligned columns. An

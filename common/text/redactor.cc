@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog {
 namespace {

@@ -42,7 +42,7 @@ bool WaitFinder::HasNotCleared(const WaitKey& key) {
   if (member == nullptr) return false;
   const v1::Process& process = *member->process;
   const v1::Wait& broken = member->membership->broken_wait();
-  return Find(key) != nullptr || diagnosis::WasDismissed(process) ||
+  return Find(key) != nullptr || diagnosis::WasToldToEnd(process) ||
          (key.id == 0 ? member->alive() && process.has_ending() : broken.id() == key.id);
 }
 

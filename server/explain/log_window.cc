@@ -5,7 +5,7 @@
 #include <set>
 
 #include "absl/strings/ascii.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::explain {
 namespace {

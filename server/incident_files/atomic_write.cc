@@ -3,7 +3,7 @@
 #include "absl/time/clock.h"
 #include "common/os/private_files.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 
 namespace fs = std::filesystem;
 
@@ -36,4 +36,4 @@ std::error_code WriteAtomically(const fs::path& path, const std::string& content
                                         : error;
 }
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files

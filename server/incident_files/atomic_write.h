@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 
 // Windows refuses to replace a file that is being read, and to open one that is being replaced.
 inline constexpr bool kOpenFilesAreLocked = std::filesystem::path::preferred_separator == '\\';
@@ -23,6 +23,6 @@ std::filesystem::path HiddenName(const std::filesystem::path& path);
 // device_or_resource_busy if another program keeps the file open, on a system where that matters.
 std::error_code WriteAtomically(const std::filesystem::path& path, const std::string& content);
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files
 
 #endif  // HANGDOG_SERVER_INCIDENT_FILES_ATOMIC_WRITE_H_

@@ -13,7 +13,7 @@
 #include "server/render/json.h"
 #include "server/render/text.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 namespace {
 
 namespace fs = std::filesystem;
@@ -46,10 +46,12 @@ std::string LocalMinute() {
 }  // namespace
 
 IncidentFiles::IncidentFiles(const v1::Incident& incident)
-    : text(FullText(incident)), html(ToHtml({&incident})), json(ToJson(incident)) {}
+    : text(render::FullText(incident)),
+      html(render::ToHtml({&incident})),
+      json(render::ToJson(incident)) {}
 
 absl::Status IncidentFolder::CannotWrite(const fs::path& path, const std::string& why) const {
-  return absl::FailedPreconditionError(absl::StrCat("cannot write ", Harmless(path.string()), ": ",
+  return absl::FailedPreconditionError(absl::StrCat("cannot write ", Sanitized(path.string()), ": ",
                                                     why, "; choose another folder with ",
                                                     job_.empty() ? "--report-dir" : "--state-dir"));
 }
@@ -61,7 +63,7 @@ absl::Status IncidentFolder::NoAnswer() const {
 absl::Status IncidentFolder::Replace(const fs::path& path, const std::string& content) const {
   const std::error_code error = WriteAtomically(path, content);
   if (kOpenFilesAreLocked && error == std::errc::device_or_resource_busy) {
-    return absl::UnavailableError(absl::StrCat("cannot update ", Harmless(path.string()),
+    return absl::UnavailableError(absl::StrCat("cannot update ", Sanitized(path.string()),
                                                "; close the program that has it open"));
   }
   return error ? CannotWrite(path, error.message()) : absl::OkStatus();
@@ -125,4 +127,4 @@ absl::StatusOr<fs::path> IncidentFolder::Save(int number, const IncidentFiles& f
   return FilePath(folder_, file, ".txt");
 }
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files

@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "hangdog/v1/incident.pb.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 
 struct IncidentFiles {
   IncidentFiles(const v1::Incident& incident);  // NOLINT(google-explicit-constructor)
@@ -58,6 +58,6 @@ class IncidentFolder {
   int last_file_number_ = 0;
 };
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files
 
 #endif  // HANGDOG_SERVER_INCIDENT_FILES_INCIDENT_FOLDER_H_

@@ -7,7 +7,7 @@
 #include "absl/strings/str_format.h"
 #include "server/render/text.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 
 namespace fs = std::filesystem;
 
@@ -49,11 +49,11 @@ IncidentWriter::Result IncidentWriter::Write(const v1::IncidentUpdate& update) {
   }
   if (std::exchange(last_warning_, result.warning) == result.warning) result.warning.clear();
 
-  const v1::Incident before = std::exchange(previous_[update.number()], Headline(incident));
-  result.verdict = VerdictText(incident, result.path.string());
-  result.is_new_verdict = IsNewVerdict(before, incident);
-  result.changes = UpdateText(before, incident, result.verdict);
+  const v1::Incident before = std::exchange(previous_[update.number()], render::Headline(incident));
+  result.verdict = render::VerdictText(incident, result.path.string());
+  result.is_new_verdict = render::IsNewVerdict(before, incident);
+  result.changes = render::UpdateText(before, incident, result.verdict);
   return result;
 }
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files

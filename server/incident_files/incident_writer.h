@@ -14,7 +14,7 @@
 #include "hangdog/v1/coordinator.pb.h"
 #include "server/incident_files/incident_folder.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 
 // How long a folder may take to answer. The ending of ranks waits for that.
 inline constexpr absl::Duration kFolderTimeout = absl::Seconds(2);
@@ -61,6 +61,6 @@ class IncidentWriter {
   std::map<int, v1::Incident> previous_;
 };
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files
 
 #endif  // HANGDOG_SERVER_INCIDENT_FILES_INCIDENT_WRITER_H_

@@ -12,13 +12,13 @@
 #include "server/incident_files/atomic_write.h"
 #include "server/render/json.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 namespace {
 
 namespace fs = std::filesystem;
 
 absl::Status CannotRead(absl::StatusCode code, const fs::path& path, const std::string& why) {
-  return {code, absl::StrCat("cannot read ", Harmless(path.string()), ": ", why)};
+  return {code, absl::StrCat("cannot read ", Sanitized(path.string()), ": ", why)};
 }
 
 std::vector<fs::path> Entries(const fs::path& folder, std::error_code& error) {
@@ -102,9 +102,9 @@ absl::StatusOr<v1::IncidentList> ReadIncidentFile(const fs::path& file) {
                         "it is not a hangdog incident; for a job's log, use hangdog explain");
     }
   }
-  absl::StatusOr<v1::IncidentList> list = IncidentListFromJson(json);
+  absl::StatusOr<v1::IncidentList> list = render::IncidentListFromJson(json);
   if (list.ok()) return list;
   return CannotRead(list.status().code(), file, std::string(list.status().message()));
 }
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files

@@ -8,7 +8,7 @@
 #include "absl/status/statusor.h"
 #include "hangdog/v1/incident.pb.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 
 // The JSON files that `path` stands for, in order. It is such a file, the .txt or .html beside one,
 // a run's folder, or a folder of those, of which the latest is taken. Errors are one line that
@@ -19,6 +19,6 @@ absl::StatusOr<std::vector<std::filesystem::path>> FindIncidentFiles(
 // The incident in `file`, or the list that `doctor --json` or `explain --json` printed into it.
 absl::StatusOr<v1::IncidentList> ReadIncidentFile(const std::filesystem::path& file);
 
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files
 
 #endif  // HANGDOG_SERVER_INCIDENT_FILES_SAVED_INCIDENTS_H_

@@ -26,8 +26,8 @@ void AgeProcess(v1::Process& process, double seconds) {
   if (process.has_exit()) AgeEvent(process.mutable_exit(), seconds);
   if (process.has_gpu_fault()) AgeEvent(process.mutable_gpu_fault(), seconds);
   if (process.has_hidden_exception()) AgeEvent(process.mutable_hidden_exception(), seconds);
-  if (process.has_dismissed_seconds_ago()) {
-    process.set_dismissed_seconds_ago(process.dismissed_seconds_ago() + seconds);
+  if (process.has_told_to_end_seconds_ago()) {
+    process.set_told_to_end_seconds_ago(process.told_to_end_seconds_ago() + seconds);
   }
   for (v1::Membership& membership : *process.mutable_memberships()) {
     membership.set_began_seconds_ago(membership.began_seconds_ago() + seconds);

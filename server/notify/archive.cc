@@ -16,8 +16,8 @@ void Archive::Report(int64_t job, const std::string& name, const v1::IncidentUpd
 
   const absl::MutexLock job_lock(&entry->mutex);
   if (!entry->writer)
-    entry->writer.emplace(render::IncidentFolder(FolderOf(job), name), fallbacks_);
-  const render::IncidentWriter::Result result = entry->writer->Write(update);
+    entry->writer.emplace(incident_files::IncidentFolder(FolderOf(job), name), fallbacks_);
+  const incident_files::IncidentWriter::Result result = entry->writer->Write(update);
   if (!result.warning.empty()) PrintMessage(result.warning);
   if (!result.changes.empty()) {
     PrintText("\nhangdog: in job " + Printable(name) + ":\n" + result.changes);
@@ -40,7 +40,7 @@ bool Archive::Has(int64_t job, int number) {
     std::error_code ignored;
     *found = fs::exists(path, ignored);
   };
-  return !folder_tasks_.Run(find, render::kFolderTimeout) || *found;
+  return !folder_tasks_.Run(find, incident_files::kFolderTimeout) || *found;
 }
 
 void Archive::Remove(int64_t job) {
@@ -48,7 +48,7 @@ void Archive::Remove(int64_t job) {
     std::error_code ignored;
     fs::remove_all(folder, ignored);
   };
-  folder_tasks_.Run(remove, render::kFolderTimeout);
+  folder_tasks_.Run(remove, incident_files::kFolderTimeout);
   const absl::MutexLock lock(&mutex_);
   jobs_.erase(job);
 }

@@ -38,7 +38,7 @@ class Archive {
  private:
   struct Job {
     absl::Mutex mutex;
-    std::optional<render::IncidentWriter> writer ABSL_GUARDED_BY(mutex);
+    std::optional<incident_files::IncidentWriter> writer ABSL_GUARDED_BY(mutex);
   };
 
   std::filesystem::path FolderOf(int64_t job) const;

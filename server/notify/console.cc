@@ -20,7 +20,7 @@ void PrintOnNewLine(const std::string& text) { PrintText("\n" + text); }
 
 void Console::Report(const v1::IncidentUpdate& update) {
   has_incident_ = true;
-  const render::IncidentWriter::Result result = writer_.Write(update);
+  const incident_files::IncidentWriter::Result result = writer_.Write(update);
   if (!result.warning.empty()) PrintOnce(result.warning);
   const bool is_fatal = update.incident().severity() == severity::kFatal;
   const auto print = [result, is_fatal, exited = command_exited_, last = last_,
@@ -34,8 +34,9 @@ void Console::Report(const v1::IncidentUpdate& update) {
   stderr_.Run(print, kStderrTimeout);
   const std::string copy = (options_.run_dir / absl::StrCat("verdict-", update.number())).string();
   // Whoever finds the JSON counts on the text.
-  if (is_fatal && !render::WriteAtomically(copy + ".txt", result.verdict)) {
-    std::ignore = render::WriteAtomically(copy + ".json", render::ToJson(update.incident()));
+  if (is_fatal && !incident_files::WriteAtomically(copy + ".txt", result.verdict)) {
+    std::ignore =
+        incident_files::WriteAtomically(copy + ".json", render::ToJson(update.incident()));
   }
   hooks_.Notify(options_.job, update, result.path);
 }

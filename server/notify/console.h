@@ -34,7 +34,7 @@ class Console {
   Console(ConsoleOptions options, Hooks& hooks)
       : options_(std::move(options)),
         hooks_(hooks),
-        writer_(render::IncidentFolder(options_.report_dir), options_.temporary_folders) {}
+        writer_(incident_files::IncidentFolder(options_.report_dir), options_.temporary_folders) {}
 
   // Returns once the incident is saved, or cannot be.
   void Report(const v1::IncidentUpdate& update);
@@ -54,7 +54,7 @@ class Console {
 
   const ConsoleOptions options_;
   Hooks& hooks_;
-  render::IncidentWriter writer_;
+  incident_files::IncidentWriter writer_;
   TaskQueue stderr_;
   std::set<std::string> printed_once_;
   bool has_incident_ = false;

@@ -8,7 +8,7 @@
 #include "common/base/print.h"
 #include "common/base/task_queue.h"
 #include "common/base/timings.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::notify {
 namespace {

@@ -3,8 +3,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "common/text/format.h"
 #include "common/text/layout.h"
-#include "common/text/words.h"
 #include "re2/re2.h"
 #include "server/status/job_view.h"
 
@@ -42,7 +42,7 @@ std::string AlertText(const v1::Notification& notification) {
   const std::string text = absl::StrCat(
       "hangdog: ", notification.job() == "default" ? "" : "job " + notification.job() + ": ",
       incident.recovered() ? "recovered" : incident.severity(), ": ", incident.summary());
-  return Shortened(Harmless(text), 10 * kColumns);
+  return Shortened(Sanitized(text), 10 * kColumns);
 }
 
 std::string EscapedForSlack(const std::string& text) {

@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
+#include "common/text/format.h"
 #include "common/text/layout.h"
-#include "common/text/words.h"
 #include "nlohmann/json.hpp"
 #include "re2/re2.h"
 #include "server/http/post.h"
@@ -30,7 +30,7 @@ constexpr absl::Duration kMaxRetryAfter = absl::Minutes(10);
 std::string PlainText(const v1::Notification& notification) {
   std::string text = Shortened(AlertText(notification), kMaxHeadline);
   if (notification.path().empty()) return text;
-  const std::string place = Harmless(notification.path() + " on " + notification.host());
+  const std::string place = Sanitized(notification.path() + " on " + notification.host());
   return text + "\nReport: " + Shortened(place, kMaxPlace);
 }
 

@@ -26,7 +26,7 @@ std::string ToHtml(const std::vector<const v1::Incident*>& incidents) {
     texts.push_back(FullText(*incident));
   }
   const std::string title = incidents.empty() ? "no incident" : incidents[0]->summary();
-  return page::SavedDocument({.title = "hangdog: " + Shortened(Harmless(title), 2 * kColumns),
+  return page::SavedDocument({.title = "hangdog: " + Shortened(Sanitized(title), 2 * kColumns),
                               .json = pages.dump(),
                               .text = absl::StrJoin(texts, "\n")});
 }

@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "google/protobuf/util/field_mask_util.h"
 #include "google/protobuf/util/json_util.h"
 #include "proto/util/vocabulary.h"
@@ -20,7 +20,7 @@ using google::protobuf::Message;
 
 // Those are left out where they are absent.
 bool IsPartOfOverview(const FieldDescriptor& field) {
-  return field.message_type()->file() == v1::Picture::descriptor()->file();
+  return field.message_type()->file() == v1::Overview::descriptor()->file();
 }
 
 // Protobuf leaves an unset message out of JSON, and cannot write a string that is not UTF-8.

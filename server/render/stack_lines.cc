@@ -42,7 +42,7 @@ std::string FrameText(const v1::Frame& frame) {
       R"(^.*[/\\](?:(?:site|dist)-packages|python3\.\d+t?|Lib)[/\\])"};
   // C++ names can run to pages.
   constexpr size_t kMaxNameLength = 120;
-  std::string text = Harmless(frame.file());
+  std::string text = Sanitized(frame.file());
   if (frame.native()) {
     text.erase(0, text.find_last_of("/\\") + 1);
   } else if (!frame.user_code()) {
@@ -51,7 +51,7 @@ std::string FrameText(const v1::Frame& frame) {
   if (frame.line() > 0) absl::StrAppend(&text, ":", frame.line());
   if (!frame.function().empty()) {
     absl::StrAppend(&text, text.empty() ? "" : " in ",
-                    Shortened(Harmless(frame.function()), kMaxNameLength));
+                    Shortened(Sanitized(frame.function()), kMaxNameLength));
   }
   return frame.native() ? "[native] " + text : text;
 }

@@ -1,4 +1,4 @@
-// Frames as harmless lines of text.
+// Frames as sanitized lines of text.
 #ifndef HANGDOG_SERVER_RENDER_STACK_LINES_H_
 #define HANGDOG_SERVER_RENDER_STACK_LINES_H_
 

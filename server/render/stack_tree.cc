@@ -8,7 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "proto/util/vocabulary.h"
 #include "server/render/stack_lines.h"
 
@@ -141,7 +141,7 @@ std::string ThreadsText(const Threads& members) {
   parts.reserve(by_role.size());
   for (const auto& [role, processes] : by_role) parts.push_back(ProcessesText(processes, main));
   const std::string text = absl::StrJoin(parts, " and ");
-  return Harmless(main ? text : absl::StrCat(ThreadNames(members), " of ", text));
+  return Sanitized(main ? text : absl::StrCat(ThreadNames(members), " of ", text));
 }
 
 // Groups whose stacks begin alike.
@@ -208,7 +208,7 @@ Lines WaitLines(const Threads& members) {
       break;
     }
     const std::string who = waiters.size() == members.size() ? "" : ThreadsText(waiters) + ": ";
-    lines.push_back(absl::StrCat(who, "waits for ", Harmless(wait)));
+    lines.push_back(absl::StrCat(who, "waits for ", Sanitized(wait)));
   }
   return lines;
 }

@@ -9,8 +9,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "common/text/format.h"
 #include "common/text/layout.h"
-#include "common/text/words.h"
 #include "server/render/stack_lines.h"
 #include "server/render/stack_tree.h"
 
@@ -24,7 +24,7 @@ Lines HeadlineLines(const v1::Incident& incident, size_t longest) {
   // A headline that is only a little too long reads better, and greps better, in one piece.
   constexpr size_t kMaxUnwrappedWidth = 140;
   const std::string text = Shortened(
-      Harmless(absl::StrCat("hangdog: ", incident.severity(), ": ", incident.summary())), longest);
+      Sanitized(absl::StrCat("hangdog: ", incident.severity(), ": ", incident.summary())), longest);
   return Width(text) <= kMaxUnwrappedWidth ? Lines{text} : Wrap(text, "", "  ");
 }
 
@@ -40,7 +40,7 @@ Lines RowLines(const Rows& rows, size_t max_lines) {
     if (!row.remark().empty())
       absl::StrAppend(&place, place.empty() ? "(" : " (", row.remark(), ")");
     table.push_back({row.who(), row.what(), place});
-    for (std::string& cell : table.back()) cell = Shortened(Harmless(cell), kMaxCellWidth);
+    for (std::string& cell : table.back()) cell = Shortened(Sanitized(cell), kMaxCellWidth);
   }
   Lines lines = Columns(table, 3, kMaxColumnWidth);
   if (shown < count) lines.push_back(absl::StrCat("  ... and ", count - shown, " more"));
@@ -70,9 +70,9 @@ Lines FittingSentences(const Sentences& sentences, size_t max_lines) {
 Lines PlaceLine(const v1::Incident& incident, const std::string& verdict) {
   if (incident.locations().empty()) return {};
   v1::Frame place = incident.locations(0);
-  const std::string text = Harmless(PlaceText(place));
+  const std::string text = Sanitized(PlaceText(place));
   place.clear_function();
-  if (absl::StrContains(verdict, Harmless(PlaceText(place)))) return {};
+  if (absl::StrContains(verdict, Sanitized(PlaceText(place)))) return {};
   return {Shortened("  at " + text, 2 * kColumns)};
 }
 
@@ -81,7 +81,7 @@ Lines Closing(const v1::Incident& incident, std::string_view saved_path) {
   if (!incident.outcome().empty()) parts.push_back(incident.outcome() + ".");
   if (!saved_path.empty()) parts.push_back("Stacks and history: " + std::string(saved_path));
   if (parts.empty()) return {};
-  return {Harmless("hangdog: " + absl::StrJoin(parts, " "))};
+  return {Sanitized("hangdog: " + absl::StrJoin(parts, " "))};
 }
 
 Lines Titled(std::string title, Lines lines) {
@@ -128,7 +128,7 @@ Lines Quoted(const std::string& text) {
       absl::StrSplit(absl::StripTrailingAsciiWhitespace(text), '\n');
   Lines lines;
   const auto add = [&](absl::string_view line) {
-    lines.push_back(Shortened("  " + Harmless(std::string(line)), 2 * kColumns));
+    lines.push_back(Shortened("  " + Sanitized(std::string(line)), 2 * kColumns));
     absl::StripTrailingAsciiWhitespace(&lines.back());
   };
   for (size_t i = 0; i + 1 < std::min(all.size(), kMaxLines); ++i) add(all[i]);
@@ -146,10 +146,10 @@ Lines AttachmentLines(const v1::Incident& incident) {
   Lines missing;
   for (int i = 0; i < shown; ++i) {
     const v1::Attachment& attachment = incident.attachments(i);
-    const std::string title = Shortened(Harmless(attachment.title()), kColumns);
+    const std::string title = Shortened(Sanitized(attachment.title()), kColumns);
     if (attachment.text().empty()) {
       const std::string why = attachment.missing().empty() ? "it was empty" : attachment.missing();
-      missing.push_back(Shortened(absl::StrCat("  ", title, ": ", Harmless(why)), 3 * kColumns));
+      missing.push_back(Shortened(absl::StrCat("  ", title, ": ", Sanitized(why)), 3 * kColumns));
     } else {
       Append(Titled(title, Quoted(attachment.text())), lines);
       lines.emplace_back();
@@ -195,8 +195,8 @@ std::string VerdictText(const v1::Incident& incident, std::string_view saved_pat
 
 std::string RecoveredText(const v1::Incident& incident) {
   const std::string outcome = incident.outcome().empty() ? "the job moved on" : incident.outcome();
-  const std::string summary = Shortened(Harmless(incident.summary()), 2 * kColumns);
-  return absl::StrCat("hangdog: recovered: ", Harmless(outcome), " (was: ", summary, ")\n");
+  const std::string summary = Shortened(Sanitized(incident.summary()), 2 * kColumns);
+  return absl::StrCat("hangdog: recovered: ", Sanitized(outcome), " (was: ", summary, ")\n");
 }
 
 v1::Incident Headline(const v1::Incident& incident) {
@@ -219,7 +219,7 @@ std::string UpdateText(const v1::Incident& before, const v1::Incident& now,
   std::string recovery = now.recovered() && !before.recovered() ? RecoveredText(now) : "";
   if (IsNewVerdict(before, now)) return verdict + recovery;
   if (now.recovered() || now.outcome() == before.outcome()) return recovery;
-  return absl::StrCat("hangdog: ", Harmless(now.outcome()), ".\n");
+  return absl::StrCat("hangdog: ", Sanitized(now.outcome()), ".\n");
 }
 
 std::string ExplanationText(const v1::IncidentList& causes, const std::vector<std::string>& notes) {

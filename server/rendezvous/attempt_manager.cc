@@ -14,8 +14,8 @@ constexpr absl::Duration kReservation = absl::Seconds(5);
 // A hold's answer once the job is closed.
 constexpr int kClosed = -1;
 
-v1::Party PartyOf(const v1::Attempt& attempt) {
-  return attempt.members().empty() ? v1::PARTY_UNSPECIFIED : attempt.members(0).party();
+v1::MemberKind MemberKindOf(const v1::Attempt& attempt) {
+  return attempt.members().empty() ? v1::MEMBER_KIND_UNSPECIFIED : attempt.members(0).kind();
 }
 
 std::set<std::string> MembersOf(const v1::Attempt& attempt) {
@@ -24,7 +24,9 @@ std::set<std::string> MembersOf(const v1::Attempt& attempt) {
   return members;
 }
 
-bool IsJoinOfNode(const PendingCall& other) { return other.call.join().party() == v1::PARTY_NODES; }
+bool IsJoinOfNode(const PendingCall& other) {
+  return other.call.join().kind() == v1::MEMBER_KIND_NODES;
+}
 
 bool IsMember(const v1::Arrival& node, const v1::Attempt& attempt) {
   return std::ranges::count(attempt.members(), node.member(), &v1::Arrival::member) > 0;
@@ -48,9 +50,9 @@ v1::CallResponse ClosedAnswer(const v1::CallRequest& call, const v1::Attempt& cl
 v1::CallResponse AssignmentAnswer(const v1::CallRequest& call, const v1::Attempt& attempt,
                                   int rank) {
   v1::CallResponse answer = AnswerTo(call);
-  answer.mutable_seat()->set_attempt(attempt.number());
-  answer.mutable_seat()->set_rank(rank);
-  answer.mutable_seat()->set_size(attempt.members_size());
+  answer.mutable_assignment()->set_attempt(attempt.number());
+  answer.mutable_assignment()->set_rank(rank);
+  answer.mutable_assignment()->set_size(attempt.members_size());
   return answer;
 }
 
@@ -63,9 +65,9 @@ AttemptManager::AttemptManager(storage::JobStorage storage,
   ReserveAllSlots(now);
 }
 
-const v1::Attempt& AttemptManager::Latest(v1::Party party) const {
+const v1::Attempt& AttemptManager::Latest(v1::MemberKind kind) const {
   for (const auto& [number, attempt] : std::views::reverse(attempts_)) {
-    if (PartyOf(attempt) == party) return attempt;
+    if (MemberKindOf(attempt) == kind) return attempt;
   }
   return v1::Attempt::default_instance();
 }
@@ -74,7 +76,7 @@ std::optional<PendingCall> AttemptManager::Take(const std::string& client) {
   auto entry = waiting_.extract(client);
   if (!entry) return std::nullopt;
   const v1::CallRequest& call = entry.mapped().call;
-  if (call.has_join()) RoundOf(call.join().party()).Remove(call.join().member());
+  if (call.has_join()) RoundOf(call.join().kind()).Remove(call.join().member());
   return std::move(entry.mapped());
 }
 
@@ -85,7 +87,7 @@ void AttemptManager::Wait(PendingCall pending) {
 
 void AttemptManager::Join(PendingCall pending, absl::Time now) {
   const v1::CallRequest& call = pending.call;
-  const v1::Party party = call.join().party();
+  const v1::MemberKind kind = call.join().kind();
   const std::string& member = call.join().member();
   std::optional<v1::CallResponse> answer;
   absl::Status status = storage_.Transact(
@@ -95,11 +97,11 @@ void AttemptManager::Join(PendingCall pending, absl::Time now) {
     pending.Answer(*std::move(answer));
     return;
   }
-  if (auto refusal = party == v1::PARTY_NODES ? RefusalOf(call, now) : std::nullopt) {
+  if (auto refusal = kind == v1::MEMBER_KIND_NODES ? RefusalOf(call, now) : std::nullopt) {
     pending.Answer(*std::move(refusal));
     return;
   }
-  Round& round = RoundOf(party);
+  Round& round = RoundOf(kind);
   if (const Round::Participant* before = round.Find(member)) {
     Take(std::string(before->client))
         ->Fail(v1::FAULT_REFUSED, "this process has joined a second time");
@@ -110,15 +112,15 @@ void AttemptManager::Join(PendingCall pending, absl::Time now) {
     return;
   }
   Wait(std::move(pending));
-  if (round.IsDue(now) && (party == v1::PARTY_RANKS || !SlotsAt(now).AreInUse())) {
-    Start(party, now);
+  if (round.IsDue(now) && (kind == v1::MEMBER_KIND_RANKS || !SlotsAt(now).AreInUse())) {
+    Start(kind, now);
   }
 }
 
 std::optional<v1::CallResponse> AttemptManager::RefusalOf(const v1::CallRequest& call,
                                                           absl::Time now) const {
   const v1::Arrival& node = call.join();
-  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  const v1::Attempt& latest = Latest(v1::MEMBER_KIND_NODES);
   for (const auto& [number, attempt] : attempts_) {
     const bool is_of_run = node.last_attempt() > 0 && node.last_attempt() <= number;
     if (attempt.closed() && (is_of_run || IsMember(node, attempt))) {
@@ -130,7 +132,7 @@ std::optional<v1::CallResponse> AttemptManager::RefusalOf(const v1::CallRequest&
                        "the job has finished, so its rendezvous is closed; to run it again, use "
                        "another --rdzv-id, or add --rdzv-conf=rerun=true on each node");
   }
-  if (!node.told().empty() && node.last_attempt() > latest.number()) {
+  if (!node.last_message().empty() && node.last_attempt() > latest.number()) {
     return FaultAnswer(call, v1::FAULT_REFUSED,
                        "the coordinator has lost the attempt that this node is a spare of, which "
                        "may still be running; start the coordinator with its former --state-dir");
@@ -143,21 +145,21 @@ std::optional<v1::CallResponse> AttemptManager::RefusalOf(const v1::CallRequest&
   return std::nullopt;
 }
 
-void AttemptManager::Start(v1::Party party, absl::Time now) {
+void AttemptManager::Start(v1::MemberKind kind, absl::Time now) {
   v1::Attempt attempt;
   attempt.set_number(attempts_.empty() ? 1 : attempts_.rbegin()->first + 1);
   std::vector<PendingCall> joins;
   // Only nodes can be more than there are slots.
-  const std::set<std::string> preferred = MembersOf(Latest(v1::PARTY_NODES));
-  for (Round::Participant& participant : RoundOf(party).AssignRanks(preferred)) {
-    participant.arrival.clear_told();
+  const std::set<std::string> preferred = MembersOf(Latest(v1::MEMBER_KIND_NODES));
+  for (Round::Participant& participant : RoundOf(kind).AssignRanks(preferred)) {
+    participant.arrival.clear_last_message();
     participant.arrival.clear_released();
     *attempt.add_members() = std::move(participant.arrival);
     joins.push_back(std::move(waiting_.extract(participant.client).mapped()));
   }
   std::vector<int64_t> outdated;
   for (const auto& [number, earlier] : attempts_) {
-    if (PartyOf(earlier) == party) outdated.push_back(number);
+    if (MemberKindOf(earlier) == kind) outdated.push_back(number);
   }
   outdated.resize(outdated.size() - std::min(outdated.size(), kAttemptsKept - 1));
 
@@ -180,30 +182,30 @@ void AttemptManager::Start(v1::Party party, absl::Time now) {
   for (auto& [responder, its_answers] : answers) responder->Send(its_answers);
   for (const int64_t number : outdated) attempts_.erase(number);
   attempts_[attempt.number()].Swap(&attempt);
-  if (party == v1::PARTY_NODES) ReserveAllSlots(now);
+  if (kind == v1::MEMBER_KIND_NODES) ReserveAllSlots(now);
 }
 
 void AttemptManager::ReserveAllSlots(absl::Time now) {
   reserved_until_.clear();
-  for (const v1::Arrival& node : Latest(v1::PARTY_NODES).members()) {
+  for (const v1::Arrival& node : Latest(v1::MEMBER_KIND_NODES).members()) {
     reserved_until_[node.rank()] = now + kReservation;
   }
 }
 
 void AttemptManager::Disconnect(const std::string& client, absl::Time now) {
   const std::optional<PendingCall> pending = Take(client);
-  if (pending && pending->call.has_hold()) ReserveSlot(pending->call, now);
+  if (pending && pending->call.has_keep_alive()) ReserveSlot(pending->call, now);
 }
 
 void AttemptManager::ReserveSlot(const v1::CallRequest& hold, absl::Time now) {
-  if (hold.attempt() != Latest(v1::PARTY_NODES).number()) return;
+  if (hold.attempt() != Latest(v1::MEMBER_KIND_NODES).number()) return;
   reserved_until_[hold.rank()] = now + kReservation;
 }
 
 void AttemptManager::Close(const PendingCall& pending) {
   v1::Attempt attempt = attempts_.at(pending.call.attempt());
   // Those that wait after an earlier close belong to the job's next run.
-  if (attempt.closed() || attempt.number() != Latest(v1::PARTY_NODES).number()) {
+  if (attempt.closed() || attempt.number() != Latest(v1::MEMBER_KIND_NODES).number()) {
     pending.Answer(AnswerTo(pending.call));
     return;
   }
@@ -221,7 +223,7 @@ void AttemptManager::Release(const PendingCall& pending) {
   if (const Round::Participant* participant = nodes_.Find(member)) {
     Take(std::string(participant->client))->Fail(v1::FAULT_REFUSED, "this node has left");
   }
-  v1::Attempt attempt = Latest(v1::PARTY_NODES);
+  v1::Attempt attempt = Latest(v1::MEMBER_KIND_NODES);
   const auto node = std::ranges::find(*attempt.mutable_members(), member, &v1::Arrival::member);
   if (node == attempt.mutable_members()->end()) {
     pending.Answer(AnswerTo(pending.call));
@@ -240,10 +242,10 @@ bool AttemptManager::Revise(const v1::Attempt& attempt, const PendingCall& pendi
 }
 
 NodeSlots AttemptManager::SlotsAt(absl::Time now) const {
-  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  const v1::Attempt& latest = Latest(v1::MEMBER_KIND_NODES);
   std::set<int> holding;
   for (const auto& [client, pending] : waiting_) {
-    if (pending.call.has_hold() && pending.call.attempt() == latest.number()) {
+    if (pending.call.has_keep_alive() && pending.call.attempt() == latest.number()) {
       holding.insert(pending.call.rank());
     }
   }
@@ -255,15 +257,15 @@ NodeSlots AttemptManager::SlotsAt(absl::Time now) const {
 }
 
 void AttemptManager::UpdateHolds(const NodeSlots& slots, absl::Time now) {
-  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  const v1::Attempt& latest = Latest(v1::MEMBER_KIND_NODES);
   const int to_admit = latest.closed() ? kClosed : slots.ShouldRestart() ? nodes_.size() : 0;
   // A node that an attempt has started without must stop its workers, and join again.
   const auto count_for = [&](const PendingCall& pending) {
     return pending.call.attempt() == latest.number() ? to_admit : 1;
   };
   for (const std::string& client : ClientsWhere(waiting_, [&](const PendingCall& pending) {
-         return pending.call.has_hold() &&
-                (pending.call.hold() != count_for(pending) || pending.deadline <= now);
+         return pending.call.has_keep_alive() &&
+                (pending.call.keep_alive() != count_for(pending) || pending.deadline <= now);
        })) {
     const PendingCall hold = *Take(client);
     ReserveSlot(hold.call, now);
@@ -275,16 +277,17 @@ void AttemptManager::UpdateHolds(const NodeSlots& slots, absl::Time now) {
 
 // A node is answered when it has another reason to wait, which starts its timeout afresh.
 void AttemptManager::UpdateNewcomers(const NodeSlots& slots, absl::Time now) {
-  const v1::Attempt& latest = Latest(v1::PARTY_NODES);
+  const v1::Attempt& latest = Latest(v1::MEMBER_KIND_NODES);
   const std::string reason = slots.DescribeWait();
   for (const std::string& client : ClientsWhere(waiting_, IsJoinOfNode)) {
     const PendingCall& pending = waiting_.at(client);
     const v1::Arrival& node = pending.call.join();
-    v1::CallResponse answer = FaultAnswer(
-        pending.call, v1::FAULT_WAITING, reason.empty() && slots.AreInUse() ? node.told() : reason);
+    v1::CallResponse answer =
+        FaultAnswer(pending.call, v1::FAULT_WAITING,
+                    reason.empty() && slots.AreInUse() ? node.last_message() : reason);
     answer.set_number(slots.NeedNoMoreNodes() ? latest.number() : node.last_attempt());
     const bool has_changed =
-        answer.message() != node.told() || answer.number() != node.last_attempt();
+        answer.message() != node.last_message() || answer.number() != node.last_attempt();
     const bool is_spare = answer.number() > 0 && !answer.message().empty();
     if (!has_changed && (!is_spare || now < pending.deadline)) continue;
     for (std::string& member : slots.UnreachableOn(node.host())) {
@@ -294,13 +297,13 @@ void AttemptManager::UpdateNewcomers(const NodeSlots& slots, absl::Time now) {
   }
 }
 
-std::string AttemptManager::DescribeAbsence(v1::Party party) {
-  const Round& round = RoundOf(party);
-  const v1::Attempt& latest = Latest(party);
+std::string AttemptManager::DescribeAbsence(v1::MemberKind kind) {
+  const Round& round = RoundOf(kind);
+  const v1::Attempt& latest = Latest(kind);
   if (round.size() >= round.any().min_size()) {
     return latest.number() == 0 || latest.closed()
                ? "timed out before the last call for more nodes was over"
-               : absl::StrCat("timed out waiting for a seat: attempt ", latest.number(),
+               : absl::StrCat("timed out waiting for a slot: attempt ", latest.number(),
                               " of this job runs with ", latest.members_size(), " nodes");
   }
   return absl::StrCat("timed out waiting for the others; ", round.DescribeAbsence(),
@@ -308,19 +311,19 @@ std::string AttemptManager::DescribeAbsence(v1::Party party) {
 }
 
 void AttemptManager::Tick(absl::Time now) {
-  if (nodes_.IsDue(now) && !SlotsAt(now).AreInUse()) Start(v1::PARTY_NODES, now);
+  if (nodes_.IsDue(now) && !SlotsAt(now).AreInUse()) Start(v1::MEMBER_KIND_NODES, now);
   const NodeSlots slots = SlotsAt(now);
   UpdateHolds(slots, now);
   UpdateNewcomers(slots, now);
   // Once for each round, before any has left it.
-  std::map<v1::Party, std::string> messages;
+  std::map<v1::MemberKind, std::string> messages;
   for (const std::string& client : ClientsWhere(
            waiting_, [&](const PendingCall& pending) { return pending.deadline <= now; })) {
-    const v1::Party party = waiting_.at(client).call.join().party();
-    if (!messages.contains(party)) messages[party] = DescribeAbsence(party);
+    const v1::MemberKind kind = waiting_.at(client).call.join().kind();
+    if (!messages.contains(kind)) messages[kind] = DescribeAbsence(kind);
     const PendingCall pending = *Take(client);
-    const std::string& told = pending.call.join().told();
-    pending.Fail(v1::FAULT_TIMED_OUT, told.empty() ? messages[party] : "timed out: " + told);
+    const std::string& told = pending.call.join().last_message();
+    pending.Fail(v1::FAULT_TIMED_OUT, told.empty() ? messages[kind] : "timed out: " + told);
   }
 }
 

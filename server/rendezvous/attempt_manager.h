@@ -38,12 +38,12 @@ class AttemptManager {
 
   const std::map<int64_t, v1::Attempt>& all() const { return attempts_; }
   // An empty one, whose number is 0, if there is none.
-  const v1::Attempt& Latest(v1::Party party) const;
+  const v1::Attempt& Latest(v1::MemberKind kind) const;
   const PendingCalls& waiting() const { return waiting_; }
 
  private:
-  Round& RoundOf(v1::Party party) { return party == v1::PARTY_NODES ? nodes_ : ranks_; }
-  void Start(v1::Party party, absl::Time now);
+  Round& RoundOf(v1::MemberKind kind) { return kind == v1::MEMBER_KIND_NODES ? nodes_ : ranks_; }
+  void Start(v1::MemberKind kind, absl::Time now);
   void ReserveSlot(const v1::CallRequest& hold, absl::Time now);
   void ReserveAllSlots(absl::Time now);
   // Stores a change to an attempt, and answers `pending`. Returns whether it was stored.
@@ -53,7 +53,7 @@ class AttemptManager {
   NodeSlots SlotsAt(absl::Time now) const;
   void UpdateHolds(const NodeSlots& slots, absl::Time now);
   void UpdateNewcomers(const NodeSlots& slots, absl::Time now);
-  std::string DescribeAbsence(v1::Party party);
+  std::string DescribeAbsence(v1::MemberKind kind);
 
   storage::JobStorage storage_;
   std::map<int64_t, v1::Attempt> attempts_;

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/rpc/limits.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "server/rendezvous/round.h"
 
 namespace hangdog::rendezvous {

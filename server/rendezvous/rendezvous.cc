@@ -24,11 +24,11 @@ absl::Status Rendezvous::CheckAcceptable(const v1::CallRequest& call) const {
         absl::StrCat("a job may have ", kMaxPendingCalls, " calls waiting at most"));
   }
   // Its node must hear that the job has gone on without it, however long ago.
-  if (call.has_hold() && call.attempt() > 0 &&
-      call.attempt() < attempts_.Latest(v1::PARTY_NODES).number()) {
+  if (call.has_keep_alive() && call.attempt() > 0 &&
+      call.attempt() < attempts_.Latest(v1::MEMBER_KIND_NODES).number()) {
     return absl::OkStatus();
   }
-  const bool needs_attempt = call.attempt() != 0 || call.has_hold() || call.has_close();
+  const bool needs_attempt = call.attempt() != 0 || call.has_keep_alive() || call.has_close();
   if (call.has_join() || !needs_attempt || attempts_.all().contains(call.attempt())) {
     return absl::OkStatus();
   }
@@ -55,7 +55,7 @@ void Rendezvous::Handle(v1::CallRequest call, std::shared_ptr<Responder> respond
     pending.Fail(status);
   } else if (pending.call.has_join()) {
     attempts_.Join(std::move(pending), now);
-  } else if (pending.call.has_hold()) {
+  } else if (pending.call.has_keep_alive()) {
     attempts_.Wait(std::move(pending));
   } else if (pending.call.has_close()) {
     attempts_.Close(pending);

@@ -8,7 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 namespace hangdog::rendezvous {
 namespace {
@@ -32,7 +32,8 @@ std::string SortKeyOf(const std::string& host) {
 }
 
 std::string SizeText(const v1::Arrival& arrival) {
-  if (arrival.party() == v1::PARTY_RANKS) return absl::StrCat("world size ", arrival.max_size());
+  if (arrival.kind() == v1::MEMBER_KIND_RANKS)
+    return absl::StrCat("world size ", arrival.max_size());
   return absl::StrCat("--nnodes=", arrival.min_size(), ":", arrival.max_size());
 }
 
@@ -61,7 +62,7 @@ std::string HostsText(const Round::Participants& participants) {
 
 std::string NameOf(const v1::Arrival& arrival) {
   const std::string process = absl::StrCat("pid ", arrival.pid(), " on ", arrival.host());
-  const bool is_rank = arrival.has_rank() && arrival.party() == v1::PARTY_RANKS;
+  const bool is_rank = arrival.has_rank() && arrival.kind() == v1::MEMBER_KIND_RANKS;
   return is_rank ? absl::StrCat("rank ", arrival.rank(), " (", process, ")") : process;
 }
 
@@ -141,7 +142,7 @@ std::vector<Round::Participant> Round::AssignRanks(const std::set<std::string>& 
 
 std::string Round::DescribeAbsence() const {
   const int wanted = any().min_size();
-  const bool of_ranks = any().party() == v1::PARTY_RANKS;
+  const bool of_ranks = any().kind() == v1::MEMBER_KIND_RANKS;
   std::string text = absl::StrCat(size(), " of ", wanted, of_ranks ? " ranks" : " nodes",
                                   " arrived (", HostsText(participants_), ")");
   if (!of_ranks || claims_.size() < participants_.size()) return text;

@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "server/status/overview_parts.h"
 #include "server/status/states.h"
 
@@ -74,7 +74,7 @@ void AddOverviews(const v1::JobView& job, const std::string& name, Exposition& o
   double longest_wait = 0;
   double last_call = 0;
   const v1::Straggler* worst = &v1::Straggler::default_instance();
-  for (const v1::Picture& overview : job.trainings()) {
+  for (const v1::Overview& overview : job.trainings()) {
     for (const v1::RankSet& set : overview.sets()) {
       ranks[set.state()] += set.count();
       last_call = std::max(last_call, set.call_number().most());

@@ -36,7 +36,7 @@ std::string MemberKey(const membership::Member& member, int membership) {
                       membership);
 }
 
-v1::Picture MakeOverview(const membership::Training& training, std::vector<int> culprits) {
+v1::Overview MakeOverview(const membership::Training& training, std::vector<int> culprits) {
   std::ranges::sort(culprits);
   const RankStatuses statuses = FindRankStatuses(training, culprits);
   const std::vector<GroupMembers> groups = FindGroups(training);
@@ -45,7 +45,7 @@ v1::Picture MakeOverview(const membership::Training& training, std::vector<int> 
     if (member->heard) hosts.insert(member->host);
   }
 
-  v1::Picture overview;
+  v1::Overview overview;
   const auto& known = training.members.empty() ? training.missing_processes : training.members;
   if (!known.empty()) overview.set_training(MemberKey(known[0], known[0].membership->number()));
   overview.set_world_size(training.world_size > 0 ? training.world_size
@@ -58,8 +58,8 @@ v1::Picture MakeOverview(const membership::Training& training, std::vector<int> 
   return overview;
 }
 
-v1::Picture MemoryOverview(const v1::WatchRequest& host) {
-  v1::Picture overview;
+v1::Overview MemoryOverview(const v1::WatchRequest& host) {
+  v1::Overview overview;
   AddMemory({&host}, overview);
   const auto relevance = [](const v1::Process& one) {
     return std::tuple(!one.has_exit(), !one.memberships().empty(), !one.worker());

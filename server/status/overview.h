@@ -9,14 +9,14 @@
 
 namespace hangdog::status {
 
-v1::Picture MakeOverview(const membership::Training& training, std::vector<int> culprits);
+v1::Overview MakeOverview(const membership::Training& training, std::vector<int> culprits);
 
-// Picture.training is the key of one member. Unlike Training.id, that is not used again after the
+// Overview.training is the key of one member. Unlike Training.id, that is not used again after the
 // coordinator restarts. `membership` is 0 for a process that has not arrived.
 std::string MemberKey(const membership::Member& member, int membership);
 
 // For an incident that is about a host: only its memory, and the training of one of its ranks.
-v1::Picture MemoryOverview(const v1::WatchRequest& host);
+v1::Overview MemoryOverview(const v1::WatchRequest& host);
 
 }  // namespace hangdog::status
 

@@ -18,20 +18,20 @@ struct GroupMember {
 using GroupMembers = std::vector<GroupMember>;
 
 // Adds the sets and the details. Returns the index of each status's set.
-std::vector<int> AddRankSets(const std::vector<RankStatus>& statuses, v1::Picture& overview);
+std::vector<int> AddRankSets(const std::vector<RankStatus>& statuses, v1::Overview& overview);
 
 void AddWaitEdges(const RankStatuses& statuses, const std::vector<int>& set_of,
-                  v1::Picture& overview);
+                  v1::Overview& overview);
 
 void AddTimelines(const membership::Training& training, const std::vector<GroupMembers>& groups,
-                  const RankStatuses& statuses, v1::Picture& overview);
+                  const RankStatuses& statuses, v1::Overview& overview);
 
-void AddStragglers(const std::vector<GroupMembers>& groups, v1::Picture& overview);
+void AddStragglers(const std::vector<GroupMembers>& groups, v1::Overview& overview);
 
 // Adds the hosts and the GPUs.
-void AddPlacements(const std::vector<RankStatus>& statuses, v1::Picture& overview);
+void AddPlacements(const std::vector<RankStatus>& statuses, v1::Overview& overview);
 
-void AddMemory(const std::vector<const v1::WatchRequest*>& hosts, v1::Picture& overview);
+void AddMemory(const std::vector<const v1::WatchRequest*>& hosts, v1::Overview& overview);
 
 // Sorts `items` into sets that have the same key, in the order of their first items. It gives up as
 // soon as it has more than `max_sets`.

@@ -1,4 +1,4 @@
-// The lists of ranks in picture.proto: "0-3,8,16-64:16".
+// The lists of ranks in overview.proto: "0-3,8,16-64:16".
 #ifndef HANGDOG_SERVER_STATUS_RANK_RANGES_H_
 #define HANGDOG_SERVER_STATUS_RANK_RANGES_H_
 

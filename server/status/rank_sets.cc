@@ -85,7 +85,7 @@ v1::RankSet ToRankSet(const Set& set) {
   return result;
 }
 
-void AddDetail(const RankStatus& status, v1::Picture& overview) {
+void AddDetail(const RankStatus& status, v1::Overview& overview) {
   v1::RankDetail& detail = *overview.add_details();
   detail.set_rank(status.rank);
   detail.set_pid(status.member->process->pid());
@@ -102,7 +102,7 @@ std::string RangesOf(const Set& set) {
   return ToRanges(std::move(ranks));
 }
 
-std::vector<int> AddRankSets(const std::vector<RankStatus>& statuses, v1::Picture& overview) {
+std::vector<int> AddRankSets(const std::vector<RankStatus>& statuses, v1::Overview& overview) {
   const std::vector<Set> sets = FoldRanks(statuses);
   std::vector<int> set_of(statuses.size());
   for (const Set& set : sets) {

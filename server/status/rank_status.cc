@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "server/status/states.h"
 #include "server/wording/phrases.h"
 
@@ -105,9 +105,9 @@ class StatusReader {
       status.detail = wording::ExceptionText(process.ending().exception());
       PreferPlace(diagnosis::UserFrame(process.ending().exception().frames()), status);
     } else if (!exit.signal().empty()) {
-      status.detail = process.has_dismissed_seconds_ago() ? "told to end"
-                      : exit.out_of_memory()              ? "killed for lack of memory"
-                                                          : "died of " + exit.signal();
+      status.detail = process.has_told_to_end_seconds_ago() ? "told to end"
+                      : exit.out_of_memory()                ? "killed for lack of memory"
+                                                            : "died of " + exit.signal();
       PreferPlace(diagnosis::UserFrame(exit.frames()), status);
     } else if (exit.code() != 0) {
       status.detail = absl::StrCat("exited with status ", exit.code());

@@ -10,7 +10,7 @@
 
 namespace hangdog::status {
 
-// The fields mean what those of RankSet in picture.proto do.
+// The fields mean what those of RankSet in overview.proto do.
 struct RankStatus {
   int rank = kNoRank;
   // Null if the rank is missing.

@@ -69,7 +69,7 @@ std::string PoolName(const v1::MemoryPool& pool) {
 
 }  // namespace
 
-void AddPlacements(const std::vector<RankStatus>& statuses, v1::Picture& overview) {
+void AddPlacements(const std::vector<RankStatus>& statuses, v1::Overview& overview) {
   const auto host_of = [](const membership::Member& member) {
     return std::optional(Place(member.host->host(), member.lost()));
   };
@@ -81,7 +81,7 @@ void AddPlacements(const std::vector<RankStatus>& statuses, v1::Picture& overvie
   AddPlaces(statuses, gpu_of, *overview.mutable_gpus());
 }
 
-void AddMemory(const std::vector<const v1::WatchRequest*>& hosts, v1::Picture& overview) {
+void AddMemory(const std::vector<const v1::WatchRequest*>& hosts, v1::Overview& overview) {
   using Gauge = std::pair<const v1::WatchRequest*, const v1::MemoryPool*>;
   // Two agents on one host report the same pools.
   std::map<std::string, Gauge> distinct;

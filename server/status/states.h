@@ -1,4 +1,4 @@
-// The fixed words of picture.proto and view.proto.
+// The fixed words of overview.proto and view.proto.
 #ifndef HANGDOG_SERVER_STATUS_STATES_H_
 #define HANGDOG_SERVER_STATUS_STATES_H_
 

@@ -8,7 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "server/render/stack_tree.h"
 #include "server/status/rank_ranges.h"
 #include "server/status/states.h"
@@ -127,7 +127,7 @@ std::string Coloured(const std::string& text, const std::string& state, bool col
 }
 
 // A column that would be empty is left out.
-Lines RankTable(const v1::Picture& overview, bool colour) {
+Lines RankTable(const v1::Overview& overview, bool colour) {
   if (overview.sets().empty()) return {};
   const PlaceFinder hosts(overview.hosts());
   const PlaceFinder gpus(overview.gpus());
@@ -135,7 +135,7 @@ Lines RankTable(const v1::Picture& overview, bool colour) {
   for (const v1::RankSet& set : overview.sets()) {
     Row row = RowOf(set, hosts, gpus);
     for (size_t i = 0; i < row.size(); ++i) {
-      row[i] = Shortened(Harmless(row[i]), kMaxCellWidth);
+      row[i] = Shortened(Sanitized(row[i]), kMaxCellWidth);
       if (!row[i].empty()) rows[0][i] = kHeadings[i];
     }
     row[kStateColumn] = Coloured(row[kStateColumn], set.state(), colour);
@@ -152,7 +152,7 @@ void AddWrapped(const std::string& text, Lines& lines) { Append(Wrap(text, "  ",
 
 Lines Headline(const v1::JobView& job, bool colour) {
   const v1::JobSummary& summary = job.summary();
-  const std::string state = Harmless(summary.state());
+  const std::string state = Sanitized(summary.state());
   const std::string size = summary.ranks() == 0
                                ? (state == job_state::kEnded ? "" : ", no rank has appeared yet")
                                : absl::StrCat(", ", CountText(summary.ranks(), "rank"), " on ",
@@ -172,7 +172,7 @@ Lines IncidentLines(const v1::JobView& job) {
     if (!matters || incident.recovered() || shown == kMaxShown) continue;
     ++shown;
     AddWrapped(absl::StrCat("Incident ", entry.number(), ", ", incident.severity(), ": ",
-                            Shortened(Harmless(incident.summary()), 3 * kColumns)),
+                            Shortened(Sanitized(incident.summary()), 3 * kColumns)),
                lines);
   }
   if (shown == 0 && !job.summary().verdict().empty()) AddWrapped(job.summary().verdict(), lines);
@@ -182,7 +182,7 @@ Lines IncidentLines(const v1::JobView& job) {
   return lines;
 }
 
-void AddStragglerLines(const v1::Picture& overview, Lines& lines) {
+void AddStragglerLines(const v1::Overview& overview, Lines& lines) {
   for (const v1::Straggler& one : overview.stragglers()) {
     const double late = one.late_seconds();
     AddWrapped(absl::StrFormat("Straggler: rank %d%s costs the others %.0f%% of their time.",
@@ -199,7 +199,7 @@ void AddStragglerLines(const v1::Picture& overview, Lines& lines) {
 }
 
 // The fullest of each kind.
-void AddMemoryLines(const v1::Picture& overview, Lines& lines) {
+void AddMemoryLines(const v1::Overview& overview, Lines& lines) {
   std::set<std::string> kinds;
   for (const v1::MemoryGauge& gauge : overview.memory()) {
     if (!kinds.insert(gauge.kind()).second) continue;
@@ -217,7 +217,7 @@ void AddMemoryLines(const v1::Picture& overview, Lines& lines) {
 }  // namespace
 
 std::string JobTitle(const v1::JobView& job) {
-  std::string name = "job " + Harmless(job.summary().name());
+  std::string name = "job " + Sanitized(job.summary().name());
   if (job.run_pid() == 0) return name;
   const std::string run = absl::StrCat("run ", job.run_pid());
   return job.summary().name() == "default" ? run : absl::StrCat(run, " of ", name);
@@ -225,7 +225,7 @@ std::string JobTitle(const v1::JobView& job) {
 
 std::string StatusText(const v1::JobView& job, bool colour) {
   std::vector<Lines> paragraphs = {Headline(job, colour), IncidentLines(job)};
-  for (const v1::Picture& overview : job.trainings()) {
+  for (const v1::Overview& overview : job.trainings()) {
     paragraphs.push_back(RankTable(overview, colour));
     Lines& notes = paragraphs.emplace_back();
     AddStragglerLines(overview, notes);
@@ -239,7 +239,7 @@ std::string StatusText(const v1::JobView& job, bool colour) {
 std::string StacksText(const v1::JobView& job, const v1::TakeStacksResponse& stacks) {
   v1::Incident holder;
   *holder.mutable_processes() = stacks.processes();
-  for (const v1::Picture& overview : job.trainings()) {
+  for (const v1::Overview& overview : job.trainings()) {
     for (const v1::RankSet& set : overview.sets()) {
       if (!set.culprit()) continue;
       for (const int rank : FromRanges(set.ranks())) holder.add_culprit_ranks(rank);

@@ -132,7 +132,7 @@ std::optional<v1::Straggler> ToStraggler(const GroupMember& one, std::vector<dou
 
 }  // namespace
 
-void AddStragglers(const std::vector<GroupMembers>& groups, v1::Picture& overview) {
+void AddStragglers(const std::vector<GroupMembers>& groups, v1::Overview& overview) {
   std::vector<v1::Straggler> found;
   for (const GroupMembers& members : groups) {
     const std::vector<Sample> samples = SamplesOf(members);

@@ -120,7 +120,7 @@ v1::Timeline ToTimeline(const GroupProgress& progress) {
     const v1::Group* group = members.front()->group;
     std::vector<int> ranks;
     for (const GroupMember* one : members) ranks.push_back(one->member->rank);
-    v1::Timeline::Lane& row = *timeline.add_lanes();
+    v1::Timeline::Row& row = *timeline.add_lanes();
     row.set_ranks(ToRanges(ranks));
     row.set_count(static_cast<int>(ranks.size()));
     left_out -= row.count();
@@ -140,7 +140,7 @@ v1::Timeline ToTimeline(const GroupProgress& progress) {
 }  // namespace
 
 void AddTimelines(const membership::Training& training, const std::vector<GroupMembers>& groups,
-                  const RankStatuses& statuses, v1::Picture& overview) {
+                  const RankStatuses& statuses, v1::Overview& overview) {
   std::map<std::string, int64_t> conflicts;
   if (!training.ambiguous) {
     for (const diagnosis::GroupCalls& group : diagnosis::CompareGroups(training)) {

@@ -42,7 +42,7 @@ Graph WaitForGraph(const RankStatuses& statuses) {
 }  // namespace
 
 void AddWaitEdges(const RankStatuses& statuses, const std::vector<int>& set_of,
-                  v1::Picture& overview) {
+                  v1::Overview& overview) {
   const std::vector<RankStatus>& ranks = statuses.ranks;
   const Graph graph = WaitForGraph(statuses);
   const std::vector<size_t> components = diagnosis::Components(graph);

@@ -8,8 +8,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/rpc/token.h"
+#include "common/text/format.h"
 #include "common/text/layout.h"
-#include "common/text/words.h"
 #include "server/http/url.h"
 #include "server/render/html.h"
 #include "server/render/json.h"
@@ -27,7 +27,7 @@ constexpr char kHtml[] = "text/html; charset=utf-8";
 constexpr int kMaxStackRequests = 2;
 
 Response ErrorResponse(int status, const std::string& why) {
-  return {.status = status, .body = Capitalized(Harmless(why)) + ".\n"};
+  return {.status = status, .body = Capitalized(Sanitized(why)) + ".\n"};
 }
 
 Response ErrorResponse(const absl::Status& error) {

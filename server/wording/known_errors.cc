@@ -4,7 +4,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/substitute.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "re2/re2.h"
 #include "server/wording/failure.h"
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "server/wording/failure.h"
 
 namespace hangdog::wording {

@@ -1,8 +1,8 @@
 #include "server/wording/memory_figures.h"
 
 #include "absl/strings/str_cat.h"
-#include "common/text/resource_words.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
+#include "common/text/memory_pools.h"
 
 namespace hangdog::wording {
 

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "common/base/sort_unique.h"
-#include "common/text/resource_words.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
+#include "common/text/memory_pools.h"
 #include "proto/util/process.h"
 #include "proto/util/vocabulary.h"
 #include "server/wording/outcomes.h"

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "server/diagnosis/analysis/waits.h"
 
 namespace hangdog::wording {

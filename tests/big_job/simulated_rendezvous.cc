@@ -40,7 +40,7 @@ class Rounds {
     const auto start = std::chrono::steady_clock::now();
     CallAll([&](int rank, v1::CallRequest& call) {
       v1::Arrival& arrival = *call.mutable_join();
-      arrival.set_party(v1::PARTY_RANKS);
+      arrival.set_kind(v1::MEMBER_KIND_RANKS);
       arrival.set_member(call.client());
       arrival.set_host(absl::StrCat("node-", rank / kRanksPerHost));
       arrival.set_pid(4000 + (rank % kRanksPerHost));
@@ -95,8 +95,8 @@ class Rounds {
 
   void Check(const v1::CallResponse& answer) {
     if (answer.fault() != v1::FAULT_UNSPECIFIED) throw std::runtime_error(answer.message());
-    const bool as_expected =
-        answer.seat().size() == ranks_ && answer.client() == ClientOf(answer.seat().rank());
+    const bool as_expected = answer.assignment().size() == ranks_ &&
+                             answer.client() == ClientOf(answer.assignment().rank());
     if (sequence_ > 1 && !as_expected)
       throw std::runtime_error("a process has been given the wrong rank");
     --unanswered_;

@@ -241,7 +241,7 @@ def test_damaged_logs_are_still_read():
 
 
 @pytest.mark.parametrize(
-    ("content", "mend"),
+    ("content", "fix"),
     [
         (bytes(range(256)) * 16, "it is a binary file; name the job's text log"),
         (HANGDOG, "it is a binary file; name the job's text log"),
@@ -250,10 +250,10 @@ def test_damaged_logs_are_still_read():
     ],
     ids=["bytes", "program", "checkpoint", "gzip"],
 )
-def test_a_binary_file_is_refused(content, mend):
+def test_a_binary_file_is_refused(content, fix):
     result = run("-", log=content) if isinstance(content, bytes) else run(content)
     assert (result.returncode, result.stdout) == (125, b"")
-    assert mend in result.stderr.decode()
+    assert fix in result.stderr.decode()
 
 
 def test_a_missing_file_or_a_folder_is_refused(tmp_path):

@@ -161,8 +161,8 @@ def test_a_rank_that_never_comes_to_nccl_comm_init_rank(case, name, kind):
 def test_bad_arguments_are_told_and_do_no_harm(case):
     job = case("bad_arguments")
     assert (job.wait(), job.stdout, job.incidents()) == (0, "0001" * 3, [])
-    for mend in ("counted from 0", "one rank at a time", "list each member once"):
-        assert job.stderr.count(mend) == 1
+    for fix in ("counted from 0", "one rank at a time", "list each member once"):
+        assert job.stderr.count(fix) == 1
 
 
 def test_gloo_meets_on_a_coordinator_with_hangdog_run_or_without(

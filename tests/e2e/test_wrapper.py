@@ -88,7 +88,7 @@ def test_only_its_own_variables_are_added(start, watch):
 
 @pytest.mark.quick
 @pytest.mark.parametrize(
-    ("arguments", "variables", "status", "mend"),
+    ("arguments", "variables", "status", "fix"),
     [
         (["run"], {}, 125, "hangdog run -- python train.py"),
         (["python", "train.py"], {}, 125, "hangdog run -- COMMAND"),
@@ -107,13 +107,13 @@ def test_only_its_own_variables_are_added(start, watch):
         (["run", "--", "./launch"], {}, 126, "chmod +x ./launch"),
     ],
 )
-def test_a_mistake_gets_one_line_with_its_mend(start, script, arguments, variables, status, mend):
+def test_a_mistake_gets_one_line_with_its_fix(start, script, arguments, variables, status, fix):
     script("", name="train.py")
     script("", name="launch")
     job = start(HANGDOG, *arguments, env=variables)
     assert job.wait() == status
     (line,) = job.stderr.splitlines()
-    assert line.startswith("hangdog: ") and mend in line and line.isprintable()
+    assert line.startswith("hangdog: ") and fix in line and line.isprintable()
     assert job.stdout == ""
     job.assert_nothing_left()
 

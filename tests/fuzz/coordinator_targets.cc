@@ -72,9 +72,10 @@ class CheckedResponder final : public rendezvous::Responder {
   static void Check(const v1::CallResponse& answer) {
     RequireSendable(answer);
     Require(answer.fault() != v1::FAULT_FAILED, "no call fails: " + answer.message());
-    if (!answer.has_seat()) return;
-    Require(answer.seat().rank() >= 0 && answer.seat().rank() < answer.seat().size(),
-            "a rank is within its attempt");
+    if (!answer.has_assignment()) return;
+    Require(
+        answer.assignment().rank() >= 0 && answer.assignment().rank() < answer.assignment().size(),
+        "a rank is within its attempt");
   }
 };
 

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "google/protobuf/reflection.h"
 #include "google/protobuf/util/json_util.h"
 

@@ -81,7 +81,7 @@ class Rank {
 
   void Report(absl::Time now, bool over) const {
     v1::Process process;
-    *process.mutable_last_seen() = log_.definitions().Site(file_->pulse().site);
+    *process.mutable_last_seen() = log_.definitions().Site(file_->liveness().site);
     log_.Summarize({.now = now, .over = over}, process);
     RequireSendable(process);
   }

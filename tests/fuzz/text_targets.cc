@@ -9,7 +9,7 @@
 #include "client/supervisor/duration.h"
 #include "common/rpc/address.h"
 #include "common/rpc/limits.h"
-#include "common/text/devices.h"
+#include "common/text/gpu_advice.h"
 #include "hangdog/v1/note.pb.h"
 #include "server/explain/explain.h"
 #include "server/render/json.h"

@@ -72,7 +72,7 @@ ProbeFile::ProbeFile(std::unique_ptr<platform::MappedFile> file, uint32_t note_s
       notes_(header_->note_head, probe::NoteSlots(header_, note_slots)),
       events_(header_->event_head, probe::EventSlots(header_, note_slots)) {}
 
-Pulse ProbeFile::pulse() const {
+Liveness ProbeFile::liveness() const {
   return {.heartbeat = TimeIfSet(header_->heartbeat_ns),
           .heartbeat_thread = header_->heartbeat_thread,
           .tick = TimeIfSet(header_->tick_ns),

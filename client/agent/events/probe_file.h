@@ -50,7 +50,7 @@ class RingReader {
 };
 
 // What a process's threads last wrote to show that they run. A time is absent before the first.
-struct Pulse {
+struct Liveness {
   std::optional<absl::Time> heartbeat;
   platform::ThreadId heartbeat_thread = 0;
   std::optional<absl::Time> tick;
@@ -68,7 +68,7 @@ class ProbeFile {
   platform::Pid pid() const { return header_->pid; }
   uint64_t pid_namespace() const { return header_->pid_namespace; }
   absl::Time opened() const { return absl::FromUnixNanos(header_->opened_ns); }
-  Pulse pulse() const;
+  Liveness liveness() const;
 
   bool HasNewNotes() const { return notes_.HasMore(); }
   bool HasNewEvents() const { return events_.HasMore(); }

@@ -16,7 +16,7 @@
 #include "client/platform/subprocess.h"
 #include "client/platform/system.h"
 #include "common/base/detached.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "re2/re2.h"
 
 namespace hangdog::agent {

@@ -85,12 +85,12 @@ Threads AwaitSignalDump(const StackTarget& target) {
 Threads OwnDump(const StackTarget& target) {
   const v1::Activity& activity = target.process.activity();
   if (target.file == nullptr || activity.frozen_seconds() > 0) return {};
-  const Pulse pulse = target.file->pulse();
-  if (pulse.tick && !activity.gil_held()) return AwaitInterpreterDump(target);
+  const Liveness liveness = target.file->liveness();
+  if (liveness.tick && !activity.gil_held()) return AwaitInterpreterDump(target);
   if (platform::kWindows) return {};
   // A signal handler reads the frames without the GIL, so they must not be changing.
   const bool is_static = activity.gil_held() || activity.idle_seconds() > 2;
-  return pulse.heartbeat && is_static ? AwaitSignalDump(target) : Threads();
+  return liveness.heartbeat && is_static ? AwaitSignalDump(target) : Threads();
 }
 
 void AddNativeFrames(platform::Pid pid, Threads& threads) {

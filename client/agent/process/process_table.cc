@@ -7,7 +7,7 @@
 #include "client/agent/events/host_groups.h"
 #include "client/rank/probe/layout.h"
 #include "common/base/timings.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "proto/util/store.h"
 
 namespace hangdog::agent {

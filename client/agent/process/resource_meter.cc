@@ -102,7 +102,7 @@ void ResourceMeter::MarkKillsForMemory(v1::WatchRequest& report, absl::Time now)
   std::erase_if(unclaimed_kills_, [&](absl::Time time) { return now - time > kFromKillToExit; });
   std::erase_if(killed_, [&](int64_t id) { return !sizes_.contains(id); });
   for (v1::Process& process : *report.mutable_processes()) {
-    if (process.exit().signal() != "SIGKILL" || process.has_dismissed_seconds_ago()) continue;
+    if (process.exit().signal() != "SIGKILL" || process.has_told_to_end_seconds_ago()) continue;
     if (!unclaimed_kills_.empty() && process.exit().seconds_ago() < 1 &&
         killed_.insert(process.id()).second) {
       unclaimed_kills_.pop_back();

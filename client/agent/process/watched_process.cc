@@ -68,9 +68,9 @@ std::vector<TimedNote> WatchedProcess::ReadRings(absl::Time now) {
     // Events first, so that the definitions that they refer to are all among the notes.
     const Drained events = file_->DrainEvents();
     for_others = log_->Apply(file_->DrainNotes(), events);
-    const uint64_t progress_before = pulse_.progress;
-    pulse_ = file_->pulse();
-    new_stack_ = pulse_.progress != progress_before;
+    const uint64_t progress_before = liveness_.progress;
+    liveness_ = file_->liveness();
+    new_stack_ = liveness_.progress != progress_before;
   }
   made_calls_ = log_->call_events() != calls_before;
   if (made_calls_ || new_stack_) last_moved_ = now;
@@ -86,11 +86,11 @@ std::vector<TimedNote> WatchedProcess::PollRings(absl::Time now) {
 std::vector<TimedNote> WatchedProcess::Poll(absl::Time now) {
   // In this order, a process that is found dead has had all its last events read.
   const auto info = handle_ != nullptr ? handle_->Read() : std::nullopt;
-  const std::optional<absl::Time> earlier_heartbeat = pulse_.heartbeat;
+  const std::optional<absl::Time> earlier_heartbeat = liveness_.heartbeat;
   std::vector<TimedNote> for_others = ReadRings(now);
   const bool cannot_be_read = !info && !exited_ && handle_ != nullptr &&
                               system_.Locate({pid_}).presence == platform::Presence::kHidden;
-  if (cannot_be_read || (last_trace_read_ && pulse_.heartbeat > earlier_heartbeat)) {
+  if (cannot_be_read || (last_trace_read_ && liveness_.heartbeat > earlier_heartbeat)) {
     hidden_ = true;
     ReleaseFiles();
     return for_others;
@@ -106,7 +106,7 @@ std::vector<TimedNote> WatchedProcess::Poll(absl::Time now) {
   info_ = *info;
   const bool stopped =
       info_.state == platform::RunState::kStopped || info_.state == platform::RunState::kTraced;
-  if (stopped || now - pulse_.heartbeat.value_or(now) > kTimings.heartbeat_timeout) {
+  if (stopped || now - liveness_.heartbeat.value_or(now) > kTimings.heartbeat_timeout) {
     frozen_since_ = frozen_since_.value_or(stopped ? now : now - kTimings.heartbeat_timeout);
   } else if (std::exchange(frozen_since_, std::nullopt)) {
     watched_since_ = now;
@@ -121,7 +121,7 @@ void WatchedProcess::HandleExit(absl::Time now) {
   if (!std::exchange(last_trace_read_, true)) ReadLastTrace();
   // With no exit status to vouch for its end, a heartbeat may yet disprove it.
   const bool stays_silent = 2 * (now - *exited_) >= kTimings.heartbeat_timeout;
-  if (exit_status_ || !pulse_.heartbeat || stays_silent) ReleaseFiles();
+  if (exit_status_ || !liveness_.heartbeat || stays_silent) ReleaseFiles();
 }
 
 void WatchedProcess::ReleaseFiles() {
@@ -191,11 +191,11 @@ void WatchedProcess::NoteToldToEnd(int signal, absl::Time time) {
 
 bool WatchedProcess::GilHeld(absl::Time now) const {
   return !exited_ && !frozen_since_ &&
-         now - std::max(pulse_.tick.value_or(now), watched_since_) > kTimings.heartbeat_timeout;
+         now - std::max(liveness_.tick.value_or(now), watched_since_) > kTimings.heartbeat_timeout;
 }
 
 std::vector<ThreadId> WatchedProcess::OwnThreads() const {
-  std::vector<ThreadId> threads = {pulse_.heartbeat_thread, log_->own_thread()};
+  std::vector<ThreadId> threads = {liveness_.heartbeat_thread, log_->own_thread()};
   std::erase(threads, 0);
   return threads;
 }
@@ -236,7 +236,7 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
   process.set_id(id_);
   process.set_pid(pid_);
   process.set_age_seconds(absl::ToDoubleSeconds(now - started_));
-  *process.mutable_last_seen() = log_->definitions().Site(pulse_.site);
+  *process.mutable_last_seen() = log_->definitions().Site(liveness_.site);
   log_->Summarize({.now = now,
                    .undisturbed_since = watched_since_,
                    .last_moved = last_moved_,
@@ -249,7 +249,7 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
   // A process that was already dying of something else was not ended by that signal.
   if (told_to_end_ &&
       (signal == 0 || signals_sent_.contains(signal) || signals_sent_.contains(0))) {
-    process.set_dismissed_seconds_ago(absl::ToDoubleSeconds(now - *told_to_end_));
+    process.set_told_to_end_seconds_ago(absl::ToDoubleSeconds(now - *told_to_end_));
   }
   if (!exited_) {
     *process.mutable_activity() = DescribeActivity(now);
@@ -274,7 +274,7 @@ StackTarget WatchedProcess::AsStackTarget(absl::Time now) const {
   return {.process = Summarize(now),
           .file = file_,
           .library_roots = log_->library_roots(),
-          .own_threads = {pulse_.heartbeat_thread, log_->own_thread()},
+          .own_threads = {liveness_.heartbeat_thread, log_->own_thread()},
           .stacks_path = OwnFile("stacks"),
           .trace_path = OwnFile("trace"),
           .folder = first_folder_};

@@ -125,7 +125,7 @@ class WatchedProcess {
   // What the paths of its other files begin with.
   std::filesystem::path own_files_;
   std::unique_ptr<ProcessLog> log_ = std::make_unique<ProcessLog>();
-  Pulse pulse_;
+  Liveness liveness_;
   bool sees_traffic_ = true;
   bool made_calls_ = false;
   bool new_stack_ = false;

@@ -24,13 +24,13 @@ bool IsInterruption(const v1::Exception& exception) {
 
 std::optional<Failure> FailureOf(const Member& member) {
   const v1::Process& process = *member.process;
-  if (WasDismissed(process)) return std::nullopt;
+  if (WasToldToEnd(process)) return std::nullopt;
   Failure failure{.member = &member, .process = &process, .seconds_ago = SecondsSinceEnd(process)};
   if (process.ending().has_exception()) {
     failure.exception = &process.ending().exception();
   } else if (process.ending().exit_code() != 0 && process.has_exception_in_flight()) {
     failure.exception = &process.exception_in_flight();
-  } else if (process.exit().signal().empty() || process.has_dismissed_seconds_ago()) {
+  } else if (process.exit().signal().empty() || process.has_told_to_end_seconds_ago()) {
     return std::nullopt;
   }
   if (failure.exception != nullptr) failure.signature = Recognize(*failure.exception);
@@ -65,10 +65,11 @@ const signatures::Signature* Recognize(const v1::Exception& exception) {
   return pickling && !WasStartingChild(exception) ? nullptr : signature;
 }
 
-bool WasDismissed(const v1::Process& process) {
+bool WasToldToEnd(const v1::Process& process) {
   if (IsInterruption(process.ending().exception())) return true;
-  if (!process.has_dismissed_seconds_ago()) return false;
-  return !process.has_ending() || process.dismissed_seconds_ago() >= process.ending().seconds_ago();
+  if (!process.has_told_to_end_seconds_ago()) return false;
+  return !process.has_ending() ||
+         process.told_to_end_seconds_ago() >= process.ending().seconds_ago();
 }
 
 bool IsAbort(std::string_view signal) {

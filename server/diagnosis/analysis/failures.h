@@ -39,7 +39,7 @@ std::vector<Failure> ListFailures(const Training& training);
 const signatures::Signature* Recognize(const v1::Exception& exception);
 
 // Whether its launcher, hangdog or Ctrl-C ended the process.
-bool WasDismissed(const v1::Process& process);
+bool WasToldToEnd(const v1::Process& process);
 
 // As gloo ends a process in which one of its threads has thrown. On Windows, Exit.signal holds the
 // crash in words and its code: "an access violation (0xC0000005)".

@@ -48,11 +48,11 @@ Failure FindOrigin(const Failure& failure) {
     if (!hidden.type().empty() && absl::StrContains(message, "Caught " + hidden.type())) {
       return FromException(member, *worker, hidden);
     }
-    if (WasDismissed(*worker)) continue;
+    if (WasToldToEnd(*worker)) continue;
     if (worker->ending().has_exception()) {
       return FromException(member, *worker, worker->ending().exception());
     }
-    if (!worker->exit().signal().empty() && !worker->has_dismissed_seconds_ago()) {
+    if (!worker->exit().signal().empty() && !worker->has_told_to_end_seconds_ago()) {
       return FromSignal(member, *worker);
     }
   }

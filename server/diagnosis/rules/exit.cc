@@ -58,10 +58,10 @@ class DepartureFinder {
     const v1::Process& process = *member.process;
     // Its peers can fail, and its launcher end it for that, before it is out of the call to leave.
     const bool left_first =
-        process.has_dismissed_seconds_ago() &&
+        process.has_told_to_end_seconds_ago() &&
         (member.membership->broken_wait().kind() == v1::WAIT_KIND_DESTROY ||
-         member.membership->left_seconds_ago() > process.dismissed_seconds_ago());
-    if (!member.gone() || (member.current() && WasDismissed(process) && !left_first)) return false;
+         member.membership->left_seconds_ago() > process.told_to_end_seconds_ago());
+    if (!member.gone() || (member.current() && WasToldToEnd(process) && !left_first)) return false;
     return !failures_.contains(&member) &&
            member.membership->broken_wait().call().state() != v1::CALL_STATE_FAILED;
   }
@@ -122,15 +122,15 @@ class DepartureFinder {
   // failed.
   void CheckLauncher() {
     const Members everyone = snapshot_.training.Everyone();
-    double last_dismissal = std::numeric_limits<double>::infinity();
+    double last_told_to_end = std::numeric_limits<double>::infinity();
     for (const Member* member : everyone) {
       const v1::Process& process = *member->process;
-      if (!process.has_dismissed_seconds_ago() || !WasDismissed(process)) continue;
-      last_dismissal = std::min(last_dismissal, process.dismissed_seconds_ago());
+      if (!process.has_told_to_end_seconds_ago() || !WasToldToEnd(process)) continue;
+      last_told_to_end = std::min(last_told_to_end, process.told_to_end_seconds_ago());
     }
     for (const Member* member : everyone) {
       if (member->process->exit().code() != 0 && LeftByChoice(*member) &&
-          last_dismissal <= SecondsSinceEnd(*member->process)) {
+          last_told_to_end <= SecondsSinceEnd(*member->process)) {
         leavers_.insert(member);
       }
     }

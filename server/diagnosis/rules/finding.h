@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "common/text/devices.h"
+#include "common/text/gpu_advice.h"
 #include "server/diagnosis/analysis/deadlock.h"
 
 namespace hangdog::diagnosis {

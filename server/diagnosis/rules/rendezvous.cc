@@ -26,7 +26,7 @@ std::optional<Finding> FindLostChild(const Training& training) {
   if (training.launch_size != training.world_size) return std::nullopt;
   Members lost;
   for (const Member& member : training.missing_processes) {
-    if (!member.alive() && !WasDismissed(*member.process)) lost.push_back(&member);
+    if (!member.alive() && !WasToldToEnd(*member.process)) lost.push_back(&member);
   }
   if (lost.empty()) return std::nullopt;
   Finding finding = NewFinding(Cause::kExitedBeforeJoining, kind::kRendezvous, lost);

@@ -53,12 +53,12 @@ std::optional<Finding> FindUnexplainedFailure(const Snapshot& snapshot) {
     return std::nullopt;
   }
   const Failure& first = snapshot.failures.front();
-  const auto dismissed_before = [&](const Member* other) {
+  const auto told_to_end_before = [&](const Member* other) {
     const v1::Process& process = *other->process;
-    return WasDismissed(process) && (!process.has_dismissed_seconds_ago() ||
-                                     process.dismissed_seconds_ago() > first.seconds_ago);
+    return WasToldToEnd(process) && (!process.has_told_to_end_seconds_ago() ||
+                                     process.told_to_end_seconds_ago() > first.seconds_ago);
   };
-  if (std::ranges::any_of(snapshot.training.Everyone(), dismissed_before)) return std::nullopt;
+  if (std::ranges::any_of(snapshot.training.Everyone(), told_to_end_before)) return std::nullopt;
 
   const bool timed_out = first.Is(signatures::Cause::kCollectiveTimeout) ||
                          first.Is(signatures::Cause::kRendezvousTimeout);

@@ -1,6 +1,6 @@
 #include "client/doctor/self_test.h"
 
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "proto/util/vocabulary.h"

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "client/stacks/readers.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "gtest/gtest.h"
 
 namespace hangdog::stacks {

@@ -32,8 +32,8 @@ def test_two_nccl_ranks_on_one_gpu(train, gpu_count):
             dist.all_reduce(torch.ones(4, device="cuda:0"))
         launch(worker, init=None)
     """)
-    mend = "set_device" if gpu_count > 1 else "gloo"
-    assert mend in text_of(job.verdict("invalid_device", [1], at="dist.all_reduce"))
+    fix = "set_device" if gpu_count > 1 else "gloo"
+    assert fix in text_of(job.verdict("invalid_device", [1], at="dist.all_reduce"))
 
 
 def test_gpu_memory_runs_out(train):

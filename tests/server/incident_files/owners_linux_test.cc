@@ -12,7 +12,7 @@
 #include "gtest/gtest.h"
 #include "server/incident_files/incident_folder.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 namespace {
 
 namespace fs = std::filesystem;
@@ -123,4 +123,4 @@ TEST_F(OtherUsersAsRoot, NothingIsGivenAwayInTheUsersOwnFolder) {
 }
 
 }  // namespace
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files

@@ -102,7 +102,7 @@ inline std::string Shown(const v1::CallResponse* answer) {
   v1::CallResponse rest = *answer;
   rest.clear_client();
   rest.clear_sequence();
-  return rest.has_seat() ? rest.seat().ShortDebugString() : rest.ShortDebugString();
+  return rest.has_assignment() ? rest.assignment().ShortDebugString() : rest.ShortDebugString();
 }
 
 }  // namespace hangdog::jobs

@@ -108,9 +108,9 @@ TEST(Wrap, KeepsAPathWithSpacesWhole) {
             (Lines{start, R"(C:\Users\Ann Mary Lee\train.py is it)"}));
 }
 
-TEST(Harmless, RemovesWhatATerminalWouldObey) {
-  EXPECT_EQ(Harmless("\x1b[31mred\x1b[0m \x1b]0;title\x07-\r\n\tx"), "red - x");
-  EXPECT_EQ(Harmless("a\b\x1b\xC2\x9B\xFF\u202E\u202C训"), "a??????训");
+TEST(Sanitized, RemovesWhatATerminalWouldObey) {
+  EXPECT_EQ(Sanitized("\x1b[31mred\x1b[0m \x1b]0;title\x07-\r\n\tx"), "red - x");
+  EXPECT_EQ(Sanitized("a\b\x1b\xC2\x9B\xFF\u202E\u202C训"), "a??????训");
 }
 
 TEST(FullText, NoFieldCarriesAnEscape) {

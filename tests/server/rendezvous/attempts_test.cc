@@ -12,7 +12,7 @@ class AttemptsTest : public RegistryFixture {
   const v1::CallResponse* Rank(const std::string& client, int size, const std::string& more,
                                const std::string& outside = "") {
     return Call(client, absl::StrFormat(
-                            "%s timeout_seconds: 60 join { party: PARTY_RANKS min_size: %d "
+                            "%s timeout_seconds: 60 join { kind: MEMBER_KIND_RANKS min_size: %d "
                             "max_size: %d member: '%s' host: '%s' %s }",
                             outside, size, size, client, client.substr(0, client.find(':')), more));
   }
@@ -20,7 +20,7 @@ class AttemptsTest : public RegistryFixture {
   const v1::CallResponse* Node(const std::string& host, int least, int most,
                                const std::string& more = "") {
     joins_[host] = absl::StrFormat(
-        "timeout_seconds: 600 join { party: PARTY_NODES min_size: %d max_size: %d "
+        "timeout_seconds: 600 join { kind: MEMBER_KIND_NODES min_size: %d max_size: %d "
         "last_call_seconds: 30 member: '%s' host: '%s' %s ",
         least, most, host, host, more);
     return Call(host, joins_[host] + "}");
@@ -34,8 +34,8 @@ class AttemptsTest : public RegistryFixture {
         const v1::CallResponse* answer = Answer(host);
         if (answer == nullptr || answer->fault() != v1::FAULT_WAITING) continue;
         told[host] = answer->message();
-        Call(host, absl::StrFormat("%s last_attempt: %d told: '%s' }", join, answer->number(),
-                                   answer->message()));
+        Call(host, absl::StrFormat("%s last_attempt: %d last_message: '%s' }", join,
+                                   answer->number(), answer->message()));
       }
     }
   }
@@ -51,9 +51,9 @@ class AttemptsTest : public RegistryFixture {
   void Release(const std::string& host) { Call(host + " leaves", "release: '" + host + "'"); }
 
   void Hold(const std::string& host, int known = 0) {
-    const v1::Seat seat = Answer(host)->seat();
-    Call(host + " holds",
-         absl::StrFormat("attempt: %d rank: %d hold: %d", seat.attempt(), seat.rank(), known));
+    const v1::Assignment assignment = Answer(host)->assignment();
+    Call(host + " holds", absl::StrFormat("attempt: %d rank: %d keep_alive: %d",
+                                          assignment.attempt(), assignment.rank(), known));
   }
 
   std::map<std::string, std::string> told;
@@ -70,8 +70,8 @@ TEST_F(AttemptsTest, AssignsTheFreeRanksInOrderOfHostAndIndex) {
   Rank("alpha", 5, "");
   int rank = 0;
   for (const char* client : {"alpha", "zebra", "node2:b", "node2:a", "node10:a"}) {
-    EXPECT_EQ(Answer(client)->seat().rank(), rank++) << client;
-    EXPECT_EQ(Answer(client)->seat().size(), 5);
+    EXPECT_EQ(Answer(client)->assignment().rank(), rank++) << client;
+    EXPECT_EQ(Answer(client)->assignment().size(), 5);
   }
 }
 
@@ -246,7 +246,7 @@ TEST_F(AttemptsTest, ANodeThatWasLeftOutLongAgoIsToldToStop) {
 }
 
 TEST_F(AttemptsTest, ASpareDoesNotStartOnACoordinatorThatHasLostItsState) {
-  EXPECT_THAT(Node("spare", 1, 1, "last_attempt: 1 told: 'spare'"),
+  EXPECT_THAT(Node("spare", 1, 1, "last_attempt: 1 last_message: 'spare'"),
               Fails(v1::FAULT_REFUSED, "--state-dir"));
 }
 
@@ -280,7 +280,7 @@ TEST_F(AttemptsTest, AFailedJobTurnsAwayThisRunAndStartsTheNextOnceItsNodesHaveS
   EXPECT_THAT(Answer("spare"), Fails(v1::FAULT_CLOSED, "closed"));
   EXPECT_EQ(Shown(Answer("b holds")), "number: -1");
   Restart();
-  Call("b holds", "attempt: 1 rank: 1 hold: -1");
+  Call("b holds", "attempt: 1 rank: 1 keep_alive: -1");
   EXPECT_THAT(Node("b", 2, 2), Fails(v1::FAULT_CLOSED, "closed"));
   EXPECT_THAT(Node("spare", 2, 2, "last_attempt: 1"), Fails(v1::FAULT_CLOSED, "closed"));
   Node("c", 2, 2);
@@ -301,10 +301,11 @@ TEST_F(AttemptsTest, TheHostsThatFinishedAJobMayRunItAgainTogether) {
     CutOff(host);
   }
   const auto again = [&](const std::string& host, int least) {
-    return Call(host + " again", absl::StrFormat("timeout_seconds: 600 join { party: PARTY_NODES "
-                                                 "min_size: %d max_size: 2 member: '%s again' "
-                                                 "host: '%s' }",
-                                                 least, host, host));
+    return Call(host + " again",
+                absl::StrFormat("timeout_seconds: 600 join { kind: MEMBER_KIND_NODES "
+                                "min_size: %d max_size: 2 member: '%s again' "
+                                "host: '%s' }",
+                                least, host, host));
   };
   EXPECT_THAT(again("late", 2), Fails(v1::FAULT_CLOSED, "rerun=true"));
   EXPECT_THAT(again("a", 1), Fails(v1::FAULT_CLOSED, "rerun=true"));

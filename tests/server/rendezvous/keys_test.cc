@@ -60,8 +60,9 @@ TEST_F(KeysTest, JobsAreKeptApart) {
 
 TEST_F(KeysTest, AWaitThatRunsOutNamesTheKeysAndTheRankThatIsMissing) {
   for (const char* rank : {"0", "1", "2"}) {
-    Call(rank, absl::StrCat("join { party: PARTY_RANKS min_size: 3 max_size: 3 host: 'box' pid: 8",
-                            rank, " member: '", rank, "' rank: ", rank, "}"));
+    Call(rank,
+         absl::StrCat("join { kind: MEMBER_KIND_RANKS min_size: 3 max_size: 3 host: 'box' pid: 8",
+                      rank, " member: '", rank, "' rank: ", rank, "}"));
   }
   Call("0", "attempt: 1 set { keys: 'a' values: '' }");
   Call("0", "attempt: 1 rank: 0 timeout_seconds: 5 wait { keys: ['a', 'b'] }");

@@ -19,7 +19,7 @@ using sim::BigJob;
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-std::vector<std::string> Sets(const v1::Picture& overview) {
+std::vector<std::string> Sets(const v1::Overview& overview) {
   std::vector<std::string> sets;
   for (const v1::RankSet& set : overview.sets()) {
     sets.push_back(absl::StrCat(set.culprit() ? "*" : "", set.ranks(), " ", set.state(),
@@ -28,7 +28,7 @@ std::vector<std::string> Sets(const v1::Picture& overview) {
   return sets;
 }
 
-std::vector<std::string> Edges(const v1::Picture& overview) {
+std::vector<std::string> Edges(const v1::Overview& overview) {
   std::vector<std::string> edges;
   for (const v1::WaitEdge& edge : overview.waits()) {
     edges.push_back(absl::StrCat(overview.sets(edge.waiter()).ranks(),
@@ -84,7 +84,7 @@ TEST(RankRanges, FoldsRunsAndStrides) {
 }
 
 TEST(Overview, MarksAConflict) {
-  const v1::Picture overview = BigJob("mismatch", 4).Incident().picture();
+  const v1::Overview overview = BigJob("mismatch", 4).Incident().picture();
   EXPECT_THAT(Sets(overview), ElementsAre("*0 waiting", "1-3 waiting"));
   const v1::Timeline& timeline = overview.timelines(0);
   EXPECT_EQ(timeline.divergence(), 212);
@@ -96,7 +96,7 @@ TEST(Overview, MarksAConflict) {
 }
 
 TEST(Overview, MarksAnAbsence) {
-  const v1::Picture overview = BigJob("stuck", 4).Incident().picture();
+  const v1::Overview overview = BigJob("stuck", 4).Incident().picture();
   EXPECT_THAT(Sets(overview), ElementsAre("0-1,3 waiting for rank 2", "*2 idle"));
   EXPECT_THAT(Edges(overview), ElementsAre("0-1,3 -> 2 all_reduce #212"));
   EXPECT_EQ(overview.timelines(0).divergence_kind(), "absence");
@@ -158,7 +158,7 @@ TEST(Overview, StaysSmallWhenEveryRankIsElsewhere) {
     job.process(rank).mutable_last_seen()->set_line(rank % 500);
     GroupOf(job, rank).mutable_calls()->rbegin()->mutable_site()->set_line(rank % 500);
   }
-  const v1::Picture overview = MakeOverview(job.training(), {});
+  const v1::Overview overview = MakeOverview(job.training(), {});
   EXPECT_THAT(Sets(overview), ElementsAre("0-16383 working"));
   EXPECT_GT(overview.timelines(0).ranks_left_out(), 0);
   EXPECT_EQ(overview.gpus(3).ranks(), "3-16379:8");
@@ -170,7 +170,7 @@ TEST(Overview, StaysSmallWhenEveryRankIsElsewhere) {
 TEST(Stragglers, NamesWhoHowOftenAndAtWhatCost) {
   BigJob job("healthy", 4);
   SetLateness(job, [](int rank, int step) { return rank == 1 && step % 2 == 0 ? 0.4 : 0; });
-  const v1::Picture overview = MakeOverview(job.training(), {});
+  const v1::Overview overview = MakeOverview(job.training(), {});
   ASSERT_EQ(overview.stragglers_size(), 1);
   EXPECT_EQ(overview.stragglers(0).rank(), 1);
   EXPECT_DOUBLE_EQ(overview.stragglers(0).last_share(), 0.5);
@@ -185,7 +185,7 @@ TEST(Stragglers, NobodyIsNamedForTakingTurnsOrForOneCheckpoint) {
   SetLateness(job, [](int rank, int step) {
     return rank == 0 && step == 8 ? 20 : (rank == step % 4 ? 0.01 : 0);
   });
-  const v1::Picture overview = MakeOverview(job.training(), {});
+  const v1::Overview overview = MakeOverview(job.training(), {});
   EXPECT_THAT(overview.stragglers(), IsEmpty());
   EXPECT_TRUE(overview.paced());
 }
@@ -200,7 +200,7 @@ TEST(Stragglers, TheAgeOfAHostsReportIsNoLateness) {
       for (float& ago : *arrivals.mutable_seconds_ago()) ago -= rank >= 8 ? 0.15F : 0;
       for (float& lasted : *arrivals.mutable_lasted_seconds()) lasted = ends_seen ? lasted : -1;
     }
-    const v1::Picture overview = MakeOverview(job.training(), {});
+    const v1::Overview overview = MakeOverview(job.training(), {});
     ASSERT_EQ(overview.stragglers_size(), 1);
     EXPECT_EQ(overview.stragglers(0).rank(), 3);
     EXPECT_NEAR(overview.stragglers(0).lost_share(), 0.1, 0.002);

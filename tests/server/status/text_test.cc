@@ -67,7 +67,7 @@ TEST(StatusText, HasNoEscapeButItsOwnColours) {
   job.mutable_summary()->set_name(kHostile);
   job.mutable_incidents(0)->mutable_incident()->set_summary(kHostile);
   job.add_limits(kHostile);
-  v1::Picture& picture = *job.mutable_trainings(0);
+  v1::Overview& picture = *job.mutable_trainings(0);
   picture.mutable_sets(0)->set_detail(kHostile);
   picture.mutable_sets(0)->mutable_place()->set_file(kHostile);
   picture.mutable_hosts(0)->set_name(kHostile);

@@ -72,11 +72,11 @@ TEST_F(Format1Test, AttemptsAndAnswers) {
   WithJob(2, [](JobRecords& records) {
     EXPECT_EQ(
         records.ListAttempts().at(0).ShortDebugString(),
-        R"(number: 1 members { party: PARTY_NODES member: "member" host: "host" pid: 2 )"
+        R"(number: 1 members { kind: MEMBER_KIND_NODES member: "member" host: "host" pid: 2 )"
         "rank: 3 local_index: 4 min_size: 5 max_size: 6 last_call_seconds: 7.5 } closed: true");
     EXPECT_EQ(records.GetAnswer("client").value().ShortDebugString(),
               R"(client: "client" sequence: 1 fault: FAULT_REFUSED message: "message" )"
-              R"(values: "values" number: 2 seat { attempt: 3 rank: 4 size: 5 })");
+              R"(values: "values" number: 2 assignment { attempt: 3 rank: 4 size: 5 })");
     records.RemoveAttempt(1);
     EXPECT_FALSE(records.GetAnswer("client").has_value());
   });

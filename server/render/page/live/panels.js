@@ -96,7 +96,7 @@ export function jobsCard(jobs) {
   return card(
     "jobs",
     "Jobs",
-    "Those in trouble come first.",
+    "Those with an incident come first.",
     jobs.length > 0
       ? firstFew("jobs", sorted, 50, draw)
       : quiet(

@@ -65,7 +65,7 @@ TEST_F(TruncatedFileTest, WhileItIsMappedOnlyLeavesItsRankUnwatched) {
   std::filesystem::resize_file(path, 0);
   file->RequestStacks();
   EXPECT_EQ(memberships(), 0);
-  EXPECT_FALSE(file->pulse().heartbeat.has_value());
+  EXPECT_FALSE(file->liveness().heartbeat.has_value());
 }
 
 TEST_F(TruncatedFileTest, AnyOtherBusErrorStillEndsTheProcess) {

@@ -4,64 +4,23 @@
 #include <vector>
 
 #include "gmock/gmock.h"
-#include "google/protobuf/util/json_util.h"
 #include "gtest/gtest.h"
 #include "server/incident_files/atomic_write.h"
 #include "server/incident_files/incident_folder.h"
 #include "server/incident_files/saved_incidents.h"
-#include "server/render/json.h"
 #include "server/render/text.h"
 #include "tests/server/render/fixture.h"
 
-namespace hangdog::render {
+namespace hangdog::incident_files {
 namespace {
 
 namespace fs = std::filesystem;
+using render::Mismatch;
 using ::testing::HasSubstr;
 
 template <typename T>
 std::string Error(const absl::StatusOr<T>& result) {
   return std::string(result.status().message());
-}
-
-TEST(Json, OpensFormatOneWhole) {
-  // The strict parser fails on any field that has since been renamed, retyped or removed.
-  v1::Incident strict;
-  ASSERT_TRUE(google::protobuf::util::JsonStringToMessage(FormatOneJson(), &strict).ok());
-  EXPECT_EQ(Mismatch().SerializeAsString(), strict.SerializeAsString());
-  EXPECT_EQ(IncidentFromJson(ToJson(strict))->SerializeAsString(), strict.SerializeAsString());
-}
-
-TEST(Json, WritesEveryFieldOfAnEmptyIncident) {
-  v1::IncidentList list;
-  EXPECT_THAT(ToJson(list), HasSubstr(R"("incidents": [])"));
-  list.add_incidents()->add_rows();
-  for (const char* field : {R"("format_version": 1)", R"("recovered": false)", R"("summary": "")",
-                            R"("culprit_ranks": [])", R"("processes": [])", R"("where": {)"}) {
-    EXPECT_THAT(ToJson(list), HasSubstr(field));
-  }
-}
-
-TEST(Json, SurvivesBytesThatAreNotUtf8) {
-  v1::Incident incident = Mismatch();
-  incident.mutable_locations(0)->set_file("caf\xE9.py");
-  incident.set_evidence(0, "a\x1b\xFF");
-  const v1::Incident read = IncidentFromJson(ToJson(incident)).value();
-  EXPECT_EQ(read.locations(0).file(), "caf?.py");
-  EXPECT_EQ(read.evidence(0), "a\x1b?");
-}
-
-TEST(Json, IgnoresUnknownFields) {
-  EXPECT_EQ(IncidentFromJson(R"({"format_version": 1, "new": {"a": [1]}, "kind": "k"})")->kind(),
-            "k");
-}
-
-TEST(Json, SaysWhyItCannotRead) {
-  EXPECT_THAT(Error(IncidentFromJson(FormatOneJson().substr(0, 500))), HasSubstr("damaged"));
-  EXPECT_THAT(Error(IncidentFromJson(R"({"lr": 0.1})")), HasSubstr("not a hangdog incident"));
-  EXPECT_THAT(Error(IncidentFromJson(R"({"format_version": 2})")), HasSubstr("upgrade hangdog"));
-  EXPECT_THAT(Error(IncidentListFromJson(R"({"incidents": [{"format_version": 2, "kind": {}}]})")),
-              HasSubstr("upgrade hangdog"));
 }
 
 class Folder : public ::testing::Test {
@@ -108,7 +67,7 @@ TEST_F(Folder, IsMadeAtTheFirstSaveAndIsNewForEachRun) {
   const fs::path path = first.Save(1, Mismatch()).value();
   EXPECT_THAT(path.generic_string(),
               ::testing::MatchesRegex("hangdog-reports/....-..../incident-001.txt"));
-  EXPECT_EQ(Contents(path), FullText(Mismatch()));
+  EXPECT_EQ(render::Contents(path), render::FullText(Mismatch()));
   EXPECT_NE(second.Save(1, Mismatch())->parent_path(), path.parent_path());
   EXPECT_EQ(first.Save(2, Mismatch()).value(), path.parent_path() / "incident-002.txt");
 }
@@ -152,7 +111,7 @@ TEST_F(Folder, IsSharedByConcurrentRuns) {
   EXPECT_EQ(Names("shared").size(), 3 * kRuns * kEach);
 }
 
-TEST_F(Folder, NamesTheMendWhenItCannotWriteAndTriesAgain) {
+TEST_F(Folder, NamesTheFixWhenItCannotWriteAndTriesAgain) {
   std::ofstream("blocked") << "a file";
   IncidentFolder folder("blocked/reports");
   EXPECT_THAT(Error(folder.Save(1, Mismatch())), HasSubstr("--report-dir"));
@@ -163,7 +122,7 @@ TEST_F(Folder, NamesTheMendWhenItCannotWriteAndTriesAgain) {
 }
 
 #ifdef _WIN32
-TEST_F(Folder, NamesTheMendWhenAFileIsKeptOpenAndLeavesItWhole) {
+TEST_F(Folder, NamesTheFixWhenAFileIsKeptOpenAndLeavesItWhole) {
   IncidentFolder folder("reports");
   ASSERT_TRUE(folder.Save(1, Saying("first")).ok());
   std::ifstream viewer("reports/incident-001.json");
@@ -200,4 +159,4 @@ TEST_F(Folder, WrongPathsGetAClearError) {
 }
 
 }  // namespace
-}  // namespace hangdog::render
+}  // namespace hangdog::incident_files

@@ -1,6 +1,6 @@
 // How GPUs that are missing, hidden or shared are explained, before a launch and during one.
-#ifndef HANGDOG_COMMON_TEXT_DEVICES_H_
-#define HANGDOG_COMMON_TEXT_DEVICES_H_
+#ifndef HANGDOG_COMMON_TEXT_GPU_ADVICE_H_
+#define HANGDOG_COMMON_TEXT_GPU_ADVICE_H_
 
 #include <optional>
 #include <string>
@@ -56,4 +56,4 @@ Visibility ExplainVisibility(const v1::GpuInventory& gpus);
 
 }  // namespace hangdog
 
-#endif  // HANGDOG_COMMON_TEXT_DEVICES_H_
+#endif  // HANGDOG_COMMON_TEXT_GPU_ADVICE_H_

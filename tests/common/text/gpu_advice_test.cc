@@ -1,4 +1,4 @@
-#include "common/text/devices.h"
+#include "common/text/gpu_advice.h"
 
 #include "absl/strings/str_join.h"
 #include "gmock/gmock.h"

@@ -1,4 +1,4 @@
-#include "common/text/words.h"
+#include "common/text/format.h"
 
 #include <utility>
 

@@ -1,11 +1,11 @@
 // How memory pools are written in incidents, whoever makes them.
-#ifndef HANGDOG_COMMON_TEXT_RESOURCE_WORDS_H_
-#define HANGDOG_COMMON_TEXT_RESOURCE_WORDS_H_
+#ifndef HANGDOG_COMMON_TEXT_MEMORY_POOLS_H_
+#define HANGDOG_COMMON_TEXT_MEMORY_POOLS_H_
 
 #include <cstdint>
 #include <string>
 
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "hangdog/v1/resources.pb.h"
 
 namespace hangdog {
@@ -24,4 +24,4 @@ uint64_t FreeBytes(const v1::MemoryPool& pool);
 
 }  // namespace hangdog
 
-#endif  // HANGDOG_COMMON_TEXT_RESOURCE_WORDS_H_
+#endif  // HANGDOG_COMMON_TEXT_MEMORY_POOLS_H_

@@ -1,4 +1,4 @@
-#include "common/text/resource_words.h"
+#include "common/text/memory_pools.h"
 
 #include <algorithm>
 

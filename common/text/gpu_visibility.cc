@@ -11,8 +11,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "common/text/devices.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
+#include "common/text/gpu_advice.h"
 #include "re2/re2.h"
 
 namespace hangdog {

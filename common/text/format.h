@@ -1,6 +1,6 @@
 // How counts, ranks, times, sizes and places are written in every incident, whoever makes it.
-#ifndef HANGDOG_COMMON_TEXT_WORDS_H_
-#define HANGDOG_COMMON_TEXT_WORDS_H_
+#ifndef HANGDOG_COMMON_TEXT_FORMAT_H_
+#define HANGDOG_COMMON_TEXT_FORMAT_H_
 
 #include <cstdint>
 #include <string>
@@ -41,4 +41,4 @@ std::string ValidUtf8(std::string_view bytes);
 
 }  // namespace hangdog
 
-#endif  // HANGDOG_COMMON_TEXT_WORDS_H_
+#endif  // HANGDOG_COMMON_TEXT_FORMAT_H_

@@ -1,4 +1,4 @@
-#include "common/text/devices.h"
+#include "common/text/gpu_advice.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "common/text/words.h"
+#include "common/text/format.h"
 #include "proto/util/vocabulary.h"
 
 namespace hangdog {
