@@ -14,7 +14,11 @@ WatchedProcess* FindProcess(Processes& processes, LocalPid local) {
 
 WatchedProcess* ProcessFinder::Add(LocalPid local, platform::Located located, absl::Time started,
                                    absl::FunctionRef<bool(Pid)> is_expected) {
-  FoundProcess found = {.id = last_id_ + 1, .local = local, .pid = located.pid, .started = started};
+  FoundProcess found = {.id = last_id_ + 1,
+                        .local = local,
+                        .pid = located.pid,
+                        .started = started,
+                        .run_dir = run_dir_};
   if (located.presence == platform::Presence::kFound) {
     found.handle = system_.OpenProcess(located.pid);
     found.supervised = system_.IsWithin(located.pid, root_);

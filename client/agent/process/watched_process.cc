@@ -21,7 +21,8 @@ WatchedProcess::WatchedProcess(System& system, FoundProcess found)
       supervised_(found.supervised),
       handle_(std::move(found.handle)),
       first_folder_(handle_ != nullptr ? system.WorkingFolderOf(pid_) : std::filesystem::path()),
-      started_(found.started) {}
+      started_(found.started),
+      own_files_(found.run_dir / "no-probe") {}
 
 bool WatchedProcess::IsKnownAs(LocalPid local) const {
   if (local.pid_namespace != 0) return local == local_;
@@ -55,8 +56,7 @@ void WatchedProcess::Attach(LocalPid local, std::shared_ptr<ProbeFile> file,
   local_ = local;
   our_threads_.clear();
   has_probe_ = true;
-  own_files_ =
-      path.parent_path() / absl::StrCat(file->pid(), "-", absl::ToUnixNanos(file->opened()));
+  own_files_.replace_filename(absl::StrCat(file->pid(), "-", absl::ToUnixNanos(file->opened())));
   file_ = std::move(file);
   file_path_ = std::move(path);
 }

@@ -23,6 +23,7 @@ struct FoundProcess {
   // Our number for it. One that was gone from another namespace before it was seen keeps its own.
   Pid pid = 0;
   absl::Time started;
+  std::filesystem::path run_dir;
   // Null for a process that is already gone.
   std::unique_ptr<platform::ProcessHandle> handle;
   // It is the root or below it, and not the child of some daemon that was given the variables.
@@ -122,7 +123,8 @@ class WatchedProcess {
   bool has_probe_ = false;
   std::shared_ptr<ProbeFile> file_;
   std::filesystem::path file_path_;
-  // What the paths of its other files begin with.
+  // What the paths of its other files begin with. They get removed, so even with no probe they lie
+  // in the run folder, and never in the user's working folder.
   std::filesystem::path own_files_;
   std::unique_ptr<ProcessLog> log_ = std::make_unique<ProcessLog>();
   Liveness liveness_;

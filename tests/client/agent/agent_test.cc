@@ -206,6 +206,19 @@ TEST_F(AgentTest, ReportsOnceASecondWhileCallsGoOnAndAtOnceWhenTheyStop) {
   EXPECT_EQ(report.sequence(), 6);
 }
 
+TEST_F(AgentTest, RemovesNoFileOfTheUsersForAProcessWithNoProbe) {
+  system.files[".trace"] = "the user's";
+  StartChild(kChild, R"("worker": true)");
+  Step();
+  response.add_stack_requests()->add_process_ids(Reported(kChild).id());
+  Step();
+  ASSERT_EQ(system.stack_targets.size(), 1);
+  EXPECT_EQ(system.stack_targets[0].stacks_path.parent_path().string(), "run");
+  system.process(kChild).hidden = true;
+  Step();
+  EXPECT_TRUE(system.files.contains(".trace"));
+}
+
 TEST_F(AgentTest, TakesTheStacksThatAreAskedFor) {
   Step();
   v1::StackRequest& request = *response.add_stack_requests();
