@@ -23,7 +23,7 @@ inline std::string MessageLine(const google::protobuf::Message& message) {
   return google::protobuf::util::MessageToJsonString(message, &json).ok() ? json : "";
 }
 
-inline void PrintMessage(const google::protobuf::Message& message) {
+inline void PrintMessageLine(const google::protobuf::Message& message) {
   std::cout << MessageLine(message) << '\n' << std::flush;
 }
 

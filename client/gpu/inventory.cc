@@ -96,10 +96,10 @@ void ListGpusAndExit(absl::Duration limit, const std::vector<std::string>& unset
   for (const std::string& name : unset) platform::UnsetVariable(name);
   v1::GpuInventory inventory =
       CallWithTimeout(QueryCudaDriver, limit).value_or(TimedOutInventory());
-  PrintMessage(inventory);
+  PrintMessageLine(inventory);
   if (inventory.driver() != v1::DRIVER_STATE_TIMED_OUT) {
     AddNvmlDetails(inventory);
-    PrintMessage(inventory);
+    PrintMessageLine(inventory);
   }
   std::_Exit(EXIT_SUCCESS);
 }
@@ -117,7 +117,7 @@ void PrintGpuMemoryAndExit(absl::Duration limit) {
     pool.set_used_bytes(gpu.used_bytes());
     pool.set_limit_bytes(gpu.total_bytes());
   }
-  PrintMessage(memory);
+  PrintMessageLine(memory);
   std::_Exit(EXIT_SUCCESS);
 }
 

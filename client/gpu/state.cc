@@ -53,10 +53,10 @@ bool PrintGpuState() {
   } else if (nvml->count() == 0) {
     state.set_missing("NVML finds no GPU");
   }
-  PrintMessage(state);
+  PrintMessageLine(state);
   for (int gpu = 0; nvml.ok() && gpu < nvml->count(); ++gpu) {
     state.mutable_text()->append(GpuLine(*nvml, gpu));
-    PrintMessage(state);
+    PrintMessageLine(state);
   }
   return std::cout.good();
 }

@@ -14,8 +14,8 @@ namespace hangdog::gpu {
 v1::Attachment DescribeGpuState(absl::Duration timeout,
                                 const std::filesystem::path& hangdog = platform::ExecutablePath());
 
-// The child. It prints the attachment anew after each GPU, so that one which hangs
-// NVML does not lose those before it.
+// The child. It prints the attachment anew after each GPU, so that one which hangs NVML does not
+// lose those before it.
 inline constexpr char kGpuStateCommand[] = "internal-gpu-state";
 [[noreturn]] void PrintGpuStateAndExit(absl::Duration limit);
 

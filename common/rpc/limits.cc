@@ -61,12 +61,14 @@ absl::Status CheckWorldSize(int size) {
 
 absl::Status CheckArrival(const v1::Arrival& arrival) {
   const bool of_ranks = arrival.kind() == v1::MEMBER_KIND_RANKS;
-  if (!of_ranks && arrival.kind() != v1::MEMBER_KIND_NODES) return Invalid("say who meets");
+  if (!of_ranks && arrival.kind() != v1::MEMBER_KIND_NODES)
+    return Invalid("an arrival must be that of a rank or of a node");
   if (!IsName(arrival.member(), kMaxNameLength) || !IsName(arrival.host(), kMaxNameLength)) {
     return Invalid("an arrival must name its member and its host, each in ", kMaxNameLength,
                    " bytes at most");
   }
-  if (arrival.last_message().size() > kMaxKeyBytes) return Invalid("a node was never told so much");
+  if (arrival.last_message().size() > kMaxKeyBytes)
+    return Invalid("a node's last message is too long");
   const int size = arrival.max_size();
   if (arrival.min_size() < 1 || arrival.min_size() > size ||
       (of_ranks && arrival.min_size() != size)) {

@@ -200,7 +200,7 @@ v1::Membership MembershipLog::Summarize(const ProcessState& state,
     communicator.Summarize(threads, state.now, summary);
   }
   if (state.over) summary.clear_stream_waits();
-  const absl::Time since = std::max({began_, state.last_moved, state.undisturbed_since});
+  const absl::Time since = std::max({began_, state.last_moved, state.watched_since});
   for (v1::Wait& wait : *summary.mutable_stream_waits()) {
     wait.set_seconds(absl::ToDoubleSeconds(state.now - since));
   }

@@ -145,7 +145,7 @@ v1::Wait WaitLog::Describe(const WaitRecord& record, const ProcessState& state,
                            const v1::Membership& membership) const {
   v1::Wait wait = record.noted != nullptr ? *record.noted : DescribeEvent(record.event);
   wait.set_id(record.id);
-  const absl::Time since = std::max(record.since, state.undisturbed_since);
+  const absl::Time since = std::max(record.since, state.watched_since);
   wait.set_seconds(std::max(0.0, absl::ToDoubleSeconds(state.now - since)));
   const auto inherit_timeout = [&wait](const auto& from) {
     if (!wait.has_timeout_seconds() && from.has_timeout_seconds()) {

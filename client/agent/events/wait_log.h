@@ -17,7 +17,7 @@ namespace hangdog::agent {
 struct ProcessState {
   absl::Time now;
   // Waits count from here at the earliest: before, the process or the agent was not running.
-  absl::Time undisturbed_since = absl::InfinitePast();
+  absl::Time watched_since = absl::InfinitePast();
   // When it last made or ended a call, or reached a new place in its code.
   absl::Time last_moved = absl::InfinitePast();
   // Inferred waits are not being kept up to date.

@@ -35,8 +35,6 @@ bool IsLiveBelow(const WatchedProcess& process, Pid root) {
 }  // namespace
 
 void ProcessTable::Poll(absl::Time now) {
-  // The agent was stopped or starved, or the machine asleep. The ranks probably were too, so that
-  // time does not count against them.
   const bool after_gap = now - std::exchange(polled_, now).value_or(now) > kTimings.max_poll_gap;
   const ProcessFinder::Failures failures = finder_.OpenNewProbes();
   for (const std::string& reason : failures.unreadable_files) {

@@ -1,5 +1,5 @@
-// The agent's only way to the world outside it. The real one passes each call
-// on to the function of the same name in client/platform, whose header has its contract.
+// The agent's only way to the world outside it. The real one passes each call on to the function of
+// the same name in client/platform, whose header has its contract.
 #ifndef HANGDOG_CLIENT_AGENT_PROCESS_SYSTEM_H_
 #define HANGDOG_CLIENT_AGENT_PROCESS_SYSTEM_H_
 

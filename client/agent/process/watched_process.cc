@@ -238,7 +238,7 @@ v1::Process WatchedProcess::Summarize(absl::Time now) const {
   process.set_age_seconds(absl::ToDoubleSeconds(now - started_));
   *process.mutable_last_seen() = log_->definitions().Site(liveness_.site);
   log_->Summarize({.now = now,
-                   .undisturbed_since = watched_since_,
+                   .watched_since = watched_since_,
                    .last_moved = last_moved_,
                    .gil_held = GilHeld(now),
                    .over = exited_.has_value()},

@@ -16,7 +16,7 @@ from ._system import Descriptor
 
 _MIN_SHARED_MEMORY = 1 << 30
 # client/platform/internal.h says what it is for.
-_MARK = ".owner"
+_OWNER_FILE = ".owner"
 
 
 if sys.platform == "win32":
@@ -24,11 +24,11 @@ if sys.platform == "win32":
     def _parents() -> list[str]:
         return [tempfile.gettempdir()]
 
-    def _lock(mark: Path) -> Callable[[], object]:
+    def _lock(file: Path) -> Callable[[], object]:
         system = ctypes.WinDLL("kernel32", use_last_error=True)
         system.CreateFileW.restype = ctypes.c_ssize_t
         write, share_read, create_new = 0x40000000, 1, 1
-        handle = system.CreateFileW(str(mark), write, share_read, None, create_new, 0, None)
+        handle = system.CreateFileW(str(file), write, share_read, None, create_new, 0, None)
         if handle == -1:
             raise ctypes.WinError(ctypes.get_last_error())
         return lambda: system.CloseHandle(ctypes.c_void_p(handle))
@@ -51,13 +51,13 @@ else:
                 parents.insert(0, shared)
         return [os.path.abspath(parent) for parent in parents if _is_in_memory(parent)]
 
-    def _lock(mark: Path) -> Callable[[], object]:
-        """The mark gets its name last, so that no sweep finds it unlocked."""
-        number, draft = tempfile.mkstemp(dir=mark.parent)
+    def _lock(file: Path) -> Callable[[], object]:
+        """The file gets its name last, so that no sweep finds it unlocked."""
+        number, draft = tempfile.mkstemp(dir=file.parent)
         descriptor = Descriptor(number)
         try:
             fcntl.flock(number, fcntl.LOCK_EX)
-            os.rename(draft, mark)
+            os.rename(draft, file)
         except OSError:
             descriptor.close()
             raise
@@ -81,7 +81,7 @@ class RunFolder:
         self.path = tempfile.mkdtemp(prefix="hangdog-", dir=parent)
         try:
             Path(self.path, probe.NOTICE_PENDING_FILE).touch()
-            self._release = _lock(Path(self.path, _MARK))
+            self._release = _lock(Path(self.path, _OWNER_FILE))
         except OSError:
             shutil.rmtree(self.path, ignore_errors=True)
             raise

@@ -27,7 +27,7 @@ TEST(ProcessLogTest, TimeInWhichNobodyPolledIsNotWaitingTime) {
   FakeRank rank;
   rank.Call(1, 4);
   rank.Wait(1);
-  const v1::Process summary = rank.Summary({.now = At(100), .undisturbed_since = At(98)});
+  const v1::Process summary = rank.Summary({.now = At(100), .watched_since = At(98)});
   EXPECT_EQ(summary.memberships(0).waits(0).seconds(), 2);
 }
 
