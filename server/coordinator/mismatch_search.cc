@@ -39,9 +39,12 @@ std::optional<DivergentRange> FirstConflict(
     const absl::flat_hash_map<int, v1::CallHistory>& histories) {
   std::vector<HistoryBlock> blocks;
   for (const auto& [rank, history] : histories) {
+    int64_t covered = 0;
     for (const v1::CallHistory::Block& block : history.blocks()) {
-      if (block.first() < 1 || block.first() > history.last() - std::ssize(block.indexes()) + 1)
-        continue;
+      // Blocks of one rank that overlap would conflict with each other, and take quadratic time.
+      const int64_t span = std::ssize(block.indexes()) - 1;
+      if (span < 0 || block.first() <= covered || span > history.last() - block.first()) continue;
+      covered = block.first() + span;
       blocks.push_back({rank, block.first(), block.indexes()});
       std::ranges::transform(block.distinct(), std::back_inserter(blocks.back().distinct),
                              SignatureOf);

@@ -112,6 +112,9 @@ class TwoHostsTest : public testing::Test {
       v1::Process& process = *report.add_processes() = rank.Summary({.now = At(now)});
       process.set_id(report.processes_size());
       if (host.exited) process.mutable_exit()->set_code(0);
+      for (v1::Membership& membership : *process.mutable_memberships()) {
+        for (v1::Group& group : *membership.mutable_groups()) alter_report(group);
+      }
     }
     report.set_last(host.exited && !host.must_stay);
     host.largest_report = std::max(host.largest_report, report.ByteSizeLong());
@@ -171,6 +174,7 @@ class TwoHostsTest : public testing::Test {
   double now = 1;
   std::function<void(int rank, HangdogEvent& call)> alter = [](int, HangdogEvent&) {};
   std::function<bool(int rank, int64_t number)> is_lost = [](int, int64_t) { return false; };
+  std::function<void(v1::Group& group)> alter_report = [](v1::Group&) {};
 };
 
 TEST_F(TwoHostsTest, OneMismatchAmong100000CallsBetweenTwoReportsIsNamed) {
@@ -278,6 +282,21 @@ TEST_F(LegalDifferencesTest, AreNoIncidentWhereTheHistoryIsGone) {
   };
   RunBoth(30'000, 0, 30'000);
   Settle();
+  EXPECT_THAT(b.incidents, IsEmpty());
+}
+
+TEST_F(LegalDifferencesTest, AreNoIncidentIfTheBlocksOfAHistoryOverlap) {
+  int histories = 0;
+  alter_report = [&](v1::Group& group) {
+    if (group.history().blocks().empty()) return;
+    ++histories;
+    v1::CallHistory::Block block = group.history().blocks(0);
+    for (v1::Call& call : *block.mutable_distinct()) call.set_operation(v1::OPERATION_BROADCAST);
+    *group.mutable_history()->add_blocks() = block;
+  };
+  RunBoth(1'000, 0, 2'000);
+  Settle();
+  EXPECT_GT(histories, 0);
   EXPECT_THAT(b.incidents, IsEmpty());
 }
 
