@@ -85,7 +85,7 @@ constexpr IncidentState NextState(IncidentState state, IncidentEvent event) {
       {kFatal, kFatalConfirmed, kClosed},
       {kFatal, kKnownFault, kClosed},
 
-      // No other finding is reported in this state, since all would be echoes.
+      // No other finding is reported in this state, since all would follow from the verdict.
       {kProvenDead, kMovedOn, kRecovered},
 
       {kRecovered, kProof, kProvenDead},

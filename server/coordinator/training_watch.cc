@@ -164,9 +164,9 @@ bool TrainingWatch::IsWorthReporting(const Finding& finding, const Timestamp& no
   const Incident* warning = Find(kWarning);
   if (finding.fatal || warning == nullptr) return true;
   if (IsLostHost(*warning) != (finding.kind == kind::kHostLost)) return true;
-  const v1::Incident& told = job_.history.at(warning->number);
-  const bool same =
-      told.kind() == finding.kind && std::ranges::equal(told.culprit_ranks(), finding.culprits);
+  const v1::Incident& earlier = job_.history.at(warning->number);
+  const bool same = earlier.kind() == finding.kind &&
+                    std::ranges::equal(earlier.culprit_ranks(), finding.culprits);
   return !same && now.monotonic - warning->reported >= kTimings.revision_period;
 }
 

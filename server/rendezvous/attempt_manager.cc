@@ -9,9 +9,9 @@
 namespace hangdog::rendezvous {
 namespace {
 
-// Time for a node to make its next hold, or to connect again.
+// Time for a node to send its next keep-alive, or to connect again.
 constexpr absl::Duration kReservation = absl::Seconds(5);
-// A hold's answer once the job is closed.
+// A keep-alive's answer once the job is closed.
 constexpr int kClosed = -1;
 
 v1::MemberKind MemberKindOf(const v1::Attempt& attempt) {
@@ -197,9 +197,9 @@ void AttemptManager::Disconnect(const std::string& client, absl::Time now) {
   if (pending && pending->call.has_keep_alive()) ReserveSlot(pending->call, now);
 }
 
-void AttemptManager::ReserveSlot(const v1::CallRequest& hold, absl::Time now) {
-  if (hold.attempt() != Latest(v1::MEMBER_KIND_NODES).number()) return;
-  reserved_until_[hold.rank()] = now + kReservation;
+void AttemptManager::ReserveSlot(const v1::CallRequest& keep_alive, absl::Time now) {
+  if (keep_alive.attempt() != Latest(v1::MEMBER_KIND_NODES).number()) return;
+  reserved_until_[keep_alive.rank()] = now + kReservation;
 }
 
 void AttemptManager::Close(const PendingCall& pending) {
@@ -243,20 +243,20 @@ bool AttemptManager::Revise(const v1::Attempt& attempt, const PendingCall& pendi
 
 NodeSlots AttemptManager::SlotsAt(absl::Time now) const {
   const v1::Attempt& latest = Latest(v1::MEMBER_KIND_NODES);
-  std::set<int> holding;
+  std::set<int> connected;
   for (const auto& [client, pending] : waiting_) {
     if (pending.call.has_keep_alive() && pending.call.attempt() == latest.number()) {
-      holding.insert(pending.call.rank());
+      connected.insert(pending.call.rank());
     }
   }
   std::set<int> expected;
   for (const auto& [rank, until] : reserved_until_) {
     if (now < until) expected.insert(rank);
   }
-  return {latest, nodes_, holding, expected};
+  return {latest, nodes_, connected, expected};
 }
 
-void AttemptManager::UpdateHolds(const NodeSlots& slots, absl::Time now) {
+void AttemptManager::AnswerKeepAlives(const NodeSlots& slots, absl::Time now) {
   const v1::Attempt& latest = Latest(v1::MEMBER_KIND_NODES);
   const int to_admit = latest.closed() ? kClosed : slots.ShouldRestart() ? nodes_.size() : 0;
   // A node that an attempt has started without must stop its workers, and join again.
@@ -267,11 +267,11 @@ void AttemptManager::UpdateHolds(const NodeSlots& slots, absl::Time now) {
          return pending.call.has_keep_alive() &&
                 (pending.call.keep_alive() != count_for(pending) || pending.deadline <= now);
        })) {
-    const PendingCall hold = *Take(client);
-    ReserveSlot(hold.call, now);
-    v1::CallResponse answer = AnswerTo(hold.call);
-    answer.set_number(count_for(hold));
-    hold.Answer(std::move(answer));
+    const PendingCall keep_alive = *Take(client);
+    ReserveSlot(keep_alive.call, now);
+    v1::CallResponse answer = AnswerTo(keep_alive.call);
+    answer.set_number(count_for(keep_alive));
+    keep_alive.Answer(std::move(answer));
   }
 }
 
@@ -313,7 +313,7 @@ std::string AttemptManager::DescribeAbsence(v1::MemberKind kind) {
 void AttemptManager::Tick(absl::Time now) {
   if (nodes_.IsDue(now) && !SlotsAt(now).AreInUse()) Start(v1::MEMBER_KIND_NODES, now);
   const NodeSlots slots = SlotsAt(now);
-  UpdateHolds(slots, now);
+  AnswerKeepAlives(slots, now);
   UpdateNewcomers(slots, now);
   // Once for each round, before any has left it.
   std::map<v1::MemberKind, std::string> messages;
@@ -322,8 +322,8 @@ void AttemptManager::Tick(absl::Time now) {
     const v1::MemberKind kind = waiting_.at(client).call.join().kind();
     if (!messages.contains(kind)) messages[kind] = DescribeAbsence(kind);
     const PendingCall pending = *Take(client);
-    const std::string& told = pending.call.join().last_message();
-    pending.Fail(v1::FAULT_TIMED_OUT, told.empty() ? messages[kind] : "timed out: " + told);
+    const std::string& reason = pending.call.join().last_message();
+    pending.Fail(v1::FAULT_TIMED_OUT, reason.empty() ? messages[kind] : "timed out: " + reason);
   }
 }
 

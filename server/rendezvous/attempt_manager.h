@@ -24,7 +24,7 @@ class AttemptManager {
                  absl::Time now);
 
   void Join(PendingCall pending, absl::Time now);
-  // Keeps a call until it can be answered. That is all there is to do for a hold.
+  // Keeps a call until it can be answered. That is all there is to do for a keep-alive.
   void Wait(PendingCall pending);
   // The attempt must be among all().
   void Close(const PendingCall& pending);
@@ -44,14 +44,14 @@ class AttemptManager {
  private:
   Round& RoundOf(v1::MemberKind kind) { return kind == v1::MEMBER_KIND_NODES ? nodes_ : ranks_; }
   void Start(v1::MemberKind kind, absl::Time now);
-  void ReserveSlot(const v1::CallRequest& hold, absl::Time now);
+  void ReserveSlot(const v1::CallRequest& keep_alive, absl::Time now);
   void ReserveAllSlots(absl::Time now);
   // Stores a change to an attempt, and answers `pending`. Returns whether it was stored.
   bool Revise(const v1::Attempt& attempt, const PendingCall& pending);
   // The answer for a node that may not join, if this is one.
   std::optional<v1::CallResponse> RefusalOf(const v1::CallRequest& call, absl::Time now) const;
   NodeSlots SlotsAt(absl::Time now) const;
-  void UpdateHolds(const NodeSlots& slots, absl::Time now);
+  void AnswerKeepAlives(const NodeSlots& slots, absl::Time now);
   void UpdateNewcomers(const NodeSlots& slots, absl::Time now);
   std::string DescribeAbsence(v1::MemberKind kind);
 
@@ -59,9 +59,9 @@ class AttemptManager {
   std::map<int64_t, v1::Attempt> attempts_;
   Round ranks_;
   Round nodes_;
-  // Joins and holds.
+  // Joins and keep-alives.
   PendingCalls waiting_;
-  // By rank in the latest attempt of nodes: until when a node is expected to make its next hold.
+  // By rank in the latest attempt of nodes: until when a node's next keep-alive is expected.
   std::map<int, absl::Time> reserved_until_;
 };
 

@@ -195,11 +195,11 @@ std::optional<v1::CallResponse> DoOnce(PendingCall& pending, JobRecords& records
 
 void KeyValueStore::Handle(PendingCall pending) {
   // An attempt's keys are many, and are of no use to the next attempt.
-  const bool is_lasting = IsWrite(pending.call) && pending.call.attempt() == 0;
+  const bool must_sync = IsWrite(pending.call) && pending.call.attempt() == 0;
   std::optional<v1::CallResponse> answer;
   const absl::Status status =
       storage_.Transact([&](JobRecords& records) { answer = DoOnce(pending, records); },
-                        is_lasting ? storage::Sync::kNow : storage::Sync::kLater);
+                        must_sync ? storage::Sync::kNow : storage::Sync::kLater);
   if (!status.ok()) {
     pending.Fail(status);
   } else if (!answer) {

@@ -6,7 +6,7 @@
 
 namespace hangdog::rendezvous {
 
-NodeSlots::NodeSlots(const v1::Attempt& attempt, const Round& next, const std::set<int>& holding,
+NodeSlots::NodeSlots(const v1::Attempt& attempt, const Round& next, const std::set<int>& connected,
                      const std::set<int>& expected)
     : attempt_(attempt), is_over_(attempt.closed()) {
   for (const v1::Arrival& node : attempt.members()) {
@@ -14,8 +14,8 @@ NodeSlots::NodeSlots(const v1::Attempt& attempt, const Round& next, const std::s
       is_over_ = true;
     } else if (node.released()) {
       continue;
-    } else if (holding.contains(node.rank())) {
-      ++holding_;
+    } else if (connected.contains(node.rank())) {
+      ++connected_;
     } else if (expected.contains(node.rank())) {
       ++expected_;
     } else {
@@ -31,14 +31,14 @@ NodeSlots::NodeSlots(const v1::Attempt& attempt, const Round& next, const std::s
 
 bool NodeSlots::IsFull() const {
   return !attempt_.members().empty() &&
-         holding_ + expected_ + std::ssize(unreachable_) == attempt_.members(0).max_size();
+         connected_ + expected_ + std::ssize(unreachable_) == attempt_.members(0).max_size();
 }
 
-bool NodeSlots::AreInUse() const { return holding_ + expected_ > 0 || AreInDoubt(); }
+bool NodeSlots::AreInUse() const { return connected_ + expected_ > 0 || AreInDoubt(); }
 
 bool NodeSlots::ShouldRestart() const { return is_over_ || (!AreInDoubt() && !IsFull()); }
 
-bool NodeSlots::NeedNoMoreNodes() const { return !is_over_ && holding_ > 0 && IsFull(); }
+bool NodeSlots::NeedNoMoreNodes() const { return !is_over_ && connected_ > 0 && IsFull(); }
 
 std::vector<std::string> NodeSlots::UnreachableOn(const std::string& host) const {
   std::vector<std::string> members;

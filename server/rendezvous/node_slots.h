@@ -14,9 +14,9 @@ namespace hangdog::rendezvous {
 // slot. Silence says nothing, since workers go on without their coordinator.
 class NodeSlots {
  public:
-  // `holding` are the ranks that have a hold open, and `expected` those that had one a moment ago.
-  // `attempt` must outlive this.
-  NodeSlots(const v1::Attempt& attempt, const Round& next, const std::set<int>& holding,
+  // `connected` are the ranks that have a keep-alive open, and `expected` those that had one a
+  // moment ago. `attempt` must outlive this.
+  NodeSlots(const v1::Attempt& attempt, const Round& next, const std::set<int>& connected,
             const std::set<int>& expected);
 
   // Whether the next attempt might run beside this one.
@@ -35,7 +35,7 @@ class NodeSlots {
   bool IsFull() const;
 
   const v1::Attempt& attempt_;
-  int holding_ = 0;
+  int connected_ = 0;
   int expected_ = 0;
   std::vector<const v1::Arrival*> unreachable_;
   // A node's workers cannot go on once a peer has given the attempt up.
