@@ -88,7 +88,7 @@ absl::StatusOr<std::unique_ptr<OwnedFolder>> WriteDiscoveryFile(const fs::path& 
                                    files.token, files.tls_ca, files.tls_cert, files.tls_key}) {
     text += field + '\0';
   }
-  const absl::Status written = platform::CreatePrivateFile((*folder)->path() / kFile, text);
+  absl::Status written = platform::CreatePrivateFile((*folder)->path() / kFile, text);
   if (!written.ok()) return written;
   return folder;
 }

@@ -27,7 +27,9 @@ enum class Language : uint8_t { kPython, kCpp };
 std::string WithoutLiterals(std::string_view source, Language language);
 
 // Messages hold only UTF-8, so in a file's name they have "?" for each byte that is not.
-inline bool MayHaveLostBytes(std::string_view name) { return name.find('?') != name.npos; }
+inline bool MayHaveLostBytes(std::string_view name) {
+  return name.find('?') != std::string_view::npos;
+}
 
 }  // namespace hangdog::agent
 

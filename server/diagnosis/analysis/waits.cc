@@ -59,13 +59,13 @@ Waiter WaitGraph::Analyze(const Member& member, const v1::Wait& wait) const {
     waiter.guessed = true;
     std::tie(waiter.group, call) = FirstPendingCall(member);
   }
-  const Dependency dependency(training_, member, wait, ParticipantsOf(wait, waiter.group, call),
-                              waiter.group, call);
-  const Dependency* own = nullptr;
-  const std::optional<Dependency::Key> key = dependency.SharedKey();
-  const Dependency*& kept = key ? shared_dependencies_[*key] : own;
-  if (kept == nullptr) kept = &dependencies_.emplace_back(dependency);
-  waiter.dependency = kept;
+  waiter.dependency = &dependencies_.emplace_back(
+      training_, member, wait, ParticipantsOf(wait, waiter.group, call), waiter.group, call);
+  if (const std::optional<Dependency::Key> key = waiter.dependency->SharedKey()) {
+    const auto [shared, is_new] = shared_dependencies_.try_emplace(*key, waiter.dependency);
+    if (!is_new) dependencies_.pop_back();
+    waiter.dependency = shared->second;
+  }
   return waiter;
 }
 
