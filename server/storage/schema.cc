@@ -137,8 +137,9 @@ absl::StatusOr<std::unique_ptr<Database>> OpenState(const fs::path& folder) {
   // This tells a first start that was cut short from a state that has lost its content.
   const fs::path unfinished = folder / "state.db-new";
   if (!fs::exists(path, error)) {
-    os::CreatePrivateFile(unfinished, "");
-    if (fs::exists(unfinished, error)) os::CreatePrivateFile(path, "");
+    // Another start may have made them. If they cannot be made, Open says why.
+    std::ignore = os::CreatePrivateFile(unfinished, "");
+    if (fs::exists(unfinished, error)) std::ignore = os::CreatePrivateFile(path, "");
   }
   const bool is_new = fs::exists(unfinished, error);
   if (!is_new && fs::file_size(path, error) < kSmallestPage) return WithAdvice(file, Emptied());

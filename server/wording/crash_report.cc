@@ -76,7 +76,10 @@ void DescribeOrigin(const Finding& finding, v1::Incident& incident) {
   } else {
     DescribeFailure(facts, incident);
   }
-  if (origin.exception == nullptr) return AddSignalEvidence(origin, incident);
+  if (origin.exception == nullptr) {
+    AddSignalEvidence(origin, incident);
+    return;
+  }
   const auto imports_main = [](const v1::Frame& frame) {
     return frame.function().starts_with("_fixup_main_from");
   };

@@ -10,8 +10,6 @@
 
 namespace fuzz = hangdog::fuzz;
 
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
-
 namespace {
 
 const fuzz::Target* target = nullptr;

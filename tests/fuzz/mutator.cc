@@ -12,7 +12,6 @@
 #include "google/protobuf/util/json_util.h"
 
 // libFuzzer's own, which draws on the strings that the code has compared its input with.
-extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
 
 namespace hangdog::fuzz {
 namespace {

@@ -11,6 +11,9 @@
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/target.h"
 
+// libFuzzer's own mutator.
+extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
+
 namespace hangdog::fuzz {
 
 class Mutator {

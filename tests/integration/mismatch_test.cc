@@ -97,6 +97,7 @@ class TwoHostsTest : public testing::Test {
 
   static void Poll(Host& host) {
     std::vector<agent::MembershipLog*> memberships;
+    memberships.reserve(host.ranks.size());
     for (agent::FakeRank& rank : host.ranks) memberships.push_back(rank.membership());
     agent::CompareCalls(memberships);
   }

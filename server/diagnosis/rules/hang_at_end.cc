@@ -22,7 +22,7 @@ std::optional<Finding> FindHangAtEnd(const Snapshot& snapshot) {
       if (!alone || !IsOverlong(waiter, threshold, nullptr, snapshot.options)) continue;
       destroying.push_back(&waiter);
     } else {
-      if (!(process.has_ending() && process.ending().seconds_ago() >= threshold)) continue;
+      if (!process.has_ending() || process.ending().seconds_ago() < threshold) continue;
       finding.waits.push_back({member->key()});
       finding.seconds = std::max(finding.seconds, member->activity().idle_seconds());
     }

@@ -141,6 +141,7 @@ class FakeSystem : public System {
 
   std::vector<Path> ListFolder(const Path& /*folder*/) override {
     std::vector<Path> paths;
+    paths.reserve(probes_.size());
     for (const auto& [path, memory] : probes_) paths.push_back(path);
     return paths;
   }
