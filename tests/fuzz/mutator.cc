@@ -11,8 +11,6 @@
 #include "google/protobuf/reflection.h"
 #include "google/protobuf/util/json_util.h"
 
-// libFuzzer's own, which draws on the strings that the code has compared its input with.
-
 namespace hangdog::fuzz {
 namespace {
 

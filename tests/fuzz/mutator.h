@@ -11,7 +11,7 @@
 #include "tests/fuzz/script.h"
 #include "tests/fuzz/target.h"
 
-// libFuzzer's own mutator.
+// libFuzzer's own, which draws on the strings that the code has compared its input with.
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t most);
 
 namespace hangdog::fuzz {

@@ -85,7 +85,7 @@ class Runner {
     }
     Stream& stream = streams_[host];
     if (std::exchange(stream.is_new, false)) report.clear_snapshot();
-    const v1::WatchResponse response = coordinator::Exchange(*coordinator_, report, Now());
+    v1::WatchResponse response = coordinator::Exchange(*coordinator_, report, Now());
     for (const v1::IncidentUpdate& update : response.incidents())
       stream.told.insert(update.number());
     return response;

@@ -108,9 +108,9 @@ class Simulator {
   void Begin(int index, Thread& thread, const Step& step);
   bool IsStepOver(int index, const Thread& thread);
   void EndStep(Process& process, Thread& thread);
-  void EndCode(Process& process);
+  static void EndCode(Process& process);
   void Work(Process& process, double seconds);
-  void NoteThreads(Process& process);
+  static void NoteThreads(Process& process);
   Call& Issue(int index, const Thread& thread, const Step& step);
   bool Settle(Call& call);
   bool SettleRecv(Call& recv);
