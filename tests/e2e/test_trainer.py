@@ -20,7 +20,7 @@ TRAINING = """
         def _save_optimizer_and_scheduler(self, folder):
             if self.is_world_process_zero():
                 say("saving")
-                while not last_message:
+                while not told:
                     time.sleep(0.1)
                 with open(f"{folder}/large.bin", "wb", buffering=0) as file:
                     for _ in range(70):
