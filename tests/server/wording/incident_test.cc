@@ -39,29 +39,29 @@ class IncidentTest : public testing::Test {
  protected:
   // Rank r has the id r + 1 and the pid 100 + r.
   void AddRank(const std::string& process_text, const std::string& membership_text) {
-    const int rank = static_cast<int>(training_.members.size());
-    v1::Process& process = processes_.emplace_back(Parse<v1::Process>(absl::StrCat(
+    const int rank = static_cast<int>(training.members.size());
+    v1::Process& process = processes.emplace_back(Parse<v1::Process>(absl::StrCat(
         "id: ", rank + 1, " pid: ", 100 + rank, " ", process_text, " memberships { rank: ", rank,
         " number: 1 world_size: 2 phase: PHASE_JOINED ", membership_text, "}")));
-    training_.members.push_back(
-        {.host = &host_, .process = &process, .membership = &process.memberships(0), .rank = rank});
+    training.members.push_back(
+        {.host = &host, .process = &process, .membership = &process.memberships(0), .rank = rank});
   }
 
   // For the latest rank.
   void AddWorker(const std::string& text) {
-    training_.members.back().workers.push_back(
-        &processes_.emplace_back(Parse<v1::Process>("id: 9 pid: 900 worker: true " + text)));
+    training.members.back().workers.push_back(
+        &processes.emplace_back(Parse<v1::Process>("id: 9 pid: 900 worker: true " + text)));
   }
 
-  Finding Find() const { return Diagnose(training_, options_).finding.value(); }
+  Finding Find() const { return Diagnose(training, options).finding.value(); }
   v1::Incident Describe(Stacks stacks = {}) const {
     return DescribeFinding(Find(), std::move(stacks));
   }
 
-  const v1::WatchRequest host_ = Parse<v1::WatchRequest>("host: 'node1'");
-  const diagnosis::Options options_;
-  std::deque<v1::Process> processes_;
-  Training training_{.world_size = 2};
+  const v1::WatchRequest host = Parse<v1::WatchRequest>("host: 'node1'");
+  const diagnosis::Options options;
+  std::deque<v1::Process> processes;
+  Training training{.world_size = 2};
 };
 
 TEST_F(IncidentTest, EveryCauseGivesASummaryAndAdviceWithNoPlaceholderLeft) {
@@ -71,8 +71,8 @@ TEST_F(IncidentTest, EveryCauseGivesASummaryAndAdviceWithNoPlaceholderLeft) {
              requests { number: 1 ranks: 0 })");
   AddRank(kIdle, absl::StrCat(kWaitsInBarrier, "requests { number: 1 ranks: 1 }"));
   const diagnosis::DivergentRange range = {.first = 1, .last = 9, .sides = {{0}, {1}}};
-  const auto snapshot = Diagnose(training_, options_, &range).snapshot;
-  const Members members = training_.Everyone();
+  const auto snapshot = Diagnose(training, options, &range).snapshot;
+  const Members members = training.Everyone();
   const Waiter& waiter = snapshot->waits.waiters().at(0);
   diagnosis::Failure failure = snapshot->failures.at(0);
   failure.signature = &SignatureOf(signatures::Cause::kHostOutOfMemory);
@@ -165,7 +165,7 @@ TEST_F(IncidentTest, BlamesAGpuFaultAndNotTheErrorThatFollowedIt) {
 TEST_F(IncidentTest, NamesTheRankThatKeepsAJobFromBeingEnded) {
   using enum diagnosis::Obstacle::Reason;
   AddRank("", kNoCalls);
-  const Member* member = training_.Find(0);
+  const Member* member = training.Find(0);
   EXPECT_THAT(ObstacleText({kFirstSignal}), StartsWith("the job has been sent a signal"));
   EXPECT_EQ(ObstacleText({kInDebugger, member}), "rank 0 is in a debugger");
   EXPECT_EQ(ObstacleText({kSaving, member}), "rank 0 is saving");
