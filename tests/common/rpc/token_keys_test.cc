@@ -51,7 +51,8 @@ TEST(TokenKeys, AreTheSameInEveryRelease) {
 }
 
 TEST(TokenKeys, TrustOnlyAServerWithTheSameTokenWhateverTheClockSays) {
-  for (const time_t now : {time_t{0}, time_t{1'800'000'000}, time_t{100'000'000'000}}) {
+  // The last is in the year 2920. Windows' C library has no dates after 3000.
+  for (const time_t now : {time_t{0}, time_t{1'800'000'000}, time_t{30'000'000'000}}) {
     EXPECT_TRUE(Trusts(kRandom, kRandom, now)) << now;
     EXPECT_TRUE(Trusts(kTyped, kTyped, now)) << now;
     EXPECT_FALSE(Trusts(kRandom, kTyped, now)) << now;

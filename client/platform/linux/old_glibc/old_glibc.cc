@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <link.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/single_threaded.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <span>
 
 namespace {
@@ -72,6 +74,20 @@ const char* sigabbrev_np(int signal) noexcept {
       "SEGV",  "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN",
       "TTOU",  "URG",  "XCPU", "XFSZ", "VTALRM", "PROF",   "WINCH", "POLL", "PWR",  "SYS"};
   return static_cast<size_t>(signal) < kNames.size() ? kNames[signal] : nullptr;
+}
+
+// For the timed waits of std::condition_variable, which only unused parts of cpp-httplib make. So
+// it does not matter that a jump of the system's clock during one changes its length.
+int pthread_cond_clockwait(pthread_cond_t* condition, pthread_mutex_t* mutex, clockid_t clock,
+                           const timespec* deadline) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  timespec now{};
+  timespec wall{};
+  if (clock_gettime(clock, &now) != 0 || clock_gettime(CLOCK_REALTIME, &wall) != 0) return EINVAL;
+  const int64_t nanoseconds = wall.tv_nsec + deadline->tv_nsec - now.tv_nsec + kSecond;
+  wall.tv_sec += deadline->tv_sec - now.tv_sec + (nanoseconds / kSecond) - 1;
+  wall.tv_nsec = nanoseconds % kSecond;
+  return pthread_cond_timedwait(condition, mutex, &wall);
 }
 
 // This lists the descriptors now, where glibc's does so in the child. That covers those that

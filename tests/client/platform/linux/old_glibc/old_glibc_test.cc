@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,6 +45,18 @@ TEST(OldGlibcTest, FindsTheUnwindTablesThatGlibcFinds) {
 
 TEST(OldGlibcTest, RandomNumbersDiffer) {
   EXPECT_GT(std::set({arc4random(), arc4random(), arc4random()}).size(), 1);
+}
+
+TEST(OldGlibcTest, AWaitTimesOutOnceItsOwnClockHasReachedTheDeadline) {
+  pthread_cond_t condition = PTHREAD_COND_INITIALIZER;
+  pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&mutex);
+  for (const clockid_t clock : {CLOCK_MONOTONIC, CLOCK_REALTIME}) {
+    timespec deadline{};
+    clock_gettime(clock, &deadline);
+    EXPECT_EQ(pthread_cond_clockwait(&condition, &mutex, clock, &deadline), ETIMEDOUT);
+  }
+  pthread_mutex_unlock(&mutex);
 }
 
 TEST(OldGlibcTest, AChildLosesTheDescriptorsFromTheFirstNamed) {
