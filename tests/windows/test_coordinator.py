@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 
 import pytest
 
@@ -14,9 +15,10 @@ TOKEN = ("--token-file", "token")
 
 
 @pytest.fixture
-def coordinator(tmp_path):
+def coordinator(tmp_path, folder):
     # To Wine and to Linux, the user's own token is in different folders.
     (tmp_path / "token").write_text(secrets.token_hex(32))
+    shutil.copy(tmp_path / "token", folder)
     server = Coordinator(lambda *argv: Job(argv, tmp_path), tmp_path / "state", TOKEN)
     yield server
     print(f"--- {HANGDOG} serve\n{server.job.stderr}")
