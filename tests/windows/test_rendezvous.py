@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import signal
 
 import pytest
@@ -15,8 +16,9 @@ TOKEN = {"HANGDOG_TOKEN_FILE": "token"}
 
 
 @pytest.fixture
-def url(tmp_path):
+def url(tmp_path, folder):
     (tmp_path / "token").write_text(secrets.token_hex(32))
+    shutil.copy(tmp_path / "token", folder)
     coordinator = Coordinator(lambda *argv: Job(argv, tmp_path, TOKEN), tmp_path / "state", ())
     yield coordinator.url("job")
     coordinator.job.close()
