@@ -87,6 +87,11 @@ FOR_HANGDOG_ONLY void absl::Mutex::Unlock() {
   __tsan_mutex_post_unlock(this, 0);
 }
 
+FOR_HANGDOG_ONLY void absl::ReleasableMutexLock::Release() {
+  mu_->Unlock();
+  mu_ = nullptr;
+}
+
 FOR_HANGDOG_ONLY absl::Mutex::~Mutex() {
   static auto* const original = OriginalOfAbseil<void(Mutex*)>("5MutexD1Ev");
   original(this);
@@ -120,7 +125,7 @@ FOR_HANGDOG_ONLY void absl::CondVar::Wait(Mutex* mutex) {
   WaitWithTimeout(mutex, InfiniteDuration());
 }
 
-// What came before an operation's start comes before the news of its end.
+// What came before an operation's start comes before the event of its end.
 
 grpc_call_error grpc_call_start_batch(grpc_call* call, const grpc_op* ops, size_t count, void* tag,
                                       void* reserved) {
