@@ -33,7 +33,7 @@ class WatchStream {
       if (!connection_.ok()) return connection_.status();
       context_ = std::make_unique<grpc::ClientContext>();
       connection_->Authorize(*context_);
-      stream_ = v1::CoordinatorService::Stub(connection_->channel()).Watch(context_.get());
+      stream_ = v1::CoordinatorService::Stub(connection_->channel()).WatchHost(context_.get());
     }
     v1::WatchResponse response;
     if (stream_->Write(request) && stream_->Read(&response)) return response;

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "proto/util/rank_blocks.h"
 
 namespace hangdog {
 namespace {
@@ -81,19 +80,11 @@ void PackReport(v1::WatchRequest& report) {
 void UnpackReport(v1::WatchRequest& report) {
   ShareSites(*report.mutable_calls());
   ShareSites(*report.mutable_requests());
-  // An older agent lists ranks one by one, and its subgroups must not pass for the whole world.
-  const auto pack_ranks = [](v1::Wait& wait) {
-    if (wait.has_request()) PackListedRanks(*wait.mutable_request());
-  };
   for (v1::Process& process : *report.mutable_processes()) {
     for (v1::Membership& membership : *process.mutable_memberships()) {
-      for (v1::GroupRequest& request : *membership.mutable_requests()) PackListedRanks(request);
-      for (v1::Wait& wait : *membership.mutable_waits()) pack_ranks(wait);
-      if (membership.has_broken_wait()) pack_ranks(*membership.mutable_broken_wait());
       Unpack(*report.mutable_requests(), *membership.mutable_request_indexes(),
              *membership.mutable_requests());
       for (v1::Group& group : *membership.mutable_groups()) {
-        PackListedRanks(group);
         Unpack(*report.mutable_calls(), *group.mutable_call_indexes(), *group.mutable_calls());
       }
     }

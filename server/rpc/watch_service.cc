@@ -95,7 +95,7 @@ class WatchService final : public v1::CoordinatorService::CallbackService {
  public:
   explicit WatchService(const Services& services) : services_(services) {}
 
-  grpc::ServerBidiReactor<v1::WatchRequest, v1::WatchResponse>* Watch(
+  grpc::ServerBidiReactor<v1::WatchRequest, v1::WatchResponse>* WatchHost(
       grpc::CallbackServerContext* context) override {
     return new WatchStream(services_.registry, services_.CheckToken(*context));
   }

@@ -42,7 +42,7 @@ class Play {
       host.falls_silent = hung_.IsSilent(hung_.reports()[i]);
       if (!host.falls_silent) ++untold_;
       host.stream = v1::CoordinatorService::Stub(OwnConnection(address, host.context))
-                        .AsyncWatch(&host.context, loop_.queue(),
+                        .AsyncWatchHost(&host.context, loop_.queue(),
                                     EventLoop::Then([this, &host] { Report(host); }));
     }
   }

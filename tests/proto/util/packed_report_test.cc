@@ -4,7 +4,6 @@
 #include <gtest/gtest.h>
 
 #include "google/protobuf/arena.h"
-#include "proto/util/rank_blocks.h"
 
 namespace hangdog {
 namespace {
@@ -61,21 +60,6 @@ TEST_F(PackedReportTest, AnIndexThatIsNotValidIsDropped) {
   const v1::Membership& membership = Received().processes(0).memberships(0);
   EXPECT_THAT(membership.groups(0).calls(), SizeIs(3));
   EXPECT_THAT(membership.requests(), SizeIs(0));
-}
-
-TEST_F(PackedReportTest, ThatOfAnOlderAgentKeepsItsCallsAndItsRanks) {
-  for (const int rank : {0, 2}) {
-    First().mutable_groups(0)->add_listed_ranks(rank);
-    First().mutable_requests(0)->add_listed_ranks(rank);
-  }
-  *First().add_waits()->mutable_request() = First().requests(0);
-  *First().mutable_broken_wait() = First().waits(0);
-  const v1::Membership& membership = Received().processes(0).memberships(0);
-  EXPECT_THAT(membership.groups(0).calls(), SizeIs(4));
-  EXPECT_THAT(RanksIn(membership.groups(0)), ElementsAre(0, 2));
-  EXPECT_THAT(RanksIn(membership.requests(0)), ElementsAre(0, 2));
-  EXPECT_THAT(RanksIn(membership.waits(0).request()), ElementsAre(0, 2));
-  EXPECT_THAT(RanksIn(membership.broken_wait().request()), ElementsAre(0, 2));
 }
 
 }  // namespace
