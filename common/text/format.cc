@@ -1,10 +1,12 @@
 #include "common/text/format.h"
 
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/strip.h"
 #include "common/base/sort_unique.h"
 #include "proto/util/vocabulary.h"
 #include "re2/re2.h"
@@ -58,6 +60,13 @@ std::string SecondsText(double seconds) {
 }
 
 std::string PercentText(double share) { return absl::StrFormat("%.0f%%", 100 * share); }
+
+double Rounded(double value) { return std::isfinite(value) ? std::round(value * 1000) / 1000 : 0; }
+
+std::string OperationText(v1::Operation operation) {
+  if (operation == v1::OPERATION_UNSPECIFIED) return "a collective";
+  return absl::AsciiStrToLower(absl::StripPrefix(v1::Operation_Name(operation), "OPERATION_"));
+}
 
 std::string BytesText(uint64_t bytes) {
   constexpr double kKilo = 1024;

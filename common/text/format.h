@@ -29,6 +29,12 @@ std::string SecondsText(double seconds);
 // "25%"
 std::string PercentText(double share);
 
+// To three decimals, which keeps JSON short. 0 for what is no finite number.
+double Rounded(double value);
+
+// "all_reduce", or "a collective" for an unknown one.
+std::string OperationText(v1::Operation operation);
+
 // "512 B", "64 MB", "1.5 GB", in powers of 1024.
 std::string BytesText(uint64_t bytes);
 

@@ -8,6 +8,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "common/text/format.h"
 #include "hangdog/v1/job.pb.h"
 
 namespace hangdog::render {
@@ -16,10 +17,7 @@ namespace {
 using TraceEvent = nlohmann::ordered_json;
 
 std::string SpanName(const v1::Trace::Span& span) {
-  std::string call = span.operation() == v1::OPERATION_UNSPECIFIED
-                         ? "a collective"
-                         : absl::AsciiStrToLower(absl::StripPrefix(
-                               v1::Operation_Name(span.operation()), "OPERATION_"));
+  std::string call = OperationText(span.operation());
   switch (span.kind()) {
     case v1::Trace::KIND_STEP:
       return "step";

@@ -1,16 +1,14 @@
 #include "server/restarts/summary.h"
 
 #include <algorithm>
-#include <cmath>
 
+#include "common/text/format.h"
 #include "proto/util/run.h"
 #include "proto/util/vocabulary.h"
 #include "server/wording/bottleneck.h"
 
 namespace hangdog::restarts {
 namespace {
-
-double ToThousandths(double value) { return std::round(value * 1000) / 1000; }
 
 }  // namespace
 
@@ -35,15 +33,15 @@ v1::RunSummary Summarize(const v1::RunRecord& run) {
   for (int i = 0; i < run.attempts_size(); ++i) {
     const v1::RunAttemptRecord& record = run.attempts(i);
     v1::RunAttempt& attempt = *summary.add_attempts() = record.result();
-    attempt.set_lost_s(ToThousandths(LostSeconds(run, i)));
-    attempt.set_wall_s(ToThousandths(record.end() - record.start()));
+    attempt.set_lost_s(Rounded(LostSeconds(run, i)));
+    attempt.set_wall_s(Rounded(record.end() - record.start()));
     summary.set_steps(summary.steps() + attempt.steps());
-    summary.set_lost_s(ToThousandths(summary.lost_s() + attempt.lost_s()));
+    summary.set_lost_s(Rounded(summary.lost_s() + attempt.lost_s()));
     trained += record.last_step() - record.first_step();
   }
   const double wall = run.attempts().rbegin()->end() - run.attempts(0).start();
-  summary.set_wall_s(ToThousandths(wall));
-  if (wall > 0) summary.set_training_share(ToThousandths(std::min(1.0, trained / wall)));
+  summary.set_wall_s(Rounded(wall));
+  if (wall > 0) summary.set_training_share(Rounded(std::min(1.0, trained / wall)));
   return summary;
 }
 

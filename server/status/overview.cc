@@ -5,6 +5,7 @@
 #include <set>
 #include <tuple>
 
+#include "common/text/format.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -43,7 +44,7 @@ void AddSteps(const v1::Steps& steps, v1::Overview& overview) {
 
 }  // namespace
 
-double Rounded(double value) { return std::isfinite(value) ? std::round(value * 1000) / 1000 : 0; }
+
 
 std::string MemberKey(const membership::Member& member, int membership) {
   return absl::StrCat(membership::AgentOf(*member.host), "/", member.process->id(), "/",

@@ -50,9 +50,6 @@ std::vector<std::vector<const T*>> GroupBy(const std::vector<T>& items, KeyOf ke
 // Their ranks, as ToRanges writes them.
 std::string RangesOf(const std::vector<const RankStatus*>& set);
 
-// Rounded to three decimals, which keeps JSON short.
-double Rounded(double value);
-
 }  // namespace hangdog::status
 
 #endif  // HANGDOG_SERVER_STATUS_OVERVIEW_PARTS_H_

@@ -1,6 +1,7 @@
 // Folds like ranks together.
 #include <algorithm>
 
+#include "common/text/format.h"
 #include "absl/strings/str_cat.h"
 #include "proto/util/frame.h"
 #include "server/status/overview_parts.h"

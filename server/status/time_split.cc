@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "common/text/format.h"
 #include "server/status/overview_parts.h"
 #include "server/status/rank_ranges.h"
 #include "server/wording/bottleneck.h"

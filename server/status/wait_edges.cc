@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/text/format.h"
 #include "absl/strings/str_cat.h"
 #include "server/diagnosis/analysis/graph.h"
 #include "server/status/overview_parts.h"

@@ -113,7 +113,7 @@ v1::Bottleneck DescribeBottleneck(const Analysis& analysis, const Profile* profi
   v1::Bottleneck found;
   found.set_kind(std::string(analysis.kind));
   for (const int rank : analysis.culprit_ranks()) found.add_culprit_ranks(rank);
-  found.set_share(std::round(analysis.share * 1000) / 1000);
+  found.set_share(Rounded(analysis.share));
   found.set_summary(BottleneckSummary(analysis));
   if (profile != nullptr) {
     for (v1::Place& place : profile->Places()) *found.add_locations() = std::move(place);

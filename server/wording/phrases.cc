@@ -51,9 +51,7 @@ std::string RanksDo(const std::vector<int>& ranks, std::string_view one, std::st
 
 std::string OperationText(const v1::Call& call) {
   if (call.origin() == v1::ORIGIN_SYNCHRONIZE) return "synchronize";
-  if (call.operation() == v1::OPERATION_UNSPECIFIED) return "a collective";
-  const std::string name = v1::Operation_Name(call.operation());
-  return absl::AsciiStrToLower(absl::StripPrefix(name, "OPERATION_"));
+  return hangdog::OperationText(call.operation());
 }
 
 std::string CallText(const v1::Call& call) {

@@ -28,8 +28,8 @@ std::string OnHost(const std::string& host) {
 int AttemptNumber(const v1::RunAttempt& attempt) { return attempt.restart_count() + 1; }
 
 std::string TimeShares(const v1::RunSummary& summary) {
-  return absl::StrFormat("trained for %.0f%% of %s, and lost %s to faults",
-                         100 * summary.training_share(), SecondsText(summary.wall_s()),
+  return absl::StrFormat("trained for %s of %s, and lost %s to faults",
+                         PercentText(summary.training_share()), SecondsText(summary.wall_s()),
                          SecondsText(summary.lost_s()));
 }
 
