@@ -124,13 +124,18 @@ bool Agent::HandleLine(const std::string& line) {
 }
 
 bool Agent::AwaitStacks() {
-  if (!std::exchange(has_new_stack_request_, false) || !options_.has_other_hosts) return false;
-  for (absl::Duration waited; waited < kWaitForStacks; waited += kTimings.poll_period) {
-    if (IsReady(stacks_.back().reply, kTimings.poll_period)) break;
-    // Ranks that are still at work would overflow their rings.
-    table_.PollRings(system_.Now());
+  bool has_any = false;
+  absl::Duration waited;
+  for (PendingReply& pending : stacks_) {
+    if (!std::exchange(pending.is_awaited, false)) continue;
+    has_any = true;
+    for (; waited < kWaitForStacks; waited += kTimings.poll_period) {
+      if (IsReady(pending.reply, kTimings.poll_period)) break;
+      // Ranks that are still at work would overflow their rings.
+      table_.PollRings(system_.Now());
+    }
   }
-  return true;
+  return has_any;
 }
 
 void Agent::NoteSignal(absl::Time now) {
@@ -277,7 +282,6 @@ void Agent::Apply(const v1::WatchResponse& response) {
   for (auto& [id, process] : table_.processes()) process.log().SetHistoryRequests(id, response);
   if (!response.history_requests().empty()) report_due_ = absl::InfinitePast();
   for (const v1::StackRequest& request : response.stack_requests()) {
-    has_new_stack_request_ = !request.contention();
     for (const int64_t id : request.process_ids()) {
       const auto process = table_.processes().find(id);
       if (process == table_.processes().end() || request.stacks_only()) continue;
@@ -286,7 +290,8 @@ void Agent::Apply(const v1::WatchResponse& response) {
     stacks_.push_back(
         {system_.StartStacks(request, ChooseStackTargets(table_.processes(), request,
                                                          options_.native_stacks, system_.Now())),
-         traces_.Answer(request, table_.processes())});
+         traces_.Answer(request, table_.processes()),
+         options_.has_other_hosts && !request.contention()});
   }
   for (const auto& [topic, text] : response.speed_notices()) announcer_.NoticeSpeed(topic, text);
   for (const v1::IncidentUpdate& update : response.incidents()) announcer_.Announce(update);

@@ -104,10 +104,11 @@ class Agent {
   struct PendingReply {
     std::future<v1::StackReply> reply;
     std::vector<v1::Trace> traces;
+    // The next report should wait for it.
+    bool is_awaited;
   };
   std::vector<PendingReply> stacks_;
   TraceKeeper traces_{system_};
-  bool has_new_stack_request_ = false;
   absl::Time said_alive_ = absl::InfinitePast();
 
   // Of the last report and the last response.

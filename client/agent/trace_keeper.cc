@@ -51,7 +51,9 @@ void TraceKeeper::KeepExited(const Processes& processes) {
 }
 
 std::vector<v1::Trace> TraceKeeper::TakeAll(const Processes& processes) {
-  for (const auto& [id, process] : processes) Keep(process);
+  for (const auto& [id, process] : processes) {
+    if (!exited_.contains(id)) Keep(process);
+  }
   std::vector<v1::Trace> traces;
   for (auto& [id, trace] : std::exchange(kept_, {})) traces.push_back(std::move(trace));
   return traces;
