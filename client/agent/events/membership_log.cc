@@ -152,6 +152,7 @@ void MembershipLog::Apply(const HangdogEvent& event, absl::Time time) {
       ApplyCall(FindGroup(event.group), event, time);
       break;
     case HANGDOG_EVENT_CALL_END:
+      if (Has(event, HANGDOG_FLAG_ENDS_WAIT)) waits_.EndWait(event);
       waits_.EndCall(event);
       if (Has(event, HANGDOG_FLAG_FAILED)) streams_.Remove(event.call);
       break;

@@ -40,6 +40,7 @@ const Span* SpanLog::Apply(const HangdogEvent& event, absl::Time time) {
       return Has(event, HANGDOG_FLAG_INFERRED) ? nullptr
                                                : End(v1::Trace::KIND_WAIT, event.thread, time);
     case HANGDOG_EVENT_CALL_END: {
+      if (Has(event, HANGDOG_FLAG_ENDS_WAIT)) return End(v1::Trace::KIND_WAIT, event.thread, time);
       const auto wait = std::ranges::find_if(open_, [&](const Span& span) {
         return span.kind == v1::Trace::KIND_WAIT && span.call == event.call && !span.by_ddp;
       });

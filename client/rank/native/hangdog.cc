@@ -135,13 +135,11 @@ void Call::Fail(const std::exception& error) {
 void Call::End(bool failed) {
   const GroupState& group = *std::exchange(group_, nullptr);
   HangdogEvent event{};
-  event.type = HANGDOG_EVENT_WAIT_END;
-  event.flags = failed ? HANGDOG_FLAG_FAILED : 0;
+  event.type = HANGDOG_EVENT_CALL_END;
+  event.flags = HANGDOG_FLAG_ENDS_WAIT | (failed ? HANGDOG_FLAG_FAILED : 0);
   event.thread = thread_;
   event.call = id_;
   event.signature.peer = group.GlobalRank(source_);
-  group.session().Record(event);
-  event.type = HANGDOG_EVENT_CALL_END;
   group.session().Record(event);
 }
 

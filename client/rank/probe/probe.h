@@ -70,6 +70,8 @@ enum HangdogEventFlag {
   // For a wait in a call on a GPU: it lasts until the peers have made the call, since that sets up
   // their communicator. Any other lasts until the GPU has completed the call.
   HANGDOG_FLAG_CONNECTS = 1024,
+  // For the end of a call: it is the WAIT_END of `thread` too, which spares most calls an event.
+  HANGDOG_FLAG_ENDS_WAIT = 2048,
 };
 
 enum HangdogStepSource {

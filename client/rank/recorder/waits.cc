@@ -39,6 +39,11 @@ void RecordWaitEnd(int32_t thread, uint16_t flags) {
   record_event(&event);
 }
 
+void DropWaiter(Call& call, int32_t thread) {
+  waiting.Drop(thread);
+  --call.waiters;
+}
+
 // While autograd's thread is blocked, so is the one that called backward.
 int32_t WaitingThread(const Call& call) {
   return call.group().on_stream() && ActsForAnotherThread() ? call.event.thread : ThisThread();
@@ -89,9 +94,12 @@ bool EndWait(Call& call, Object* work, int32_t timeout_ms, bool failed) {
     if (WaitBlocks(call, timeout_ms)) Unblock(call, WaitingThread(call), failed);
     return failed || RecordStreamWait(call);
   }
-  Unblock(call, ThisThread(), failed);
   // A wait with a timeout of its own may be tried again.
-  if (failed && timeout_ms != 0) return true;
+  if (failed && timeout_ms != 0) {
+    Unblock(call, ThisThread(), failed);
+    return true;
+  }
+  DropWaiter(call, ThisThread());
   if (work != py::none && py::PyDict_Size(by_work) > 0) {
     const Ref key(py::PyWeakref_NewRef(work, nullptr));
     if (!key) return false;
@@ -99,11 +107,11 @@ bool EndWait(Call& call, Object* work, int32_t timeout_ms, bool failed) {
   }
   if (failed || !call.tracked) {
     // An unknown backend's wait may return while the call still runs.
-    Finish(call, failed ? HANGDOG_FLAG_FAILED : HANGDOG_FLAG_UNTRACKED);
+    Finish(call, HANGDOG_FLAG_ENDS_WAIT | (failed ? HANGDOG_FLAG_FAILED : HANGDOG_FLAG_UNTRACKED));
     return true;
   }
   const auto source = call.from_any ? py::AsInt(py::InvokeMethod(work, names::_source_rank)) : -1;
-  if (source) Finish(call, 0, *source);
+  if (source) Finish(call, HANGDOG_FLAG_ENDS_WAIT, *source);
   return source.has_value();
 }
 
@@ -118,8 +126,7 @@ bool Block(Call& call, int32_t thread, uint32_t site, int32_t timeout_ms, uint16
 }
 
 void Unblock(Call& call, int32_t thread, bool failed) {
-  waiting.Drop(thread);
-  --call.waiters;
+  DropWaiter(call, thread);
   RecordWaitEnd(thread, failed ? HANGDOG_FLAG_FAILED : 0);
 }
 
