@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hangdog/v1/incident.pb.h"
+#include "hangdog/v1/job.pb.h"
 
 namespace hangdog {
 

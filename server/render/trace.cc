@@ -17,7 +17,7 @@ namespace {
 using TraceEvent = nlohmann::ordered_json;
 
 std::string SpanName(const v1::Trace::Span& span) {
-  std::string call = OperationText(span.operation());
+  std::string call = OperationText(static_cast<v1::Operation>(span.operation()));
   switch (span.kind()) {
     case v1::Trace::KIND_STEP:
       return "step";

@@ -8,9 +8,7 @@
 #include "server/wording/bottleneck.h"
 
 namespace hangdog::restarts {
-namespace {
-
-}  // namespace
+namespace {}  // namespace
 
 double LostSeconds(const v1::RunRecord& run, int attempt) {
   const v1::RunAttemptRecord& failed = run.attempts(attempt);

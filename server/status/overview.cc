@@ -5,10 +5,10 @@
 #include <set>
 #include <tuple>
 
-#include "common/text/format.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "common/text/format.h"
 #include "server/diagnosis/analysis/steps.h"
 #include "server/status/overview_parts.h"
 
@@ -43,8 +43,6 @@ void AddSteps(const v1::Steps& steps, v1::Overview& overview) {
 }
 
 }  // namespace
-
-
 
 std::string MemberKey(const membership::Member& member, int membership) {
   return absl::StrCat(membership::AgentOf(*member.host), "/", member.process->id(), "/",

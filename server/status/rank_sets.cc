@@ -1,8 +1,8 @@
 // Folds like ranks together.
 #include <algorithm>
 
-#include "common/text/format.h"
 #include "absl/strings/str_cat.h"
+#include "common/text/format.h"
 #include "proto/util/frame.h"
 #include "server/status/overview_parts.h"
 #include "server/status/rank_ranges.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "common/text/format.h"
 #include "absl/strings/str_cat.h"
+#include "common/text/format.h"
 #include "server/diagnosis/analysis/graph.h"
 #include "server/status/overview_parts.h"
 #include "server/wording/phrases.h"
