@@ -129,8 +129,8 @@ absl::Status Connection::Explain(const grpc::Status& failure) const {
     case grpc::StatusCode::UNAUTHENTICATED:
       return absl::UnauthenticatedError(refusal);
     case grpc::StatusCode::UNIMPLEMENTED:
-      return absl::UnimplementedError(name_ + 
-          " is no hangdog, or one of another version; check the port, or upgrade both");
+      return absl::UnimplementedError(
+          name_ + " is no hangdog, or one of another version; check the port, or upgrade both");
     case grpc::StatusCode::NOT_FOUND:
     case grpc::StatusCode::INVALID_ARGUMENT:
     case grpc::StatusCode::FAILED_PRECONDITION:

@@ -43,7 +43,7 @@ class Play {
       if (!host.falls_silent) ++untold_;
       host.stream = v1::CoordinatorService::Stub(OwnConnection(address, host.context))
                         .AsyncWatchHost(&host.context, loop_.queue(),
-                                    EventLoop::Then([this, &host] { Report(host); }));
+                                        EventLoop::Then([this, &host] { Report(host); }));
     }
   }
 

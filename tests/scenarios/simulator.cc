@@ -355,11 +355,7 @@ void Simulator::Finish(Call& call, v1::CallState state) {
   Process& process = processes_[call.process];
   if (process.exited()) return;
   HangdogEvent end = call.event;
-  end.flags = state == v1::CALL_STATE_FAILED ? HANGDOG_FLAG_FAILED : 0;
-  if (state == v1::CALL_STATE_FAILED) {
-    end.type = HANGDOG_EVENT_WAIT_END;
-    process.probe.Record(end);
-  }
+  end.flags = state == v1::CALL_STATE_FAILED ? HANGDOG_FLAG_FAILED | HANGDOG_FLAG_ENDS_WAIT : 0;
   end.type = HANGDOG_EVENT_CALL_END;
   const bool found_source = call.call.has_peer() && call.event.signature.peer < 0;
   end.signature.peer = found_source ? call.call.peer() : -1;

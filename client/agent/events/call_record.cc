@@ -35,7 +35,8 @@ void Definitions::Add(const v1::Note::Definition& definition) {
     key_by_id_[definition.id()] = NewKey(definition.id(), stack);
     stacks_[definition.id()] = std::move(stack);
   } else {
-    name_by_hash_[hash_by_id_[definition.id()] = HashName(definition.name())] = definition.name();
+    hash_by_id_.emplace_back(definition.id(), HashName(definition.name()));
+    name_by_hash_[hash_by_id_.back().second] = definition.name();
   }
 }
 
@@ -62,6 +63,14 @@ v1::ThreadStack Definitions::Stack(uint32_t key) const {
   return stack;
 }
 
+uint32_t Definitions::HashOfName(uint32_t id) const {
+  if (id == 0) return 0;
+  for (const auto& [known, hash] : hash_by_id_) {
+    if (known == id) return hash;
+  }
+  return 0;
+}
+
 void Definitions::Normalize(HangdogEvent& event) const {
   CallSignature& signature = event.signature;
   if (signature.operation > v1::Operation_MAX) signature.operation = operation::kUnspecified;
@@ -69,8 +78,8 @@ void Definitions::Normalize(HangdogEvent& event) const {
   signature.inferred = static_cast<uint8_t>(Has(event, HANGDOG_FLAG_INFERRED));
   signature.peer = std::max(signature.peer, -1);
   signature.elements = std::max<int64_t>(signature.elements, -1);
-  signature.dtype = FindOrEmpty(hash_by_id_, signature.dtype);
-  signature.reduce_op = FindOrEmpty(hash_by_id_, signature.reduce_op);
+  signature.dtype = HashOfName(signature.dtype);
+  signature.reduce_op = HashOfName(signature.reduce_op);
 }
 
 v1::Call Definitions::Describe(const CallSignature& signature) const {

@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/node_hash_map.h"
@@ -44,12 +46,14 @@ class Definitions {
  private:
   // It depends on the frames and not on the id, so that ranks which run alike list equal calls.
   uint32_t NewKey(uint32_t id, const v1::Note::Stack& stack);
+  uint32_t HashOfName(uint32_t id) const;
 
   absl::node_hash_map<uint32_t, v1::Frame> sites_;
   absl::flat_hash_map<uint32_t, v1::Note::Stack> stacks_;
   absl::flat_hash_map<uint32_t, uint32_t> key_by_id_;
   absl::flat_hash_map<uint32_t, uint32_t> id_by_key_;
-  absl::flat_hash_map<uint32_t, uint32_t> hash_by_id_;
+  // There are a handful, and each call asks for two.
+  std::vector<std::pair<uint32_t, uint32_t>> hash_by_id_;
   absl::flat_hash_map<uint32_t, std::string> name_by_hash_;
 };
 

@@ -38,6 +38,10 @@ class Counted {
   Value* operator->() const { return &box_->value; }
   bool operator==(const Counted&) const = default;
   bool is_only_owner() const { return box_->owners == 1; }
+  void Prefetch() const {
+    __builtin_prefetch(box_);
+    __builtin_prefetch(reinterpret_cast<const char*>(box_ + 1) - 1);
+  }
 
  private:
   struct Box {

@@ -45,8 +45,14 @@ Counted<CallRecord> GroupLog::NewRecord(const HangdogEvent& call) {
   if (spare_.empty()) spare_.push_back(Counted<CallRecord>::Make());
   Counted<CallRecord> record = std::move(spare_.back());
   spare_.pop_back();
-  *record = {call,
-             Has(call, HANGDOG_FLAG_UNTRACKED) ? v1::CALL_STATE_UNTRACKED : v1::CALL_STATE_PENDING};
+  // It was last touched a poll ago.
+  if (!spare_.empty()) spare_.back().Prefetch();
+  // To assign the whole would first clear it, which is slow.
+  record->event = call;
+  record->state =
+      Has(call, HANGDOG_FLAG_UNTRACKED) ? v1::CALL_STATE_UNTRACKED : v1::CALL_STATE_PENDING;
+  record->maybe_retracted = false;
+  record->splits.reset();
   return record;
 }
 

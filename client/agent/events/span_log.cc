@@ -13,12 +13,8 @@ constexpr size_t kQueuedCalls = 1024;
 // A step is the whole process's.
 constexpr int32_t kAnyThread = 0;
 
-Span SpanOf(const HangdogEvent& call, absl::Time time) {
-  return {.kind = v1::Trace::KIND_CALL,
-          .thread = call.thread,
-          .begin = time,
-          .end = time,
-          .number = call.signature.is_point_to_point() ? 0 : call.number,
+Subject SubjectOf(const HangdogEvent& call) {
+  return {.number = call.signature.is_point_to_point() ? 0 : call.number,
           .elements = call.signature.elements,
           .call = call.call,
           .site = call.site,
@@ -30,8 +26,12 @@ Span SpanOf(const HangdogEvent& call, absl::Time time) {
 const Span* SpanLog::Apply(const HangdogEvent& event, absl::Time time) {
   const auto communicator = static_cast<int32_t>(event.group);
   switch (event.type) {
-    case HANGDOG_EVENT_CALL:
-      return Keep(last_call_ = SpanOf(event, time));
+    case HANGDOG_EVENT_CALL: {
+      last_call_ = SubjectOf(event);
+      Span& call = Next();
+      call.Set(v1::Trace::KIND_CALL, event.thread, time, SubjectOf(event));
+      return &call;
+    }
     case HANGDOG_EVENT_WAIT:
       // An inferred wait is noticed too late to be timed.
       if (!Has(event, HANGDOG_FLAG_INFERRED)) BeginWait(event, time);
@@ -49,13 +49,13 @@ const Span* SpanLog::Apply(const HangdogEvent& event, absl::Time time) {
     case HANGDOG_EVENT_QUEUED:
       queued_.resize(kQueuedCalls);
       // This event's site is the number of a launch.
-      (queued_[event.call % kQueuedCalls] = SpanOf(event, time)).site = 0;
+      (queued_[event.call % kQueuedCalls] = SubjectOf(event)).site = 0;
       return nullptr;
     case HANGDOG_EVENT_STARTED: {
-      const Span* queued = queued_.empty() ? nullptr : &queued_[event.call % kQueuedCalls];
+      const Subject* queued = queued_.empty() ? nullptr : &queued_[event.call % kQueuedCalls];
       const bool is_known = queued != nullptr && queued->call == event.call;
-      Begin(is_known ? *queued : Span{.call = event.call}, v1::Trace::KIND_KERNEL, communicator,
-            time);
+      Begin(v1::Trace::KIND_KERNEL, communicator, time,
+            is_known ? *queued : Subject{.call = event.call});
       return nullptr;
     }
     case HANGDOG_EVENT_COMPLETED: {
@@ -74,16 +74,16 @@ void SpanLog::BeginWait(const HangdogEvent& wait, absl::Time time) {
   const Span* open = FindOpen(v1::Trace::KIND_WAIT, wait.thread);
   // A wait is repeated for as long as it lasts.
   if (open != nullptr && open->call == wait.call) return;
-  Span span = SpanOf(wait, time);
-  span.elements = wait.call == last_call_.call ? last_call_.elements : -1;
-  Begin(span, v1::Trace::KIND_WAIT, wait.thread, time);
+  Subject subject = SubjectOf(wait);
+  subject.elements = wait.call == last_call_.call ? last_call_.elements : -1;
+  Begin(v1::Trace::KIND_WAIT, wait.thread, time, subject);
 }
 
 const Span* SpanLog::Mark(const HangdogEvent& mark, absl::Time time) {
   switch (mark.tag) {
     case HANGDOG_MARK_LOADING:
       // If one is open, that loader has run out, at a moment that is not known.
-      Begin({}, v1::Trace::KIND_LOADING, mark.thread, time);
+      Begin(v1::Trace::KIND_LOADING, mark.thread, time, {});
       return nullptr;
     case HANGDOG_MARK_LOADED:
       if (Span* loading = FindOpen(v1::Trace::KIND_LOADING, mark.thread)) {
@@ -91,7 +91,7 @@ const Span* SpanLog::Mark(const HangdogEvent& mark, absl::Time time) {
       }
       return End(v1::Trace::KIND_LOADING, mark.thread, time);
     case HANGDOG_MARK_DDP_WAITS:
-      Begin({.by_ddp = true}, v1::Trace::KIND_WAIT, mark.thread, time);
+      Begin(v1::Trace::KIND_WAIT, mark.thread, time, {.by_ddp = true});
       return nullptr;
     case HANGDOG_MARK_DDP_WAITED: {
       Span* wait = FindOpen(v1::Trace::KIND_WAIT, mark.thread);
@@ -111,10 +111,10 @@ const Span* SpanLog::EndStep(int64_t number, int32_t thread, absl::Time time) {
   std::erase_if(open_, [&](const Span& span) {
     return span.by_ddp || (span.kind == v1::Trace::KIND_LOADING && span.thread == thread);
   });
-  Span* open = FindOpen(v1::Trace::KIND_STEP, kAnyThread);
-  if (open != nullptr) open->number = number;
-  const Span* step = End(v1::Trace::KIND_STEP, kAnyThread, time);
-  Begin({.number = number + 1}, v1::Trace::KIND_STEP, kAnyThread, time);
+  const Span* open = FindOpen(v1::Trace::KIND_STEP, kAnyThread);
+  Span* step = open == nullptr ? nullptr : &Keep(*open, time);
+  if (step != nullptr) step->number = number;
+  Begin(v1::Trace::KIND_STEP, kAnyThread, time, {.number = number + 1});
   return step;
 }
 
@@ -124,31 +124,35 @@ Span* SpanLog::FindOpen(v1::Trace::Kind kind, int32_t thread) {
   return found == open_.end() ? nullptr : &*found;
 }
 
-void SpanLog::Begin(Span span, v1::Trace::Kind kind, int32_t thread, absl::Time time) {
-  span.kind = kind;
-  span.thread = thread;
-  span.begin = time;
-  if (Span* open = FindOpen(kind, thread)) {
-    *open = span;
-    return;
-  }
+inline void SpanLog::Begin(v1::Trace::Kind kind, int32_t thread, absl::Time time,
+                           const Subject& subject) {
+  Span* open = FindOpen(kind, thread);
+  (open != nullptr ? *open : NextOpen()).Set(kind, thread, time, subject);
+}
+
+Span& SpanLog::NextOpen() {
   // Threads may end with a span open.
   if (open_.size() == kMaxOpenSpans) open_.erase(open_.begin());
-  open_.push_back(span);
+  return open_.emplace_back();
 }
 
 const Span* SpanLog::End(v1::Trace::Kind kind, int32_t thread, absl::Time time) {
-  Span* open = FindOpen(kind, thread);
+  const Span* open = FindOpen(kind, thread);
   if (open == nullptr) return nullptr;
-  open->end = std::max(open->begin, time);
-  const Span* kept = Keep(*open);
+  const Span& kept = Keep(*open, time);
   open_.erase(open_.begin() + (open - open_.data()));
+  return &kept;
+}
+
+Span& SpanLog::Keep(const Span& open, absl::Time end) {
+  Span& kept = Next() = open;
+  kept.end = std::max(open.begin, end);
   return kept;
 }
 
-const Span* SpanLog::Keep(const Span& span) {
+Span& SpanLog::Next() {
   if (latest_.size() < kMaxTraceSpans) latest_.emplace_back();
-  return &(latest_[kept_++ % kMaxTraceSpans] = span);
+  return latest_[kept_++ % kMaxTraceSpans];
 }
 
 v1::Trace SpanLog::Describe(int limit, const Definitions& definitions, absl::Time now,

@@ -11,12 +11,8 @@
 
 namespace hangdog::agent {
 
-struct Span {
-  v1::Trace::Kind kind = v1::Trace::KIND_UNSPECIFIED;
-  // For a kernel, its communicator.
-  int32_t thread = 0;
-  absl::Time begin;
-  absl::Time end;
+// What a span tells of its call, or of its step.
+struct Subject {
   // Of the step, or of the collective; 0 for a send or a recv.
   int64_t number = 0;
   int64_t elements = -1;
@@ -27,6 +23,23 @@ struct Span {
   uint8_t operation = operation::kUnspecified;
   // A wait of DDP's, which holds up the step whichever thread it is in.
   bool by_ddp = false;
+};
+
+struct Span : Subject {
+  // In place, since to copy a span that has only just been written is slow.
+  void Set(v1::Trace::Kind new_kind, int32_t new_thread, absl::Time time, const Subject& subject) {
+    Subject::operator=(subject);
+    kind = new_kind;
+    thread = new_thread;
+    begin = time;
+    end = time;
+  }
+
+  v1::Trace::Kind kind = v1::Trace::KIND_UNSPECIFIED;
+  // For a kernel, its communicator.
+  int32_t thread = 0;
+  absl::Time begin;
+  absl::Time end;
 };
 
 class SpanLog {
@@ -42,18 +55,22 @@ class SpanLog {
                      absl::Time wall) const;
 
  private:
-  void Begin(Span span, v1::Trace::Kind kind, int32_t thread, absl::Time time);
+  void Begin(v1::Trace::Kind kind, int32_t thread, absl::Time time, const Subject& subject);
+  // The place in `open_` for one more.
+  Span& NextOpen();
   void BeginWait(const HangdogEvent& wait, absl::Time time);
   const Span* End(v1::Trace::Kind kind, int32_t thread, absl::Time time);
   const Span* Mark(const HangdogEvent& mark, absl::Time time);
-  const Span* Keep(const Span& span);
+  Span& Keep(const Span& open, absl::Time end);
+  // The place in `latest_` for one more.
+  Span& Next();
   Span* FindOpen(v1::Trace::Kind kind, int32_t thread);
 
   // At most one for each kind and thread.
   std::vector<Span> open_;
-  Span last_call_;
+  Subject last_call_;
   // The calls that NCCL has queued, by their ids modulo the size.
-  std::vector<Span> queued_;
+  std::vector<Subject> queued_;
   // A ring.
   std::vector<Span> latest_;
   size_t kept_ = 0;

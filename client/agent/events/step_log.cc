@@ -37,13 +37,18 @@ void StepLog::CountRound(const HangdogEvent& call, absl::Time time) {
                          (signature.origin == origin::kDdpBackward &&
                           !Has(call, HANGDOG_FLAG_OPENS_PASS) && !Has(call, HANGDOG_FLAG_INFERRED));
   if (is_bucket) return;
-  const auto key = std::tuple(call.site, signature.operation, signature.elements);
-  if (in_round_.contains(key) || in_round_.size() == kMaxCallsInRound) in_round_.clear();
-  if (in_round_.empty()) {
+  if (round_of_.size() == 2 * kMaxCallsInRound) {
+    absl::erase_if(round_of_, [&](const auto& entry) { return entry.second != rounds_.count; });
+  }
+  int64_t& round =
+      round_of_[{(uint64_t{call.site} << 8) | signature.operation, signature.elements}];
+  if (round == rounds_.count || calls_in_round_ == kMaxCallsInRound) {
+    calls_in_round_ = 0;
     if (rounds_.count++ == 0) rounds_.first = rounds_.last = time;
     rounds_.longest_gap = std::max(rounds_.longest_gap, time - std::exchange(rounds_.last, time));
   }
-  in_round_.insert(key);
+  round = rounds_.count;
+  ++calls_in_round_;
 }
 
 void StepLog::Update(const StepCounts& counts) {

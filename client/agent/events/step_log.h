@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <deque>
-#include <tuple>
+#include <utility>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/time/time.h"
 #include "client/agent/events/probe_file.h"
 #include "client/rank/probe/probe.h"
@@ -46,8 +46,9 @@ class StepLog {
   v1::Steps start_;
 
   StepCount rounds_;
-  // By site, operation and size.
-  absl::flat_hash_set<std::tuple<uint32_t, uint8_t, int64_t>> in_round_;
+  size_t calls_in_round_ = 0;
+  // The last round of each call, by its site and operation, and its size.
+  absl::flat_hash_map<std::pair<uint64_t, int64_t>, int64_t> round_of_;
 };
 
 }  // namespace hangdog::agent

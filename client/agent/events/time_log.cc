@@ -1,7 +1,6 @@
 #include "client/agent/events/time_log.h"
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
 namespace hangdog::agent {
@@ -19,6 +18,11 @@ constexpr size_t kMaxKindsOfWait = 1024;
 constexpr int64_t kStepsForShortest = 64;
 // On average, a transfer takes at most this many times as long as at best.
 constexpr double kTransferSpread = 2;
+
+// ToDoubleSeconds takes several times as long.
+double SecondsBetween(absl::Time from, absl::Time to) {
+  return static_cast<double>(absl::ToInt64Nanoseconds(to - from)) * 1e-9;
+}
 
 }  // namespace
 
@@ -41,7 +45,7 @@ void TimeLog::Apply(const HangdogEvent& event, absl::Time time) {
     AddBlocked(*span, std::clamp(kernels_until_, span->begin, span->end));
     kernels_until_ = std::max(kernels_until_, span->end);
   } else if (span->kind == v1::Trace::KIND_LOADING && span->thread == thread_) {
-    const double seconds = absl::ToDoubleSeconds(span->end - span->begin);
+    const double seconds = SecondsBetween(span->begin, span->end);
     step_.loading += seconds;
     if (!empty()) loading_seconds_[span->workers] += seconds;
   } else if (span->kind == v1::Trace::KIND_WAIT && (span->thread == thread_ || span->by_ddp)) {
@@ -50,7 +54,7 @@ void TimeLog::Apply(const HangdogEvent& event, absl::Time time) {
 }
 
 void TimeLog::AddBlocked(const Span& span, absl::Time from) {
-  const double seconds = absl::ToDoubleSeconds(span.end - from);
+  const double seconds = SecondsBetween(from, span.end);
   step_.blocked += seconds;
   if (span.number <= 0) return;
   step_.collectives[span.number % kWaitSlots] += seconds;
@@ -86,7 +90,7 @@ void TimeLog::EndStep(v1::Steps::Source source, int64_t number, int32_t thread, 
   const Span* span = spans_.EndStep(number, thread, time);
   if (span == nullptr) return;
   step.number = number;
-  step.whole = absl::ToDoubleSeconds(span->end - span->begin);
+  step.whole = SecondsBetween(span->begin, span->end);
   if (latest_lengths_.size() >= kWarmUpSteps) AddStep(step);
   latest_lengths_.push_back(step.whole);
   if (latest_lengths_.size() > kLatestLengths) latest_lengths_.pop_front();
@@ -128,7 +132,7 @@ void TimeLog::AddStep(const Step& step) {
 bool TimeLog::IsPicked(int64_t number) const {
   constexpr uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
   const double fraction =
-      std::ldexp(static_cast<double>(static_cast<uint64_t>(number) * kGoldenRatio), -64);
+      static_cast<double>(static_cast<uint64_t>(number) * kGoldenRatio) * 0x1p-64;
   return fraction * kSecondsBetweenSamples <= mean_length_;
 }
 

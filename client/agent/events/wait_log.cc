@@ -12,8 +12,8 @@ constexpr size_t kMaxCallsNotWaitedFor = 4096;
 }  // namespace
 
 bool WaitLog::WaitRecord::is_for_device() const {
-  return call.record != nullptr && Has(call.record->event, HANGDOG_FLAG_ON_DEVICE) && !inferred &&
-         !Has(event, HANGDOG_FLAG_GUESSED) && !Has(event, HANGDOG_FLAG_CONNECTS);
+  return call.record != nullptr && agent::Has(call.record->event, HANGDOG_FLAG_ON_DEVICE) &&
+         !inferred() && !Has(HANGDOG_FLAG_GUESSED) && !Has(HANGDOG_FLAG_CONNECTS);
 }
 
 std::deque<WaitLog::KnownCall>::iterator WaitLog::PlaceOf(uint64_t call) {
@@ -34,14 +34,14 @@ WaitLog::WaitRecord* WaitLog::WaitOf(int32_t thread) {
   return wait != waits_.end() && wait->thread == thread ? &*wait : nullptr;
 }
 
-void WaitLog::Add(WaitRecord wait) {
+WaitLog::WaitRecord& WaitLog::Add(int32_t thread, absl::Time time) {
+  auto place = std::ranges::lower_bound(waits_, thread, {}, &WaitRecord::thread);
+  if (place != waits_.end() && place->thread == thread) place = waits_.erase(place);
+  WaitRecord& wait = place == waits_.end() ? waits_.emplace_back() : *waits_.emplace(place);
+  wait.thread = thread;
   wait.id = ++last_wait_id_;
-  if (WaitRecord* present = WaitOf(wait.thread)) {
-    *present = std::move(wait);
-  } else {
-    const auto place = std::ranges::lower_bound(waits_, wait.thread, {}, &WaitRecord::thread);
-    waits_.insert(place, std::move(wait));
-  }
+  wait.since = time;
+  return wait;
 }
 
 Counted<CallRecord> WaitLog::BeginCall(const Counted<GroupLog>& group, const HangdogEvent& event,
@@ -105,28 +105,26 @@ void WaitLog::BeginWait(const Counted<GroupLog>& group, const HangdogEvent& even
                         absl::Time time) {
   const bool inferred = Has(event, HANGDOG_FLAG_INFERRED);
   if (const WaitRecord* wait = WaitOf(event.thread)) {
-    const bool is_same =
-        wait->event.call == event.call &&
-        Has(wait->event, HANGDOG_FLAG_CONNECTS) == Has(event, HANGDOG_FLAG_CONNECTS);
-    if (wait->inferred == inferred ? is_same : inferred) return;
+    const bool is_same = wait->call.record != nullptr && wait->call.id() == event.call &&
+                         wait->Has(HANGDOG_FLAG_CONNECTS) == Has(event, HANGDOG_FLAG_CONNECTS);
+    if (wait->inferred() == inferred ? is_same : inferred) return;
   }
   std::optional<KnownCall> call = AwaitedCall(group, event);
   if (!call) return;
   call->group->NoteChange();
-  WaitRecord wait = {.thread = event.thread,
-                     .event = event,
-                     .call = *std::move(call),
-                     .since = time,
-                     .inferred = inferred};
+  WaitRecord& wait = Add(event.thread, time);
+  wait.flags = event.flags;
+  wait.site = event.site;
+  wait.timeout_ms = event.tag;
+  wait.call = *std::move(call);
   if (wait.is_for_device() && wait.call.record->state == v1::CALL_STATE_UNTRACKED)
     wait.call.record->state = v1::CALL_STATE_PENDING;
-  Add(std::move(wait));
 }
 
 void WaitLog::EndWait(const HangdogEvent& event) {
   // The end of an inferred wait is noticed late, when a real one may have begun.
   const WaitRecord* wait = WaitOf(event.thread);
-  if (wait == nullptr || wait->inferred != Has(event, HANGDOG_FLAG_INFERRED)) return;
+  if (wait == nullptr || wait->inferred() != Has(event, HANGDOG_FLAG_INFERRED)) return;
   if (!Has(event, HANGDOG_FLAG_FAILED) && wait->is_for_device()) {
     wait->call.record->state = v1::CALL_STATE_DONE;
     wait->call.group->NoteChange();
@@ -136,7 +134,7 @@ void WaitLog::EndWait(const HangdogEvent& event) {
 
 void WaitLog::BeginWait(v1::Wait wait, absl::Time time) {
   const int32_t thread = wait.thread();
-  Add({.thread = thread, .noted = std::make_shared<v1::Wait>(std::move(wait)), .since = time});
+  Add(thread, time).noted = Counted<v1::Wait>::Make(std::move(wait));
 }
 
 void WaitLog::EndWait(int32_t thread, bool failed) {
@@ -168,7 +166,7 @@ std::vector<WaitingThread> WaitLog::Threads() const {
     // Inside a call to NCCL, a thread that computes is spinning.
     const bool in_nccl =
         record.call.record != nullptr && Has(record.call.record->event, HANGDOG_FLAG_ON_DEVICE);
-    threads.push_back({record.thread, record.inferred && !in_nccl});
+    threads.push_back({record.thread, record.inferred() && !in_nccl});
   }
   return threads;
 }
@@ -176,24 +174,24 @@ std::vector<WaitingThread> WaitLog::Threads() const {
 std::map<int32_t, uint64_t> WaitLog::AwaitedOnDevice() const {
   std::map<int32_t, uint64_t> awaited;
   for (const WaitRecord& wait : waits_) {
-    if (wait.is_for_device()) awaited[wait.thread] = wait.event.call;
+    if (wait.is_for_device()) awaited[wait.thread] = wait.call.id();
   }
   return awaited;
 }
 
-v1::Wait WaitLog::DescribeEvent(const HangdogEvent& event) const {
+v1::Wait WaitLog::DescribeForCall(const WaitRecord& record) const {
   v1::Wait wait;
-  wait.set_kind(Has(event, HANGDOG_FLAG_CONNECTS) ? v1::WAIT_KIND_CONNECT : v1::WAIT_KIND_CALL);
-  wait.set_thread(event.thread);
-  wait.set_guessed(Has(event, HANGDOG_FLAG_GUESSED));
-  *wait.mutable_site() = definitions_->Site(event.site);
-  if (event.tag > 0) wait.set_timeout_seconds(event.tag / 1000.0);
+  wait.set_kind(record.Has(HANGDOG_FLAG_CONNECTS) ? v1::WAIT_KIND_CONNECT : v1::WAIT_KIND_CALL);
+  wait.set_thread(record.thread);
+  wait.set_guessed(record.Has(HANGDOG_FLAG_GUESSED));
+  *wait.mutable_site() = definitions_->Site(record.site);
+  if (record.timeout_ms > 0) wait.set_timeout_seconds(record.timeout_ms / 1000.0);
   return wait;
 }
 
 v1::Wait WaitLog::Describe(const WaitRecord& record, const ProcessState& state,
                            const v1::Membership& membership) const {
-  v1::Wait wait = record.noted != nullptr ? *record.noted : DescribeEvent(record.event);
+  v1::Wait wait = record.noted != nullptr ? *record.noted : DescribeForCall(record);
   wait.set_id(record.id);
   const absl::Time since = std::max(record.since, state.watched_since);
   wait.set_seconds(std::max(0.0, absl::ToDoubleSeconds(state.now - since)));
@@ -219,15 +217,16 @@ std::optional<WaitLog::WaitRecord> WaitLog::BrokenWait(const ProcessState& state
   if (last_call_.record == nullptr) return std::nullopt;
   // A wait in C++ that fails looks like one that has ended.
   const HangdogEvent& call = last_call_.record->event;
-  return WaitRecord{
-      .event = {.flags = HANGDOG_FLAG_GUESSED, .thread = call.thread, .site = call.site},
-      .call = last_call_,
-      .since = last_call_time_};
+  return WaitRecord{.thread = call.thread,
+                    .flags = HANGDOG_FLAG_GUESSED,
+                    .site = call.site,
+                    .since = last_call_time_,
+                    .call = last_call_};
 }
 
 void WaitLog::Summarize(const ProcessState& state, v1::Membership& summary) const {
   for (const WaitRecord& record : waits_) {
-    if (state.over || (record.inferred && state.gil_held)) continue;
+    if (state.over || (record.inferred() && state.gil_held)) continue;
     *summary.add_waits() = Describe(record, state, summary);
   }
   if (const auto broken = BrokenWait(state)) {

@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <deque>
 #include <map>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -68,15 +67,19 @@ class WaitLog {
   };
   struct WaitRecord {
     int32_t thread = 0;
+    // These three are those of its event.
+    uint16_t flags = 0;
+    uint32_t site = 0;
+    int32_t timeout_ms = 0;
     int64_t id = 0;
-    // Null for a wait for a call, which has the next two. Hardly any of those is ever reported, so
-    // no message is made for one until then.
-    std::shared_ptr<const v1::Wait> noted;
-    HangdogEvent event{};
-    KnownCall call;
     absl::Time since;
-    bool inferred = false;
+    // Null for a wait for a call, which has the next. Hardly any of those is ever reported, so no
+    // message is made for one until then.
+    Counted<v1::Wait> noted;
+    KnownCall call;
 
+    bool Has(HangdogEventFlag flag) const { return (flags & flag) != 0; }
+    bool inferred() const { return Has(HANGDOG_FLAG_INFERRED); }
     bool is_for_device() const;
   };
 
@@ -84,10 +87,10 @@ class WaitLog {
   std::deque<KnownCall>::iterator PlaceOf(uint64_t call);
   KnownCall& Open(KnownCall call);
   WaitRecord* WaitOf(int32_t thread);
-  // Replaces any other of its thread.
-  void Add(WaitRecord wait);
+  // Gives a blank one, in place of any other of the thread.
+  WaitRecord& Add(int32_t thread, absl::Time time);
   std::optional<KnownCall> AwaitedCall(const Counted<GroupLog>& group, const HangdogEvent& wait);
-  v1::Wait DescribeEvent(const HangdogEvent& event) const;
+  v1::Wait DescribeForCall(const WaitRecord& record) const;
   v1::Wait Describe(const WaitRecord& record, const ProcessState& state,
                     const v1::Membership& membership) const;
   std::optional<WaitRecord> BrokenWait(const ProcessState& state) const;

@@ -107,6 +107,10 @@ inline void Append(std::atomic<uint64_t>& head, std::span<Slot> slots, int64_t t
     std::memcpy(slot.payload.data(), record.data() + (i * kPayload), slot.size);
     slot.stamp.store(start + i + 1, std::memory_order_release);
   }
+  // A ring is larger than a core's cache, and the next fetch_add would wait for these stores.
+  const auto* next = reinterpret_cast<const char*>(&slots[(start + count) % slots.size()]);
+  __builtin_prefetch(next, 1);
+  __builtin_prefetch(next + (sizeof(Slot) / 2), 1);
 }
 
 }  // namespace hangdog::probe

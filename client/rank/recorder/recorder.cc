@@ -280,7 +280,8 @@ void Finish(Call& call, uint16_t flags, int64_t source) {
   const Ref work(std::exchange(call.work, nullptr));
   if (IsUnpolled(call)) unpolled.Drop(call.event.thread);
   if (std::exchange(call.overtaken, false)) --group.overtaken;
-  if ((flags & ~HANGDOG_FLAG_ENDS_WAIT) == 0) group.finished = std::max(group.finished, call.event.number);
+  if ((flags & ~HANGDOG_FLAG_ENDS_WAIT) == 0)
+    group.finished = std::max(group.finished, call.event.number);
   const HangdogEvent event = {.type = HANGDOG_EVENT_CALL_END,
                               .flags = flags,
                               .thread = ThisThread(),

@@ -261,6 +261,20 @@ TEST_F(AgentTest, TakesTheStacksThatAreAskedFor) {
   EXPECT_EQ(report.stacks(0).request_id(), 5);
 }
 
+TEST_F(AgentTest, AwaitsTheStacksOfAVerdictThoughASampleOfTheSpeedWasAskedForAfterThem) {
+  options.has_other_hosts = true;
+  StartAgent();
+  Step();
+  response.add_stack_requests()->set_contention(true);
+  Step();
+  EXPECT_FALSE(agent->AwaitStacks());
+  response.add_stack_requests();
+  response.add_stack_requests()->set_contention(true);
+  Step();
+  EXPECT_TRUE(agent->AwaitStacks());
+  EXPECT_FALSE(agent->AwaitStacks());
+}
+
 TEST_F(AgentTest, StopsARankAndItsWorkersBeforeItKillsAnyAndLeavesOtherChildren) {
   StartChild(kChild, R"("worker": true)");
   StartChild(103, R"("ends_with_parent": true)");

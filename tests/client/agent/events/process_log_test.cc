@@ -26,6 +26,16 @@ TEST(ProcessLogTest, APendingCallIsNoWaitUntilItIsWaitedFor) {
   EXPECT_EQ(rank.Summary().memberships(0).waits_size(), 0);
 }
 
+TEST(ProcessLogTest, TheEndOfACallThatWasLostStillEndsTheWaitForIt) {
+  FakeRank rank;
+  rank.Event({.type = HANGDOG_EVENT_WAIT, .thread = 8, .call = 5, .group = 1, .number = 5},
+             /*after_gap=*/true);
+  ASSERT_EQ(rank.Summary().memberships(0).waits_size(), 1);
+  rank.Event(
+      {.type = HANGDOG_EVENT_CALL_END, .flags = HANGDOG_FLAG_ENDS_WAIT, .thread = 8, .call = 5});
+  EXPECT_EQ(rank.Summary().memberships(0).waits_size(), 0);
+}
+
 TEST(ProcessLogTest, TimeInWhichNobodyPolledIsNotWaitingTime) {
   FakeRank rank;
   rank.Call(1, 4);
