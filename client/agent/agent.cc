@@ -64,7 +64,7 @@ bool Agent::Step() {
   run_.CheckSilence(now);
   StartIfDue(now);
   if (options_.max_restarts > 0 && !run_.AwaitsOrder() && !std::exchange(said_final_, true)) {
-    system_.TellParent("final");
+    system_.TellParent(run_.has_finished_before() ? "final finished" : "final");
   }
   if (IsOver(now)) {
     Finish(now);

@@ -13,6 +13,7 @@
 //   start COUNT             start the command, with this restart count. With restarts, the first
 //                           attempt waits for this too. The parent may answer "finish" at once
 //   final                   the command will not be started again
+//   final finished          nor at all, since it has finished under an earlier agent of this host
 //   ended                   it is about to end processes, unasked
 //   ranks PID...            these have outlived the command, and so are to be given its signals
 //   done                    it is about to exit, with nothing more to say

@@ -56,12 +56,17 @@ void RunTracker::Apply(const v1::RunOrder& order, absl::Time now) {
     state_.set_last_event(event.number());
   }
   if (!order.notice().empty() && order.notice() != order_.notice()) announcer_.Tell(order.notice());
+  const bool knew = has_finished_before();
   order_ = order;
+  if (has_finished_before() && !knew && AwaitsOrder()) {
+    announcer_.Tell(
+        "the command has finished here already, and runs again only if another host fails");
+  }
 }
 
 void RunTracker::CheckSilence(absl::Time now) {
   if (phase() == v1::RUN_PHASE_RUNNING || !AwaitsOrder()) return;
-  const bool is_new = phase() == v1::RUN_PHASE_NEW;
+  const bool is_new = phase() == v1::RUN_PHASE_NEW && !has_finished_before();
   const absl::Duration patience =
       status() != 0 && MayRestart() ? kPatienceAfterFailure : kUsualPatience;
   if (now - std::max(heard_, exited_) < patience) return;

@@ -35,7 +35,8 @@ struct Host {
   bool present() const { return !record.left() && !lost(); }
   bool is_new() const { return state().phase() == v1::RUN_PHASE_NEW; }
   bool runs() const { return may_have_started || state().phase() == v1::RUN_PHASE_RUNNING; }
-  bool has_exited() const { return !is_new() && !runs(); }
+  // So has a new one that has taken the place of one whose command had finished.
+  bool has_exited() const { return !runs() && (!is_new() || record.attempt() >= 0); }
   // No process of any attempt is left on it.
   bool is_clear() const { return !runs() && state().phase() != v1::RUN_PHASE_EXITED; }
 };

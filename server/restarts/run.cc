@@ -166,7 +166,9 @@ void Run::Admit(Host& newcomer, Host* replaced) {
   if (replaced == nullptr) return;
   replaced->record.set_dismissed(true);
   const bool took_part = replaced->runs() || replaced->record.attempt() == restart_count();
-  if (took_part && attempt().replaced_host().empty()) {
+  if (took_part && replaced->is_clear() && replaced->state().status() == 0 && newcomer.is_new()) {
+    newcomer.record.set_attempt(restart_count());
+  } else if (took_part && attempt().replaced_host().empty()) {
     attempt().set_replaced_host(replaced->name());
     attempt().set_replaced_host_lost(now_ - replaced->silent_seconds);
   }

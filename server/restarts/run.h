@@ -1,10 +1,10 @@
 // Decides when a job's hosts start their command, and when they stop trying. It has no clock,
 // thread or socket of its own.
 //
-// An attempt fails when the command fails on a host, or a lost host is replaced. Once it is over on
-// every host that can be heard, the run gives up or decides to restart. The next attempt starts
-// when nothing is left of it, the back-off is over, and every lost host has come back or been
-// replaced.
+// An attempt fails when the command fails on a host, or a host that was lost before it had finished
+// is replaced. Once it is over on every host that can be heard, the run gives up or decides to
+// restart. The next attempt starts when nothing is left of it, the back-off is over, and every lost
+// host has come back or been replaced.
 #ifndef HANGDOG_SERVER_RESTARTS_RUN_H_
 #define HANGDOG_SERVER_RESTARTS_RUN_H_
 

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import HANGDOG, PYTHON, SOON
+from harness import HANGDOG, PYTHON, SOON, read_proc, wait_for
 
 DIES_AFTER_FIVE_STEPS = """
 attempt = int(os.environ["HANGDOG_RESTART_COUNT"])
@@ -90,6 +90,31 @@ def test_a_host_that_is_brought_back_is_waited_for_across_a_restart_of_the_coord
     assert (stays.stdout, back.stdout) == ("a 0\na 1\n", "b 1\n")
     assert stays.stderr.count("restarting the job") == 1
     assert "was lost" in stays.stderr
+
+
+def test_a_host_that_had_finished_is_brought_back_and_nothing_runs_again(start, serve, tmp_path):
+    run = (HANGDOG, "run", *serve().flags("job"), "--restarts=3", "--", "sh", "-c")
+    stays = start(*run, "echo a; until [ -e finish ]; do sleep 0.1; done")
+    stays.wait_for_output("a")
+    dies = start(*run, "echo b")
+    dies.wait_for_output("b")
+    agent = dies.agent_pid()
+
+    def sleeps():
+        return int(re.search(rb"\nvoluntary_ctxt_switches:\s*(\d+)", read_proc(agent, "status"))[1])
+
+    # By then it has polled many times, and so has reported the exit.
+    enough = sleeps() + 50
+    wait_for(lambda: sleeps() > enough, "the agent's polls")
+    for pid in (agent, dies.pid):
+        os.kill(pid, signal.SIGSTOP)
+    dies.close()
+
+    back = start(*run, "echo b")
+    back.wait_for_output("has finished here already")
+    (tmp_path / "finish").touch()
+    assert (stays.wait(), back.wait()) == (0, 0)
+    assert (stays.stdout, back.stdout) == ("a\n", "")
 
 
 @pytest.mark.every_torch

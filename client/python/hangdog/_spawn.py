@@ -78,7 +78,7 @@ def _count_restarts(restarts: int | None, join: bool) -> int:
 def _run_attempts(watch: Watch, start: Callable[[], Any]) -> None:
     """Raises what the last attempt has raised."""
     if not watch.await_start():
-        raise RuntimeError("the job's other hosts have stopped restarting, so nothing was started")
+        return
     while True:
         try:
             context = start()

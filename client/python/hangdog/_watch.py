@@ -61,7 +61,7 @@ class _Agent:
         # Tells the probes whom to allow to read their stacks.
         with contextlib.suppress(OSError):
             Path(folder, _AGENT_PID_FILE).write_text(str(self._process.pid))
-        self.has_ended_ranks = self.said_final = False
+        self.has_ended_ranks = self.said_final = self.has_finished_before = False
         self._restarts = restarts
         # The restart count of each attempt that is to start, and None when there will be no more.
         self._orders: queue.SimpleQueue[int | None] = queue.SimpleQueue()
@@ -100,7 +100,8 @@ class _Agent:
             self.has_ended_ranks = True
         elif line == b"done":
             self._finishing.set()
-        elif line == b"final":
+        elif line.startswith(b"final"):
+            self.has_finished_before = line == b"final finished"
             self.said_final = True
             self._orders.put(None)
         elif line.startswith(b"start "):
@@ -231,7 +232,11 @@ class Watch:
         assert Watch._agent
         count = Watch._agent.await_order()
         self._restart_count = count or 0
-        return count is not None or not Watch._agent.said_final
+        if count is not None or not Watch._agent.said_final:
+            return True
+        if Watch._agent.has_finished_before:
+            return False
+        raise RuntimeError("the job's other hosts have stopped restarting, so nothing was started")
 
     def await_restart(self, error: BaseException | None) -> bool:
         """With restarts, returns whether another attempt follows one that has ended in `error`."""

@@ -68,12 +68,14 @@ class RestartsTest : public testing::Test {
   int next_count = 1;
   bool reachable = true;
   bool ranks_meet = true;
+  bool has_summary = false;
   FakeLink link{[this](const v1::WatchRequest& sent) -> CoordinatorLink::Answer {
     if (!reachable) return absl::UnavailableError("gone");
     report = sent;
     v1::WatchResponse response;
     response.mutable_run()->set_action(action);
     response.mutable_run()->set_restart_count(next_count);
+    if (has_summary) response.mutable_run()->mutable_summary();
     return response;
   }};
   AgentOptions options = {.run_dir = "run", .root_pid = FakeSystem::kRoot, .max_restarts = 3};
@@ -91,6 +93,18 @@ TEST_F(RestartsTest, StartsOnceAndReportsNothingOfTheLastAttempt) {
   EXPECT_EQ(report.run().phase(), v1::RUN_PHASE_RUNNING);
   EXPECT_EQ(report.run().restart_count(), 1);
   EXPECT_EQ(report.processes_size(), 0);
+}
+
+TEST_F(RestartsTest, ACommandThatFinishedUnderAnEarlierAgentIsNotRunEvenWithNoCoordinator) {
+  options.has_other_hosts = has_summary = true;
+  action = v1::RUN_ACTION_UNSPECIFIED;
+  StartAgent();
+  ASSERT_TRUE(RunFor(60));
+  EXPECT_TRUE(Said("has finished here already"));
+  reachable = false;
+  EXPECT_FALSE(RunFor(60));
+  EXPECT_FALSE(Told("start 0"));
+  EXPECT_TRUE(Told("final finished"));
 }
 
 TEST_F(RestartsTest, WatchesAProcessOfTheLastAttemptOnceItBeginsToTrain) {

@@ -163,6 +163,35 @@ TEST_F(HostsTest, AHostThatIsBroughtBackJoinsTheNextAttempt) {
   EXPECT_THAT(again.events, IsEmpty());
 }
 
+TEST_F(HostsTest, AHostThatHadFinishedIsBroughtBackAndNothingRunsAgain) {
+  b.Exit(0);
+  Wait(1);
+  FakeHost* again = &b;
+  for (int time = 0; time < 2; ++time) {
+    again->gone = true;
+    again = &Start("b", 1000);
+    Wait(30);
+  }
+  Fail(a, 0);
+  Wait(1);
+  EXPECT_THAT(a.starts, ElementsAre(0));
+  EXPECT_THAT(again->starts, IsEmpty());
+  EXPECT_TRUE(again->gone);
+  EXPECT_EQ(again->order.summary().outcome(), "finished");
+}
+
+TEST_F(HostsTest, AHostThatHadFinishedIsBroughtBackAndRunsAgainIfAnotherFails) {
+  b.Exit(0);
+  Wait(1);
+  b.gone = true;
+  const FakeHost& again = Start("b", 1000);
+  Wait(30);
+  Fail(a, 7);
+  Wait(1);
+  EXPECT_THAT(again.starts, ElementsAre(1));
+  EXPECT_THAT(a.texts, ElementsAre(HasSubstr("exited with status 7 on host a")));
+}
+
 TEST_F(HostsTest, AHostThatIsBackBeforeItIsMissedEndsTheAttempt) {
   const v1::Process& rank = a.Add(Rank(0) + "activity { idle_seconds: 9 }");
   b.gone = true;
