@@ -56,10 +56,7 @@ def playing(command, ranks=1, env=None):
     with running(command, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as job:
         yield Player(job, ranks)
         job.process.stdin.close()
-        assert job.wait() == 0
-        assert job.incidents() == []
-        # With more ranks than cores, a job is rightly told that it is slow.
-        assert not re.search(r"hangdog: (?!slow(er)?: )", job.stderr)
+        job.assert_healthy()
 
 
 def send(pids, number):

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -193,10 +194,11 @@ class Job:
             assert (Path(place["file"]).name, place["line"]) == (path.name, line_of(path, at))
         return first
 
-    def assert_healthy(self):
-        assert self.wait() == 0
+    def assert_healthy(self, timeout=TIMEOUT_S):
+        assert self.wait(timeout) == 0
         assert self.incidents() == []
-        assert "hangdog: " not in self.stderr
+        # On a machine with more ranks than cores, a job is rightly told that it is slow.
+        assert not re.search(r"hangdog: (?!slow(er)?: )", self.stderr)
 
     def pids(self):
         """The live processes that have come of this command, hangdog's own included."""

@@ -280,7 +280,8 @@ def run(watch, torch_script):
 
 @pytest.mark.parametrize("library", SCRIPTS)
 def test_a_healthy_job(run, library):
-    run(library, "none").assert_healthy()
+    # The first time, DeepSpeed compiles a library of its own.
+    run(library, "none").assert_healthy(timeout=600)
 
 
 @pytest.mark.parametrize(
