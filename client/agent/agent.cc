@@ -61,10 +61,11 @@ bool Agent::Step() {
   if (system_.TakeStopSignal() && command_ == 0) NoteSignal(now);
   PollAndReport(now);
   if (options_.saves_traces) traces_.KeepExited(table_.processes());
+  TakeOverIfFinished(now);
   run_.CheckSilence(now);
   StartIfDue(now);
   if (options_.max_restarts > 0 && !run_.AwaitsOrder() && !std::exchange(said_final_, true)) {
-    system_.TellParent(run_.has_finished_before() ? "final finished" : "final");
+    system_.TellParent("final");
   }
   if (IsOver(now)) {
     Finish(now);
@@ -206,6 +207,18 @@ void Agent::CheckReadiness(absl::Time now) {
   const bool ready = HasAttemptEnded(now) && (!must_clear || leftovers_.Clear(now));
   if (ready && run_.phase() != v1::RUN_PHASE_READY && run_.MayRestart()) leftovers_.ReadStores();
   run_.SetReady(ready);
+}
+
+void Agent::TakeOverIfFinished(absl::Time now) {
+  const std::optional<int> count = run_.FinishedAttempt();
+  if (!count) return;
+  announcer_.Tell(
+      "the command has finished here already, and runs again only if another host fails");
+  run_.NoteStart(*count, now);
+  run_.SetReady(true);
+  attempt_.finished = now;
+  attempt_.alone = saw_rank_ = true;
+  system_.TellParent(absl::StrCat("finished ", *count));
 }
 
 void Agent::StartIfDue(absl::Time now) {

@@ -12,8 +12,8 @@
 //   alive                   once a second
 //   start COUNT             start the command, with this restart count. With restarts, the first
 //                           attempt waits for this too. The parent may answer "finish" at once
+//   finished COUNT          in place of that: it has finished here under an earlier agent
 //   final                   the command will not be started again
-//   final finished          nor at all, since it has finished under an earlier agent of this host
 //   ended                   it is about to end processes, unasked
 //   ranks PID...            these have outlived the command, and so are to be given its signals
 //   done                    it is about to exit, with nothing more to say
@@ -89,6 +89,7 @@ class Agent {
   // Whether a signal that did not pass through the parent has stopped the command.
   bool WasCommandStopped(absl::Time now);
   void CheckReadiness(absl::Time now);
+  void TakeOverIfFinished(absl::Time now);
   void StartIfDue(absl::Time now);
   void Finish(absl::Time now);
 

@@ -56,17 +56,12 @@ void RunTracker::Apply(const v1::RunOrder& order, absl::Time now) {
     state_.set_last_event(event.number());
   }
   if (!order.notice().empty() && order.notice() != order_.notice()) announcer_.Tell(order.notice());
-  const bool knew = has_finished_before();
   order_ = order;
-  if (has_finished_before() && !knew && AwaitsOrder()) {
-    announcer_.Tell(
-        "the command has finished here already, and runs again only if another host fails");
-  }
 }
 
 void RunTracker::CheckSilence(absl::Time now) {
   if (phase() == v1::RUN_PHASE_RUNNING || !AwaitsOrder()) return;
-  const bool is_new = phase() == v1::RUN_PHASE_NEW && !has_finished_before();
+  const bool is_new = phase() == v1::RUN_PHASE_NEW;
   const absl::Duration patience =
       status() != 0 && MayRestart() ? kPatienceAfterFailure : kUsualPatience;
   if (now - std::max(heard_, exited_) < patience) return;
@@ -93,6 +88,14 @@ std::optional<int> RunTracker::DueAttempt() const {
                          (phase() == v1::RUN_PHASE_READY && count > state_.restart_count());
   if (!may_start || !MayRestart() || order_.action() != v1::RUN_ACTION_START) return std::nullopt;
   return count;
+}
+
+std::optional<int> RunTracker::FinishedAttempt() const {
+  const auto& attempts = order_.summary().attempts();
+  if (phase() != v1::RUN_PHASE_NEW || order_.action() == v1::RUN_ACTION_START || attempts.empty()) {
+    return std::nullopt;
+  }
+  return attempts.rbegin()->restart_count();
 }
 
 }  // namespace hangdog::agent

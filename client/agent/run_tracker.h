@@ -32,14 +32,14 @@ class RunTracker {
   v1::RunPhase phase() const { return state_.phase(); }
   int status() const { return state_.status(); }
   const v1::RunOrder& order() const { return order_; }
-  // Whether the command had finished under the agent whose place this one has taken.
-  bool has_finished_before() const { return phase() == v1::RUN_PHASE_NEW && order_.has_summary(); }
   // Whether the host has to stay for an order when it has no command.
   bool AwaitsOrder() const;
   // Whether there can be an attempt after this one.
   bool MayRestart() const;
   // The restart count of the attempt that is to start now.
   std::optional<int> DueAttempt() const;
+  // That of an attempt which this host had finished under the agent whose place this one takes.
+  std::optional<int> FinishedAttempt() const;
 
  private:
   Announcer& announcer_;

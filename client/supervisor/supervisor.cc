@@ -120,7 +120,7 @@ class Supervisor {
     const std::vector<std::string> words = absl::StrSplit(line.text, ' ');
     if (words[0] == "ended") ended_at_ = host_.Now();
     if (words[0] == "done") agent_done_ = true;
-    if (line.text == "final finished" && !interrupted_) exit_status_ = 0;
+    if (words[0] == "finished" && absl::SimpleAtoi(words.back(), &count_)) exit_status_ = 0;
     if (words[0] == "gone") agent_.reset();
     if (int count = 0; words[0] == "start" && absl::SimpleAtoi(words.back(), &count)) {
       ordered_ = count;

@@ -8,7 +8,6 @@
 #include "server/wording/bottleneck.h"
 
 namespace hangdog::restarts {
-namespace {}  // namespace
 
 double LostSeconds(const v1::RunRecord& run, int attempt) {
   const v1::RunAttemptRecord& failed = run.attempts(attempt);

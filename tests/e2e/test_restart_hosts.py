@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import HANGDOG, PYTHON, SOON, read_proc, wait_for
+from harness import HANGDOG, PYTHON, SOON, WITH_PACKAGE, read_proc, wait_for
 
 DIES_AFTER_FIVE_STEPS = """
 attempt = int(os.environ["HANGDOG_RESTART_COUNT"])
@@ -92,8 +92,15 @@ def test_a_host_that_is_brought_back_is_waited_for_across_a_restart_of_the_coord
     assert "was lost" in stays.stderr
 
 
-def test_a_host_that_had_finished_is_brought_back_and_nothing_runs_again(start, serve, tmp_path):
-    run = (HANGDOG, "run", *serve().flags("job"), "--restarts=3", "--", "sh", "-c")
+SPAWN = "import hangdog; hangdog.spawn(print, ('b',), restarts=3)"
+
+
+@pytest.mark.parametrize("how", ["run", "run, and its agent dies", "spawn"])
+def test_a_host_that_had_finished_is_brought_back_and_nothing_runs_again(
+    start, serve, tmp_path, how
+):
+    coordinator = serve()
+    run = (HANGDOG, "run", *coordinator.flags("job"), "--restarts=3", "--", "sh", "-c")
     stays = start(*run, "echo a; until [ -e finish ]; do sleep 0.1; done")
     stays.wait_for_output("a")
     dies = start(*run, "echo b")
@@ -110,8 +117,14 @@ def test_a_host_that_had_finished_is_brought_back_and_nothing_runs_again(start, 
         os.kill(pid, signal.SIGSTOP)
     dies.close()
 
-    back = start(*run, "echo b")
+    if how == "spawn":
+        env = {**WITH_PACKAGE, "HANGDOG_COORDINATOR": coordinator.address, "HANGDOG_JOB": "job"}
+        back = start(PYTHON, "-c", SPAWN, env=env)
+    else:
+        back = start(*run, "echo b")
     back.wait_for_output("has finished here already")
+    if "dies" in how:
+        os.kill(back.agent_pid(), signal.SIGKILL)
     (tmp_path / "finish").touch()
     assert (stays.wait(), back.wait()) == (0, 0)
     assert (stays.stdout, back.stdout) == ("a\n", "")

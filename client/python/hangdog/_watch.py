@@ -100,8 +100,9 @@ class _Agent:
             self.has_ended_ranks = True
         elif line == b"done":
             self._finishing.set()
-        elif line.startswith(b"final"):
-            self.has_finished_before = line == b"final finished"
+        elif line.startswith(b"finished "):
+            self.has_finished_before = self._knows_of_exit = True
+        elif line == b"final":
             self.said_final = True
             self._orders.put(None)
         elif line.startswith(b"start "):
@@ -232,11 +233,13 @@ class Watch:
         assert Watch._agent
         count = Watch._agent.await_order()
         self._restart_count = count or 0
-        if count is not None or not Watch._agent.said_final:
-            return True
-        if Watch._agent.has_finished_before:
+        if count is None and Watch._agent.has_finished_before:
             return False
-        raise RuntimeError("the job's other hosts have stopped restarting, so nothing was started")
+        if count is None and Watch._agent.said_final:
+            raise RuntimeError(
+                "the job's other hosts have stopped restarting, so nothing was started"
+            )
+        return True
 
     def await_restart(self, error: BaseException | None) -> bool:
         """With restarts, returns whether another attempt follows one that has ended in `error`."""

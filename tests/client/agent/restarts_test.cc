@@ -75,7 +75,7 @@ class RestartsTest : public testing::Test {
     v1::WatchResponse response;
     response.mutable_run()->set_action(action);
     response.mutable_run()->set_restart_count(next_count);
-    if (has_summary) response.mutable_run()->mutable_summary();
+    if (has_summary) response.mutable_run()->mutable_summary()->add_attempts();
     return response;
   }};
   AgentOptions options = {.run_dir = "run", .root_pid = FakeSystem::kRoot, .max_restarts = 3};
@@ -101,10 +101,15 @@ TEST_F(RestartsTest, ACommandThatFinishedUnderAnEarlierAgentIsNotRunEvenWithNoCo
   StartAgent();
   ASSERT_TRUE(RunFor(60));
   EXPECT_TRUE(Said("has finished here already"));
+  EXPECT_TRUE(Told("finished 0"));
+  EXPECT_EQ(report.run().phase(), v1::RUN_PHASE_READY);
+  // As from a coordinator that has lost its state.
+  action = v1::RUN_ACTION_START;
+  next_count = 0;
+  ASSERT_TRUE(RunFor(5));
   reachable = false;
   EXPECT_FALSE(RunFor(60));
   EXPECT_FALSE(Told("start 0"));
-  EXPECT_TRUE(Told("final finished"));
 }
 
 TEST_F(RestartsTest, WatchesAProcessOfTheLastAttemptOnceItBeginsToTrain) {
