@@ -29,9 +29,11 @@ def test_a_job_that_is_nearly_always_in_item_makes_progress(start, nccl_script, 
         def worker(rank, ones):
             say("ready")
             while True:
-                keep_gpu_busy(0.05)
+                keep_gpu_busy(0.1)
                 dist.all_reduce(ones.fill_(1))
                 ones[0].item()
+                # With no core to spare, py-spy runs only while this thread does not.
+                threading.Event().wait(0.001)
         run(worker)
     """
     job = start(PYTHON, nccl_script(source), env=cuda_env)
