@@ -116,7 +116,8 @@ std::vector<TimedNote> WatchedProcess::Poll(absl::Time now) {
 }
 
 void WatchedProcess::HandleExit(absl::Time now) {
-  exited_ = exited_.value_or(now);
+  // It may have run, and opened its probe, since this poll began.
+  if (!exited_) exited_ = system_.Now();
   if (!exit_status_ && handle_ != nullptr) exit_status_ = handle_->Exit();
   if (file_ == nullptr) return;
   if (!std::exchange(last_trace_read_, true)) ReadLastTrace();

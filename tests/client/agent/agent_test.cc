@@ -245,6 +245,23 @@ TEST_F(AgentTest, RemovesNoFileOfTheUsersForAProcessWithNoProbe) {
   EXPECT_TRUE(system.files.contains(".trace"));
 }
 
+TEST_F(AgentTest, ARankThatOpensItsProbeAndDiesWithinOnePollIsReportedWithItsException) {
+  system.Start(kChild, kLauncher);
+  NoteChild(kLauncher, kChild, R"("slot": {"launch": 1, "by_torch": true, "index": 1})");
+  Step();
+  system.after_listing = [&] {
+    system.now += absl::Milliseconds(50);
+    system.OpenProbe(system.process(kChild));
+    Note(kChild, R"({"ending": {"exception": {"type": "KeyError"}}})");
+    system.process(kChild).Exit({.code = 1});
+    system.now += absl::Milliseconds(50);
+  };
+  Step();
+  EXPECT_EQ(report.processes_size(), 3);
+  EXPECT_EQ(Reported(kChild).slot().index(), 1);
+  EXPECT_EQ(Reported(kChild).ending().exception().type(), "KeyError");
+}
+
 TEST_F(AgentTest, TakesTheStacksThatAreAskedFor) {
   Step();
   v1::StackRequest& request = *response.add_stack_requests();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -145,6 +146,7 @@ class FakeSystem : public System {
     std::vector<Path> paths;
     paths.reserve(probes_.size());
     for (const auto& [path, memory] : probes_) paths.push_back(path);
+    if (after_listing) std::exchange(after_listing, nullptr)();
     return paths;
   }
   absl::StatusOr<std::unique_ptr<platform::MappedFile>> MapFile(const Path& path) override {
@@ -164,6 +166,8 @@ class FakeSystem : public System {
   std::string host = "host0";
   bool memory_is_steady = false;
   bool can_list_connections = true;
+  // Runs once, in the middle of a poll.
+  std::function<void()> after_listing;
   std::map<int, Pid> listeners;
   std::map<int, std::string> signal_names = {{9, "SIGKILL"}};
   std::map<Path, std::string> files = {{Path("run") / "notice-pending", ""}};
