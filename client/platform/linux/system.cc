@@ -81,9 +81,9 @@ void BecomeBackgroundService() {
     std::signal(signal, SIG_IGN);
   }
   for (const int signal : {SIGINT, SIGTERM}) {
-    if (std::signal(signal, SIG_IGN) != SIG_IGN) std::signal(signal, NoteStopSignal);
+    if (std::signal(signal, NoteStopSignal) == SIG_IGN) std::signal(signal, SIG_IGN);
   }
-  // They were blocked until now, and ignoring them has dropped those that came meanwhile.
+  // They were blocked until now, so those that came meanwhile are dropped or noted too.
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);

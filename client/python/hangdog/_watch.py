@@ -6,6 +6,7 @@ import contextlib
 import json
 import os
 import queue
+import signal
 import subprocess
 import sys
 import threading
@@ -42,6 +43,19 @@ class Verdict(NamedTuple):
     text: str
 
 
+@contextlib.contextmanager
+def _signals_blocked() -> Iterator[None]:
+    """The agent inherits this, so a signal to the job cannot end it before it has its handlers."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 class _Agent:
     """Speaks the lines that client/agent/agent.h lists."""
 
@@ -51,7 +65,10 @@ class _Agent:
         (its_input, commands), (replies, its_output) = os.pipe(), os.pipe()
         self._commands, self._replies = Descriptor(commands), Descriptor(replies)
         try:
-            self._process = subprocess.Popen(command + flags, stdin=its_input, stdout=its_output)
+            with _signals_blocked():
+                self._process = subprocess.Popen(
+                    command + flags, stdin=its_input, stdout=its_output
+                )
         except OSError:
             self._close_pipes()
             raise
