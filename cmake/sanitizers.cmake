@@ -72,7 +72,9 @@ function(hangdog_instrument_all)
     endif()
     if(type MATCHES "SHARED|MODULE" OR target STREQUAL "hangdog_client")
       # These go into programs that have no sanitizer's runtime, and a trap needs none.
-      target_compile_options(${target} PRIVATE -fsanitize=undefined -fsanitize-trap=undefined)
+      # NCCL and its plugin each declare their own types for the functions that they share.
+      target_compile_options(${target} PRIVATE -fsanitize=undefined -fsanitize-trap=undefined
+                             -fno-sanitize=function)
       continue()
     endif()
     # A precompiled header needs the -O that it was made with.

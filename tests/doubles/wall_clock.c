@@ -24,10 +24,12 @@ enum { kSecondNs = 1000000000, kSliceNs = 20000000, kLongerThanAnyUptime = 10000
 static const volatile int64_t* offset_seconds;
 static int (*real_clock_gettime)(clockid_t, struct timespec*);
 static long (*real_syscall)(long, ...);
+static volatile bool has_begun;
 
 // Other libraries' constructors may call before this one's has run.
 __attribute__((constructor)) static void Prepare(void) {
-  if (offset_seconds != NULL) return;
+  if (has_begun) return;
+  has_begun = true;
   real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
   real_syscall = dlsym(RTLD_NEXT, "syscall");
   const int file = open(getenv("WALL_CLOCK_FILE"), O_RDONLY);
@@ -37,6 +39,11 @@ __attribute__((constructor)) static void Prepare(void) {
 
 int clock_gettime(clockid_t clock, struct timespec* now) {
   Prepare();
+  // ASan's allocator asks from inside dlsym.
+  if (offset_seconds == NULL) {
+    *now = (struct timespec){0};
+    return 0;
+  }
   const int result = real_clock_gettime(clock, now);
   if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) now->tv_sec += *offset_seconds;
   return result;
