@@ -53,12 +53,17 @@ use_packed_wheels() {
 }
 
 suite_gpu() {
-  local runner markers='gpu or nccl' status=0
+  local runner markers='(gpu or nccl)' status=0
   if [[ -n $wheels ]]; then
     use_packed_wheels
-    markers="($markers) and not compiles"
+    markers+=' and not compiles'
+    if ! "$python" -c 'import accelerate, lightning, transformers' 2>/dev/null; then
+      say "$python lacks Accelerate, Lightning or Transformers, so their tests are left out"
+      markers+=' and not frameworks'
+    fi
   else
     need_gpu_torch
+    ! has_gpu || need_beside_torch gpu-frameworks "${framework_packages[@]}"
     need_end_to_end_tools
     need_nvidia_wheels
     export HANGDOG_NVIDIA_WHEELS=$nvidia
