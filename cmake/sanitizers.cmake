@@ -72,9 +72,11 @@ function(hangdog_instrument_all)
     endif()
     if(type MATCHES "SHARED|MODULE" OR target STREQUAL "hangdog_client")
       # These go into programs that have no sanitizer's runtime, and a trap needs none.
-      # NCCL and its plugin each declare their own types for the functions that they share.
-      target_compile_options(${target} PRIVATE -fsanitize=undefined -fsanitize-trap=undefined
-                             -fno-sanitize=function)
+      target_compile_options(${target} PRIVATE -fsanitize=undefined -fsanitize-trap=undefined)
+      if(target MATCHES "^(hangdog_nccl_plugin|stand_in)$")
+        # NCCL and its plugin each declare their own types for the functions that they share.
+        target_compile_options(${target} PRIVATE -fno-sanitize=function)
+      endif()
       continue()
     endif()
     # A precompiled header needs the -O that it was made with.

@@ -56,7 +56,7 @@ def playing(command, ranks=1, env=None):
     with running(command, env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as job:
         yield Player(job, ranks)
         job.process.stdin.close()
-        job.assert_healthy()
+        job.assert_healthy(may_be_slow=True)
 
 
 def send(pids, number):

@@ -194,11 +194,11 @@ class Job:
             assert (Path(place["file"]).name, place["line"]) == (path.name, line_of(path, at))
         return first
 
-    def assert_healthy(self, timeout=TIMEOUT_S):
+    def assert_healthy(self, timeout=TIMEOUT_S, may_be_slow=False):
+        """With more ranks than cores, a job that runs for long is rightly told that it is slow."""
         assert self.wait(timeout) == 0
         assert self.incidents() == []
-        # On a machine with more ranks than cores, a job is rightly told that it is slow.
-        assert not re.search(r"hangdog: (?!slow(er)?: )", self.stderr)
+        assert not re.search(r"hangdog: (?!slow(er)?: )" if may_be_slow else "hangdog: ", self.stderr)
 
     def pids(self):
         """The live processes that have come of this command, hangdog's own included."""

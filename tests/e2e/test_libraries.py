@@ -281,7 +281,7 @@ def run(watch, torch_script):
 @pytest.mark.parametrize("library", SCRIPTS)
 def test_a_healthy_job(run, library):
     # The first time, DeepSpeed compiles a library of its own.
-    run(library, "none").assert_healthy(timeout=600)
+    run(library, "none").assert_healthy(timeout=600, may_be_slow=True)
 
 
 @pytest.mark.parametrize(

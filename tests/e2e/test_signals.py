@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import PYTHON, SOON, WITH_PACKAGE, state_of
+from harness import HANGDOG, PYTHON, SOON, WITH_PACKAGE, state_of
 
 # The save takes longer than any grace that a launcher's leftovers might be given.
 SAVES_WHEN_TOLD = """
@@ -173,3 +173,25 @@ def test_a_signal_that_the_caller_of_spawn_is_slow_to_exit_on_counts_once(start,
     (job.folder / "leave").touch()
     job.wait_for_output("returned")
     assert all(state_of(pid) not in ("", "Z") for pid in ranks)
+
+
+def test_a_signal_that_comes_as_the_agent_of_spawn_starts_does_not_end_it(
+    start, script, torch_script
+):
+    signalled = f"""
+        #!{PYTHON} -SE
+        import os, signal, sys
+        os.kill(os.getpid(), signal.SIGTERM)
+        os.execv("{HANGDOG}", sys.argv)
+    """
+    script(signalled, "agent").chmod(0o755)
+    source = """
+        import hangdog._watch
+        hangdog._watch.EXECUTABLE = "./agent"
+        def worker(rank):
+            dist.barrier() if rank else dist.broadcast(torch.ones(1), 1)
+        choose_master()
+        hangdog.spawn(join_and_run, (worker, 2, "env://"), 2, start_method="fork")
+    """
+    job = start(PYTHON, torch_script(source), env={**WITH_PACKAGE, "HANGDOG_REPORT_DIR": "reports"})
+    job.verdict("mismatch", [])

@@ -24,9 +24,8 @@ struct CallRecord {
   std::optional<Splits> splits;
 };
 
-inline bool Has(const HangdogEvent& event, HangdogEventFlag flag) {
-  return (event.flags & flag) != 0;
-}
+// For an event, or a record that keeps an event's flags.
+bool Has(const auto& flagged, HangdogEventFlag flag) { return (flagged.flags & flag) != 0; }
 
 // What one process's notes have defined.
 class Definitions {

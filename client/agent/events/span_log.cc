@@ -29,6 +29,7 @@ const Span* SpanLog::Apply(const HangdogEvent& event, absl::Time time) {
     case HANGDOG_EVENT_CALL: {
       last_call_ = SubjectOf(event);
       Span& call = Next();
+      // Reading back `last_call_`, which has only just been written, is slower.
       call.Set(v1::Trace::KIND_CALL, event.thread, time, SubjectOf(event));
       return &call;
     }

@@ -12,8 +12,8 @@ constexpr size_t kMaxCallsNotWaitedFor = 4096;
 }  // namespace
 
 bool WaitLog::WaitRecord::is_for_device() const {
-  return call.record != nullptr && agent::Has(call.record->event, HANGDOG_FLAG_ON_DEVICE) &&
-         !inferred() && !Has(HANGDOG_FLAG_GUESSED) && !Has(HANGDOG_FLAG_CONNECTS);
+  return call.record != nullptr && Has(call.record->event, HANGDOG_FLAG_ON_DEVICE) &&
+         !inferred() && !Has(*this, HANGDOG_FLAG_GUESSED) && !Has(*this, HANGDOG_FLAG_CONNECTS);
 }
 
 std::deque<WaitLog::KnownCall>::iterator WaitLog::PlaceOf(uint64_t call) {
@@ -37,6 +37,7 @@ WaitLog::WaitRecord* WaitLog::WaitOf(int32_t thread) {
 WaitLog::WaitRecord& WaitLog::Add(int32_t thread, absl::Time time) {
   auto place = std::ranges::lower_bound(waits_, thread, {}, &WaitRecord::thread);
   if (place != waits_.end() && place->thread == thread) place = waits_.erase(place);
+  // Even at the end, emplace would make a record elsewhere and copy it.
   WaitRecord& wait = place == waits_.end() ? waits_.emplace_back() : *waits_.emplace(place);
   wait.thread = thread;
   wait.id = ++last_wait_id_;
@@ -106,7 +107,7 @@ void WaitLog::BeginWait(const Counted<GroupLog>& group, const HangdogEvent& even
   const bool inferred = Has(event, HANGDOG_FLAG_INFERRED);
   if (const WaitRecord* wait = WaitOf(event.thread)) {
     const bool is_same = wait->call.record != nullptr && wait->call.id() == event.call &&
-                         wait->Has(HANGDOG_FLAG_CONNECTS) == Has(event, HANGDOG_FLAG_CONNECTS);
+                         Has(*wait, HANGDOG_FLAG_CONNECTS) == Has(event, HANGDOG_FLAG_CONNECTS);
     if (wait->inferred() == inferred ? is_same : inferred) return;
   }
   std::optional<KnownCall> call = AwaitedCall(group, event);
@@ -181,9 +182,9 @@ std::map<int32_t, uint64_t> WaitLog::AwaitedOnDevice() const {
 
 v1::Wait WaitLog::DescribeForCall(const WaitRecord& record) const {
   v1::Wait wait;
-  wait.set_kind(record.Has(HANGDOG_FLAG_CONNECTS) ? v1::WAIT_KIND_CONNECT : v1::WAIT_KIND_CALL);
+  wait.set_kind(Has(record, HANGDOG_FLAG_CONNECTS) ? v1::WAIT_KIND_CONNECT : v1::WAIT_KIND_CALL);
   wait.set_thread(record.thread);
-  wait.set_guessed(record.Has(HANGDOG_FLAG_GUESSED));
+  wait.set_guessed(Has(record, HANGDOG_FLAG_GUESSED));
   *wait.mutable_site() = definitions_->Site(record.site);
   if (record.timeout_ms > 0) wait.set_timeout_seconds(record.timeout_ms / 1000.0);
   return wait;

@@ -78,8 +78,7 @@ class WaitLog {
     Counted<v1::Wait> noted;
     KnownCall call;
 
-    bool Has(HangdogEventFlag flag) const { return (flags & flag) != 0; }
-    bool inferred() const { return Has(HANGDOG_FLAG_INFERRED); }
+    bool inferred() const { return Has(*this, HANGDOG_FLAG_INFERRED); }
     bool is_for_device() const;
   };
 

@@ -58,8 +58,8 @@ WatchedProcess* ProcessFinder::OwnerOf(LocalPid local, const ProbeFile& file,
   return process;
 }
 
-ProcessFinder::Failures ProcessFinder::OpenNewProbes() {
-  Failures failures;
+ProcessFinder::NewProbes ProcessFinder::OpenNewProbes() {
+  NewProbes probes;
   const std::set<std::filesystem::path> known = std::exchange(opened_, {});
   std::vector<std::pair<std::shared_ptr<ProbeFile>, std::filesystem::path>> found;
   for (const std::filesystem::path& path : system_.ListFolder(run_dir_)) {
@@ -73,7 +73,7 @@ ProcessFinder::Failures ProcessFinder::OpenNewProbes() {
                file.ok()) {
       found.emplace_back(*std::move(file), path);
     } else {
-      failures.unreadable_files.emplace_back(file.status().message());
+      probes.unreadable_files.emplace_back(file.status().message());
     }
   }
 
@@ -82,13 +82,14 @@ ProcessFinder::Failures ProcessFinder::OpenNewProbes() {
     const LocalPid local = system_.LocalPidOf(file->pid(), file->pid_namespace(), path);
     if (WatchedProcess* process = OwnerOf(local, *file, path)) {
       process->Attach(local, std::move(file), std::move(path));
+      probes.owners.push_back(process);
     } else {
-      failures.has_hidden_process = true;
+      probes.has_hidden_process = true;
       file.reset();
       system_.RemoveFile(path);
     }
   }
-  return failures;
+  return probes;
 }
 
 void ProcessFinder::AddChild(const WatchedProcess& parent, const v1::Note::ChildStarted& started,

@@ -19,8 +19,9 @@ WatchedProcess* FindProcess(Processes& processes, LocalPid local);
 // Adds to `processes`, and removes nothing. Not thread-safe.
 class ProcessFinder {
  public:
-  // What keeps processes from being watched.
-  struct Failures {
+  struct NewProbes {
+    std::vector<WatchedProcess*> owners;
+    // These two keep processes from being watched.
     std::vector<std::string> unreadable_files;
     bool has_hidden_process = false;
   };
@@ -29,7 +30,7 @@ class ProcessFinder {
   ProcessFinder(System& system, Processes& processes, std::filesystem::path run_dir, Pid root)
       : system_(system), processes_(processes), run_dir_(std::move(run_dir)), root_(root) {}
 
-  Failures OpenNewProbes();
+  NewProbes OpenNewProbes();
   void AddChild(const WatchedProcess& parent, const v1::Note::ChildStarted& started,
                 absl::Time time);
 

@@ -36,28 +36,19 @@ bool IsLiveBelow(const WatchedProcess& process, Pid root) {
 
 void ProcessTable::Poll(absl::Time now) {
   const bool after_gap = now - std::exchange(polled_, now).value_or(now) > kTimings.max_poll_gap;
-  bool has_hidden_process = OpenNewProbes();
-  absl::flat_hash_set<int64_t> read_with_probe;
+  OpenNewProbes();
   bool has_exit_without_probe = false;
   for (auto& [id, process] : processes_) {
     if (after_gap) process.NoteGap(now);
     Read(process, now);
-    if (process.has_probe()) read_with_probe.insert(id);
     has_exit_without_probe |= process.exited() && !process.has_probe();
   }
   // That one may have opened its probe since the folder was listed, to note its exception.
   if (has_exit_without_probe) {
-    has_hidden_process |= OpenNewProbes();
-    for (auto& [id, process] : processes_) {
-      if (process.has_probe() && !read_with_probe.contains(id)) Read(process, now);
-    }
+    for (WatchedProcess* process : OpenNewProbes()) Read(*process, now);
   }
-  if (std::erase_if(processes_, [](const auto& entry) { return entry.second.hidden(); }) > 0 ||
-      has_hidden_process) {
-    has_unwatched_process_ = true;
-    options_.notice(
-        "part of the job runs unwatched, since its processes cannot be seen from here. Start "
-        "hangdog run in the same container as they, and as the same user.");
+  if (std::erase_if(processes_, [](const auto& entry) { return entry.second.hidden(); }) > 0) {
+    NoteHiddenProcess();
   }
   InheritSlots();
   CompareCalls();
@@ -67,12 +58,20 @@ void ProcessTable::Poll(absl::Time now) {
   std::erase_if(processes_, [&](const auto& entry) { return IsOutdated(entry.second); });
 }
 
-bool ProcessTable::OpenNewProbes() {
-  const ProcessFinder::Failures failures = finder_.OpenNewProbes();
-  for (const std::string& reason : failures.unreadable_files) {
+std::vector<WatchedProcess*> ProcessTable::OpenNewProbes() {
+  ProcessFinder::NewProbes probes = finder_.OpenNewProbes();
+  for (const std::string& reason : probes.unreadable_files) {
     options_.notice("a process runs unwatched, since its probe's file cannot be read: " + reason);
   }
-  return failures.has_hidden_process;
+  if (probes.has_hidden_process) NoteHiddenProcess();
+  return std::move(probes.owners);
+}
+
+void ProcessTable::NoteHiddenProcess() {
+  has_unwatched_process_ = true;
+  options_.notice(
+      "part of the job runs unwatched, since its processes cannot be seen from here. Start "
+      "hangdog run in the same container as they, and as the same user.");
 }
 
 void ProcessTable::Read(WatchedProcess& process, absl::Time now) {

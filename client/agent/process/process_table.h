@@ -62,8 +62,9 @@ class ProcessTable {
  private:
   // Returns false if a process has told the user already that part of the job is unwatched.
   bool TakePendingNotice();
-  // Returns whether one is of a process that cannot be seen.
-  bool OpenNewProbes();
+  // Returns their processes.
+  std::vector<WatchedProcess*> OpenNewProbes();
+  void NoteHiddenProcess();
   void Read(WatchedProcess& process, absl::Time now);
   void Apply(const WatchedProcess& author, const TimedNote& timed);
   void InheritSlots();
