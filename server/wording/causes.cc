@@ -59,6 +59,9 @@ constexpr Wording kWordings[] = {
      "A rank that comes before its peer reads the address that the peer had in the last attempt."},
     {Cause::kCannotConnect, DescribeRendezvous, kNotConnected,
      "Check MASTER_ADDR, the firewall, and the interface in GLOO_SOCKET_IFNAME."},
+    {Cause::kCannotConnectOnDevice, DescribeRendezvous, kNotConnected, kDebugNccl,
+     "NCCL may still be setting up. If the ranks are on several hosts, a firewall may be in the "
+     "way."},
     {Cause::kCannotConnectAtCoordinator, DescribeRendezvous, kNotConnected,
      "Check that `hangdog serve` runs, the firewall, and the interface in GLOO_SOCKET_IFNAME."},
     {Cause::kUnwatchedRankAbsent, DescribeRendezvous,
@@ -211,6 +214,9 @@ constexpr Wording kWordings[] = {
      "Check that all ranks have the same model and the same number of batches. Then check the "
      "network.",
      "This torch is too old to show whether the calls of DDP differ."},
+    {Cause::kStallAfterError, DescribeStall, "",
+     "Read NCCL's error in the job's output, and check the network between the ranks.",
+     "NCCL has reported an error, so the call will not complete."},
     {Cause::kStallOnGpu, DescribeStall, "", kDebugNccl,
      "Every GPU has begun the call, and none has finished it."},
     {Cause::kStallBeforeGpu, DescribeStall, "", kDebugNccl,

@@ -19,7 +19,7 @@ using Details = void(const Finding&, v1::Incident&);
 
 // In mismatch.cc.
 Details DescribeRendezvous, DescribeGroupMismatch, DescribeMismatch, DescribeStrayCall,
-    DescribeArgumentMismatch, DescribeSplits, DescribeDivergentRange;
+    DescribeArgumentMismatch, DescribeSplits, DescribeDivergentRange, DescribeEarlierMismatch;
 // In hangs.cc.
 Details DescribeDeadlock, DescribeLostBatch, DescribeStuckRank, DescribeHangAtEnd, DescribeStall;
 // In job_stall.cc.

@@ -25,6 +25,13 @@ void AddSignalEvidence(const Failure& origin, v1::Incident& incident) {
   } else if (signal == "SIGKILL" && process.private_bytes() > 0) {
     AddEvidence(incident, "It held ", BytesText(process.private_bytes()), " of memory");
   }
+  if (diagnosis::IsAbort(signal) && !process.worker() && !process.native() &&
+      diagnosis::IsUnfinishedOnDevice(*origin.member, broken)) {
+    incident.clear_advice();
+    incident.add_advice(
+        "Read this rank's last output, or give it to hangdog explain. torch's watchdog aborts a "
+        "rank after an error of CUDA or NCCL, and other native code may do so too.");
+  }
   AddMemoryFigures(*origin.member, process, incident);
   AddLocation(UserFrame(process.exit().frames()), incident);
   if (!process.worker() && !broken.guessed()) AddLocation(broken.site(), incident);
@@ -109,6 +116,7 @@ void DescribeCrash(const Finding& finding, v1::Incident& incident) {
     DescribeOrigin(finding, incident);
   }
   if (first.exception != nullptr) AddLocation(UserFrame(first.exception->frames()), incident);
+  if (finding.divergence != nullptr) DescribeEarlierMismatch(finding, incident);
   const Member& member = *first.member;
   if (member.alive() && member.activity().idle_seconds() >= kTimings.usual_exit.seconds) {
     AddEvidence(incident, NameOf(member),

@@ -96,6 +96,13 @@ void DescribeVictim(const Finding& finding, v1::Incident& incident) {
                                           ? "lost the connection to another rank"
                                           : KnownErrorSummary(failure.signature->cause)));
   }
+  if (failure.exception == nullptr && failure.signature != nullptr) {
+    AddEvidence(
+        incident, NameOf(*failure.member),
+        " died of SIGABRT, which is how torch's watchdog ends a rank whose call has failed");
+    for (const Member* late : finding.members) AddLocation(late->process->last_seen(), incident);
+    AddLocation(failure.member->membership->broken_wait().site(), incident);
+  }
   if (failure.exception == nullptr) return;
   AddEvidence(incident, "The error was ", ExceptionText(*failure.exception));
   AddLocation(UserFrame(failure.exception->frames()), incident);

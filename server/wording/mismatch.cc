@@ -54,6 +54,20 @@ std::string NumberText(const Finding& finding) {
   return absl::StrCat("(collective #", divergence.number, ", ", GroupText(divergence.group()), ")");
 }
 
+// "rank 0 called barrier where rank 1 called all_reduce (collective #7, default group)"
+std::string ConflictText(const Finding& finding) {
+  const Side& odd = finding.divergence->sides.front();
+  const Side& rest = finding.divergence->sides.back();
+  const bool same_operation = odd.front().call->operation() == rest.front().call->operation();
+  const auto called = [&](const Side& side) {
+    const v1::Call& call = *side.front().call;
+    return absl::StrCat(RanksText(RanksOfSide(side)), " called ",
+                        same_operation ? CallText(call) : OperationText(call),
+                        same_operation && call.inferred() ? " for DDP" : "");
+  };
+  return absl::StrCat(called(odd), " where ", called(rest), " ", NumberText(finding));
+}
+
 std::vector<RankCall> CallsOf(const diagnosis::Divergence& divergence) {
   std::vector<RankCall> calls;
   for (const Side& side : divergence.sides) {
@@ -138,15 +152,7 @@ void DescribeMismatch(const Finding& finding, v1::Incident& incident) {
   const diagnosis::Divergence& divergence = *finding.divergence;
   const Side& odd = divergence.sides.front();
   const Side& rest = divergence.sides.back();
-  const bool same_operation = odd.front().call->operation() == rest.front().call->operation();
-  const auto called = [&](const Side& side) {
-    const v1::Call& call = *side.front().call;
-    return absl::StrCat(RanksText(RanksOfSide(side)), " called ",
-                        same_operation ? CallText(call) : OperationText(call),
-                        same_operation && call.inferred() ? " for DDP" : "");
-  };
-  incident.set_summary(
-      absl::StrCat(called(odd), " where ", called(rest), " ", NumberText(finding)));
+  incident.set_summary(ConflictText(finding));
   const std::vector<RankCall> calls = CallsOf(divergence);
   AddCallRows(calls, incident);
   // The context is then the cause, and the paths have nothing to do with each other.
@@ -170,6 +176,14 @@ void DescribeMismatch(const Finding& finding, v1::Incident& incident) {
                 " returned from the call, perhaps with wrong data");
   }
   AddOutcome(finding, incident);
+}
+
+void DescribeEarlierMismatch(const Finding& finding, v1::Incident& incident) {
+  AddEvidence(incident, "Just before, ", ConflictText(finding));
+  incident.clear_advice();
+  incident.add_advice(
+      "Make those calls agree first. They gave wrong results, which may have caused this failure.");
+  AddLocation(finding.divergence->sides.front().front().call->site(), incident);
 }
 
 void DescribeStrayCall(const Finding& finding, v1::Incident& incident) {

@@ -198,7 +198,9 @@ class Job:
         """With more ranks than cores, a job that runs for long is rightly told that it is slow."""
         assert self.wait(timeout) == 0
         assert self.incidents() == []
-        assert not re.search(r"hangdog: (?!slow(er)?: )" if may_be_slow else "hangdog: ", self.stderr)
+        assert not re.search(
+            r"hangdog: (?!slow(er)?: )" if may_be_slow else "hangdog: ", self.stderr
+        )
 
     def pids(self):
         """The live processes that have come of this command, hangdog's own included."""

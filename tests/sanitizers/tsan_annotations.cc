@@ -6,13 +6,16 @@
 #include <sanitizer/tsan_interface.h>
 
 #include <cstdlib>
+#include <functional>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "grpc/grpc.h"
 #include "grpc/support/sync.h"
+#include "grpcpp/server_builder.h"
 #include "grpcpp/support/server_callback.h"
 
 #define STRING(word) #word
@@ -68,6 +71,8 @@ grpc_event Delivered(grpc_event event) {
 
 // While a stream's OnCancel or OnDone is being queued for one of gRPC's executors.
 thread_local bool handing_over = false;
+// Only its address matters.
+char services_made;
 
 }  // namespace
 
@@ -159,6 +164,27 @@ int grpc_byte_buffer_reader_peek(grpc_byte_buffer_reader* reader, grpc_slice** s
   const int found = original(reader, slice);
   if (found != 0) __tsan_acquire(GRPC_SLICE_START_PTR(**slice));
   return found;
+}
+
+// A service's construction comes before its calls, also on a thread that was there already.
+
+FOR_HANGDOG_ONLY grpc::ServerBuilder& grpc::ServerBuilder::RegisterService(Service* service) {
+  static auto* const original = Original<ServerBuilder&(ServerBuilder*, Service*)>(
+      "_ZN4grpc13ServerBuilder15RegisterServiceEPNS_7ServiceE");
+  __tsan_release(&services_made);
+  return original(this, service);
+}
+
+FOR_HANGDOG_ONLY void grpc::ServerContextBase::BeginCompletionOp(
+    internal::Call* call, std::function<void(bool)> callback,
+    internal::ServerCallbackCall* controller) {
+  static auto* const original =
+      Original<void(ServerContextBase*, internal::Call*, std::function<void(bool)>,
+                    internal::ServerCallbackCall*)>(
+          "_ZN4grpc17ServerContextBase17BeginCompletionOpEPNS_8internal4CallESt8functionIFvbEEPNS1_"
+          "18ServerCallbackCallE");
+  __tsan_acquire(&services_made);
+  original(this, call, std::move(callback), controller);
 }
 
 // A stream's other callbacks come before its OnDone.

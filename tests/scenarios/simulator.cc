@@ -323,7 +323,7 @@ bool Simulator::IsStepOver(int index, const Thread& thread) {
     case Action::kInit: {
       const v1::Membership& mine = processes_[index].memberships.back();
       const auto arrived = [&](int rank) { return Peer(mine, rank) != nullptr; };
-      return !mine.store_had_data() &&
+      return !mine.store_had_data() && !(step.on_gpu && network_cut_) &&
              std::ranges::all_of(MembersOf({}, mine.world_size()), arrived);
     }
     case Action::kNewGroup: {

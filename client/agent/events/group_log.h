@@ -51,6 +51,7 @@ class GroupLog {
   // from there on, nothing is compared and no count is sure.
   void MarkUnknownCall(int64_t number) { first_unknown_ = std::min(first_unknown_, number); }
   void MarkOrderUnsure() { description_.set_order_unsure(true); }
+  void SetError(v1::GroupError error) { description_.set_error(error); }
   void MarkDestroyed() { description_.set_destroyed(true); }
   // Replaces the last request. An empty one asks for nothing.
   void SetHistoryRequest(const v1::HistoryRequest& request);

@@ -5,9 +5,15 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "server/diagnosis/analysis/waits.h"
 
 namespace hangdog::diagnosis {
 namespace {
+
+// torch's default, in seconds.
+constexpr double kNcclTimeout = 600;
+// The host goes on queueing for a while, and torch ends a rank whose watchdog is stuck after 480 s.
+constexpr double kShareOfTimeout = 0.75;
 
 bool WasStartingChild(const v1::Exception& exception) {
   return std::ranges::any_of(exception.frames(), [](const v1::Frame& frame) {
@@ -22,7 +28,43 @@ bool IsInterruption(const v1::Exception& exception) {
          exception.type() == "BdbQuit";
 }
 
-std::optional<Failure> FailureOf(const Member& member) {
+// The members that have not made a collective on a GPU.
+std::vector<const Member*> AbsentFrom(const v1::Call& call, const v1::Group& group,
+                                      const Training& training) {
+  std::vector<const Member*> absent;
+  for (const Member& peer : training.members) {
+    const v1::Group* theirs = IsMessage(call) ? nullptr : FindGroup(peer, group);
+    if (theirs != nullptr && !theirs->issued_unsure() && theirs->issued() < call.number()) {
+      absent.push_back(&peer);
+    }
+  }
+  return absent;
+}
+
+// torch's watchdog aborts a rank whose call on a GPU has failed or timed out, and says why only in
+// the job's output. It may do that before hangdog has asked about the error.
+const signatures::Signature* RecognizeAbort(const Member& member, const Training& training) {
+  using enum signatures::Cause;
+  if (!IsAbort(member.process->exit().signal())) return nullptr;
+  for (const v1::Group& group : member.membership->groups()) {
+    if (group.error() == v1::GROUP_ERROR_UNSPECIFIED || group.destroyed()) continue;
+    return &SignatureOf(group.error() == v1::GROUP_ERROR_TIMEOUT ? kCollectiveTimeout : kPeerLost);
+  }
+  const v1::Wait& broken = member.membership->broken_wait();
+  if (member.process->native() || !IsUnfinishedOnDevice(member, broken)) return nullptr;
+  const v1::Group& group = *GroupNamed(member, broken.group());
+  const std::vector<const Member*> absent = AbsentFrom(broken.call(), group, training);
+  const double died = member.process->exit().seconds_ago();
+  const auto had_ended = [&](const Member* peer) { return SecondsSinceEnd(*peer->process) > died; };
+  if (std::ranges::any_of(absent, had_ended)) return &SignatureOf(kPeerLost);
+  const double timeout = group.has_timeout_seconds() ? group.timeout_seconds() : kNcclTimeout;
+  const bool was_held_up = broken.call().state() == v1::CALL_STATE_PENDING || !absent.empty();
+  const double waited = member.membership->streams_idle_seconds() - died;
+  return was_held_up && waited >= kShareOfTimeout * timeout ? &SignatureOf(kCollectiveTimeout)
+                                                            : nullptr;
+}
+
+std::optional<Failure> FailureOf(const Member& member, const Training& training) {
   const v1::Process& process = *member.process;
   if (WasToldToEnd(process)) return std::nullopt;
   Failure failure{.member = &member, .process = &process, .seconds_ago = SecondsSinceEnd(process)};
@@ -33,7 +75,8 @@ std::optional<Failure> FailureOf(const Member& member) {
   } else if (process.exit().signal().empty() || process.has_told_to_end_seconds_ago()) {
     return std::nullopt;
   }
-  if (failure.exception != nullptr) failure.signature = Recognize(*failure.exception);
+  failure.signature = failure.exception != nullptr ? Recognize(*failure.exception)
+                                                   : RecognizeAbort(member, training);
   if (failure.signature != nullptr) {
     failure.victim = failure.signature->stage >= signatures::Stage::kWaiting;
   } else {
@@ -54,7 +97,7 @@ std::optional<Failure> FailureOf(const Member& member) {
 std::vector<Failure> ListFailures(const Training& training) {
   std::vector<Failure> failures;
   for (const Member* member : training.Everyone()) {
-    if (const auto failure = FailureOf(*member)) failures.push_back(*failure);
+    if (const auto failure = FailureOf(*member, training)) failures.push_back(*failure);
   }
   std::ranges::stable_sort(failures, std::greater(), &Failure::seconds_ago);
   return failures;

@@ -220,6 +220,11 @@ const v1::Group* GroupNamed(const Member& member, const std::string& name) {
   return found == groups.end() ? nullptr : &*found;
 }
 
+bool IsUnfinishedOnDevice(const Member& member, const v1::Wait& wait) {
+  const v1::Group* group = wait.has_call() ? GroupNamed(member, wait.group()) : nullptr;
+  return group != nullptr && group->on_device() && wait.call().state() != v1::CALL_STATE_DONE;
+}
+
 bool HasShortTimeout(const v1::Wait& wait) {
   return wait.has_timeout_seconds() && wait.timeout_seconds() <= kMaxShortTimeout &&
          // One that should long since have fired never will.

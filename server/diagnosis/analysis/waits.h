@@ -165,6 +165,9 @@ const v1::Frame& UserFrame(const google::protobuf::RepeatedPtrField<v1::Frame>& 
 // The member's latest group of that name; null if it has none.
 const v1::Group* GroupNamed(const Member& member, const std::string& name);
 
+// Whether the wait is for a call on a GPU that is not known to have completed.
+bool IsUnfinishedOnDevice(const Member& member, const v1::Wait& wait);
+
 // The threads of `peer` that might make the call that `waiter` needs. Empty if that is unknown.
 std::vector<int32_t> ThreadsFor(const Waiter& waiter, const Member& peer);
 

@@ -74,7 +74,8 @@ Finding NewCrash(const Failure& first, const Members& alike) {
       finding.kind = origin.signature->kind;
     }
   } else if (origin.exception == nullptr && IsAbort(origin.process->exit().signal()) &&
-             !in_worker && broken.call().operation() == v1::OPERATION_RECV && !broken.guessed()) {
+             !in_worker && broken.call().operation() == v1::OPERATION_RECV && !broken.guessed() &&
+             !first.member->membership->on_device()) {
     finding.cause = Cause::kOversizedMessage;
     finding.kind = kind::kMismatch;
     finding.culprits.clear();
@@ -90,6 +91,20 @@ bool IsWorthReportingAlone(const Member& member, std::string_view kind) {
   };
   return kind != kind::kRankCrashed && kind != kind::kRendezvous && kind != kind::kMismatch &&
          std::ranges::none_of(member.children, failed);
+}
+
+// A mismatch that has just completed, and so has given the ranks wrong results.
+const Divergence* RecentCorruption(const Member& member, const Snapshot& snapshot) {
+  for (const GroupCalls& calls : snapshot.groups) {
+    for (const Divergence& divergence : calls.divergences) {
+      const v1::Group* group = FindGroup(member, divergence.group());
+      if (group != nullptr && divergence.completed() && !divergence.splits &&
+          group->issued() - divergence.number < kMaxCallsAfterMismatch) {
+        return &divergence;
+      }
+    }
+  }
+  return nullptr;
 }
 
 Waiters WaitersForDead(const Snapshot& snapshot) {
@@ -129,6 +144,7 @@ std::optional<Finding> FindCrash(const Snapshot& snapshot) {
   RestOn(*first, *finding);
   finding->waiters = WaitersForDead(snapshot);
   finding->others = victims;
+  if (!training.ambiguous) finding->divergence = RecentCorruption(member, snapshot);
   finding->proven_dead =
       !training.solo && (!finding->waiters.empty() || !victims.empty() ||
                          std::ranges::all_of(training.Everyone(), &Member::over));

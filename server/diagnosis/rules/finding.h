@@ -27,6 +27,7 @@ enum class Cause : uint8_t {
   kStaleStore,
   kStaleTorchrunStore,
   kCannotConnect,
+  kCannotConnectOnDevice,
   kCannotConnectAtCoordinator,
   kUnwatchedRankAbsent,
   kTooFewRanksStarted,
@@ -85,6 +86,7 @@ enum class Cause : uint8_t {
   // Calls that all have entered, as far as can be seen.
   kStallWithoutHistory,
   kStallInInferredCall,
+  kStallAfterError,
   kStallOnGpu,
   kStallBeforeGpu,
   kStallOnNetwork,

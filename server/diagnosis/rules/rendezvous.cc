@@ -86,6 +86,8 @@ Finding FindAbsence(const Training& training) {
   const std::vector<int> missing = training.MissingRanks();
   if (missing.empty()) {
     if (HasOldTorchrunStore(training)) return NewFault(Cause::kStaleTorchrunStore);
+    if (training.members.front().membership->on_device())
+      return NewFault(Cause::kCannotConnectOnDevice);
     const bool at_coordinator = !StoreJob(training.members.front().membership->store()).empty();
     return NewFault(at_coordinator ? Cause::kCannotConnectAtCoordinator : Cause::kCannotConnect);
   }
@@ -114,7 +116,10 @@ bool HasWaitedLongEnough(const Waiters& waiters, const Snapshot& snapshot) {
   const bool may_still_come = training.missing_processes.empty()
                                   ? !IsOnOneHost(training) && !training.MissingRanks().empty()
                                   : std::ranges::all_of(training.missing_processes, is_busy);
-  const double threshold = may_still_come ? options.busy_after : options.stall_after;
+  const bool may_be_setting_up =
+      training.MissingRanks().empty() && training.members.front().membership->on_device();
+  const double threshold =
+      may_still_come || may_be_setting_up ? options.busy_after : options.stall_after;
   const Member* awaited =
       training.missing_processes.empty() ? nullptr : &training.missing_processes.front();
   const auto is_overlong = [&](const Waiter* w) {

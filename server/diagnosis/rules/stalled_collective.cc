@@ -4,6 +4,16 @@
 namespace hangdog::diagnosis {
 namespace {
 
+// To make or destroy a group is a wait of no group.
+bool IsOnDevice(const Waiter& waiter) {
+  return waiter.group == nullptr ? waiter.member->membership->on_device()
+                                 : waiter.group->on_device();
+}
+
+bool HasNcclError(const Waiter& waiter) {
+  return waiter.group != nullptr && waiter.group->error() == v1::GROUP_ERROR_COMMUNICATOR;
+}
+
 // `all_idle` is for all waiters of a snapshot.
 bool IsStalled(const Waiter& waiter, const Snapshot& snapshot, Memo<RankList, bool>& all_idle) {
   const Options& options = snapshot.options;
@@ -13,8 +23,7 @@ bool IsStalled(const Waiter& waiter, const Snapshot& snapshot, Memo<RankList, bo
     return false;
   }
   // A rank that is not watched may well be working, and so may a GPU with a call in its queue.
-  const bool begun =
-      waiter.group == nullptr || !waiter.group->on_device() || waiter.wait->started();
+  const bool begun = !IsOnDevice(waiter) || waiter.wait->started() || HasNcclError(waiter);
   const double threshold =
       dependency.unseen().empty() && begun ? options.stall_after : options.busy_after;
   if (!IsOverlong(waiter, threshold, nullptr, options)) return false;
@@ -39,7 +48,10 @@ Cause WhyStalled(const Waiter& longest, const Waiters& waiters, const Snapshot& 
     return snapshot.training.Find(unseen.front()) != nullptr ? Cause::kStallWithUnseenCalls
                                                              : Cause::kStallWithUnwatchedRanks;
   }
-  if (longest.group == nullptr || !longest.group->on_device()) return Cause::kStallOnNetwork;
+  if (std::ranges::any_of(waiters, [](const Waiter* w) { return HasNcclError(*w); })) {
+    return Cause::kStallAfterError;
+  }
+  if (!IsOnDevice(longest)) return Cause::kStallOnNetwork;
   return longest.wait->started() ? Cause::kStallOnGpu : Cause::kStallBeforeGpu;
 }
 

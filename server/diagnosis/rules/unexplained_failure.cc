@@ -6,6 +6,19 @@
 namespace hangdog::diagnosis {
 namespace {
 
+// What the rank is held up in, or was as it died. Null if nothing is known to hold it up.
+const v1::Wait* WaitOf(const Member& member) {
+  const v1::Membership& membership = *member.membership;
+  if (!membership.waits().empty()) return &membership.waits(0);
+  const auto holds_gpu = [&](const v1::Wait& wait) {
+    return wait.call().state() == v1::CALL_STATE_PENDING && IsUnfinishedOnDevice(member, wait);
+  };
+  const v1::Wait& broken = membership.broken_wait();
+  if (membership.has_broken_wait() && (!broken.guessed() || holds_gpu(broken))) return &broken;
+  const auto on_stream = std::ranges::find_if(membership.stream_waits(), holds_gpu);
+  return on_stream == membership.stream_waits().end() ? nullptr : &*on_stream;
+}
+
 // The ranks at the end of the chain of waits that began with `victim`'s.
 Members LateRanks(const Member& victim, const Snapshot& snapshot) {
   std::set<const Member*> late;
@@ -23,11 +36,8 @@ Members LateRanks(const Member& victim, const Snapshot& snapshot) {
     for (const int rank : dependency.needs()) {
       const Member& peer = *snapshot.training.Find(rank);
       if (!seen.insert(&peer).second) continue;
-      const v1::Membership& theirs = *peer.membership;
-      if (!theirs.waits().empty()) {
-        follow(peer, theirs.waits(0));
-      } else if (theirs.has_broken_wait() && !theirs.broken_wait().guessed()) {
-        follow(peer, theirs.broken_wait());
+      if (const v1::Wait* wait = WaitOf(peer)) {
+        follow(peer, *wait);
       } else {
         late.insert(&peer);
       }

@@ -19,6 +19,7 @@ inline constexpr int kCudaCaptureInvalidated = 901;
 
 inline constexpr int kNcclInvalidArgument = 4;
 inline constexpr int kNcclInvalidUsage = 5;
+inline constexpr int kNcclRemoteError = 6;
 inline constexpr int kNcclInProgress = 7;
 
 // Fills in a field of a struct that is known only by its offsets.

@@ -16,6 +16,7 @@ struct Kernel {
   std::vector<Call> calls;
   // Read at the call, so that a test can change them from one call to the next.
   bool link_is_down = Setting("FAKE_NCCL_LINK_IS_DOWN", 0) != 0;
+  bool loses_connection = Setting("FAKE_NCCL_LOSES_CONNECTION", 0) != 0;
   bool hides_broadcasts = Setting("FAKE_NCCL_HIDES_BROADCASTS", 0) != 0;
   bool queues_late = Setting("FAKE_NCCL_QUEUES_LATE", 0) != 0;
   bool drops_a_stop = Setting("FAKE_NCCL_DROPS_A_STOP", 0) != 0;
@@ -62,9 +63,10 @@ void Execute(const Kernel& kernel, const std::vector<Profiler::Handle>& queued) 
   }
   std::vector<Profiler::Handle>& channels = unfinished.front().channels;
   if (kernel.drops_a_stop && !channels.empty()) channels.pop_back();
+  if (kernel.loses_connection) comm.state = kNcclRemoteError;
   SleepUntil([&] {
     if (comm.aborted) return true;
-    if (!kernel.link_is_down) Advance(unfinished);
+    if (!kernel.link_is_down && !kernel.loses_connection) Advance(unfinished);
     return unfinished.empty();
   });
 }

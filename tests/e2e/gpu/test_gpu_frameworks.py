@@ -1,4 +1,4 @@
-"""The libraries that people use, on NCCL: the same results, and a hang traced to the user's line."""
+"""Popular libraries on NCCL: the same results, and a hang traced to the user's line."""
 
 import pytest
 
@@ -49,7 +49,7 @@ WORKERS = {
         def on_step_begin(self, args, state, control, **_):
             maybe_hang(args.process_index, state.global_step)
     def worker(rank):
-        config = transformers.GPT2Config(vocab_size=32, n_positions=8, n_embd=8, n_layer=1, n_head=1)
+        config = transformers.GPT2Config(vocab_size=32, n_embd=8, n_layer=1, n_head=1)
         rows = [{"input_ids": row, "labels": row} for row in torch.randint(32, (64, 8))]
         arguments = transformers.TrainingArguments(
             "out", bf16=True, max_steps=6, save_steps=2, logging_steps=1,

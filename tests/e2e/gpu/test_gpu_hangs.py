@@ -72,3 +72,19 @@ def test_a_report_has_what_nccl_and_the_driver_say(on_nccl):
     attachments = job.verdict("rank_stuck", [1])["attachments"]
     assert [each for each in attachments if not each["text"]] == []
     assert any("RAS" in each["title"] for each in attachments)
+
+
+def test_a_job_whose_kernels_spin_is_ended_and_runs_again(on_nccl):
+    job = on_nccl(
+        """
+        def worker(rank, ones):
+            is_first = os.environ["HANGDOG_RESTART_COUNT"] == "0"
+            for group in connected_groups()[:: -1 if rank and is_first else 1]:
+                dist.all_reduce(ones, group=group)
+            say(ones[0].item())
+        run(worker)
+        """,
+        ["--restarts=1"],
+    )
+    job.verdict("deadlock", [0, 1])
+    assert (job.wait(), job.stdout) == (0, "8.0\n8.0\ndone\n")

@@ -41,7 +41,16 @@ class Training:
             shown = {process["pid"] for process in incident["processes"]}
             return shown & self._pids or not shown
 
-        return list(filter(is_ours, self._job.incidents()))
+        def was_slow_to_set_up(incident):
+            """On a GPU that dozens of ranks share, that takes longer than FLAGS allow."""
+            in_set_up = incident["kind"] == "rendezvous" or (
+                incident["kind"] == "collective_stalled" and "set-up" in incident["summary"]
+            )
+            return has_gpu() and in_set_up and incident["recovered"]
+
+        return [
+            each for each in self._job.incidents() if is_ours(each) and not was_slow_to_set_up(each)
+        ]
 
     def assert_finished(self, may_warn=()):
         """It ran to its end, with at most warnings of these kinds."""

@@ -32,7 +32,8 @@ def test_a_barrier_on_rank_zero(on_nccl):
     [
         "all_reduce(floats(8 if rank == 2 else 4))",
         "all_reduce(floats(8 if rank == 2 else 4), async_op=True).wait()",
-        "broadcast(floats(), 1 if rank == 2 else 0)",
+        # NCCL itself completes this one, and then gives wrong sums.
+        pytest.param("broadcast(floats(), 1 if rank == 2 else 0)", marks=pytest.mark.stand_in),
         "all_gather_into_tensor(floats(12), floats()) if rank == 2 else dist.barrier()",
     ],
     ids=["size", "async", "root", "function"],
@@ -72,6 +73,7 @@ def test_an_extra_batch_in_ddp(training):
 )
 @script("""
     def worker(rank, ones):
+        steps()  # NCCL may connect anew for a call of another size.
         if rank == 0:
             dist.{split}
         steps()

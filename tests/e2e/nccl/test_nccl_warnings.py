@@ -134,7 +134,7 @@ def way_out(name, setting="", options="", earlier="pass", marks=()):
         way_out("short_timeout", options="timeout=datetime.timedelta(seconds=50)"),
         way_out("timeout_set_later", earlier="set_timeout(datetime.timedelta(seconds=50))"),
         way_out("two_threads", earlier="on_a_thread(lambda: (use_gpu(rank, 2), steps(1)))"),
-        way_out("has_aborted", earlier="abort(connected_groups(1)[0])"),
+        way_out("has_aborted", earlier="abort_another_group()"),
         way_out("has_shrunk", earlier="shrink_without_rank_one(rank)"),
     ],
 )
@@ -146,8 +146,13 @@ def way_out(name, setting="", options="", earlier="pass", marks=()):
         thread = threading.Thread(target=calls)
         thread.start()
         thread.join()
+    def abort_another_group():
+        (group,) = connected_groups(1)
+        dist.barrier()
+        abort(group)
     def shrink_without_rank_one(rank):
         (group,) = connected_groups(1)
+        dist.barrier()
         dist.destroy_process_group(group) if rank else dist.shrink_group([1], group)
     def worker(rank, ones):
         {earlier}
@@ -164,6 +169,7 @@ def test_a_hang_is_no_proof_in_a_job_that_can_recover_or_has_no_sure_order(
     training.warning("mismatch", [])
 
 
+@pytest.mark.stand_in
 @script("""
     from torch.distributed.distributed_c10d import _abort_process_group as abort
     def worker(rank, ones):
@@ -177,6 +183,7 @@ def test_a_hang_is_no_proof_in_a_job_that_can_recover_or_has_no_sure_order(
     run(worker, eager=True)
 """)
 def test_a_wait_with_a_short_timeout_is_left_to_fire(training):
+    """Over sockets the call fails first, and torch then hangs in the abort."""
     assert [each["summary"] for each in training.incidents if each["severity"] == "fatal"] == []
     assert training.status == 0
 

@@ -2,7 +2,8 @@
 
 There are two sources, and neither holds a tensor or calls CUDA: the future of a Work's result, and
 the old backend's status of each group. torch's watchdog updates both, so "complete" is a fact and
-"not complete" may be stale. A source counts only once it has shown some call complete.
+"not complete" may be stale. A source counts only once it has shown some call complete. A call that
+has failed is not complete: its kernel goes on spinning.
 
 torch is asked by a thread that nothing else waits for. The old backend's flight recorder is never
 asked for its entries: torch would query their CUDA events, which fails a graph capture.
@@ -12,7 +13,7 @@ from __future__ import annotations
 
 import collections
 import json
-from typing import Any
+from typing import Any, Callable
 
 from . import probe, recorder
 from .capabilities import Nccl
@@ -23,6 +24,9 @@ _PERIOD_S = 0.25
 _LATEST_CALLS = 512
 _SHOWN_ENTRIES = 8
 _STATES = ("enqueued", "completed")
+# By the values of torch's WorkResult and ErrorType, which agree in these.
+_SUCCESS = 0
+_ERRORS = {1: "GROUP_ERROR_TIMEOUT", 2: "GROUP_ERROR_COMMUNICATOR"}
 _UNSEEN = (
     "hangdog cannot see whether a GPU has completed {}, so it finds a hang in one only if some"
     " rank has not queued it."
@@ -30,10 +34,11 @@ _UNSEEN = (
 
 
 class _Followed:
-    def __init__(self, nccl: Nccl, backend: Any) -> None:
+    def __init__(self, nccl: Nccl, backend: Callable[[], Any]) -> None:
         self.nccl = nccl
+        self.backend = backend
         # The key of its status.
-        self.uid = str(getattr(backend, "uid", ""))
+        self.uid = str(getattr(backend(), "uid", ""))
         self.calls: collections.deque[recorder.Call] = collections.deque(maxlen=_LATEST_CALLS)
         self.last_at_poll: recorder.Call | None = None
         self.noted: probe.Json = {}
@@ -77,17 +82,27 @@ class _Poller:
 
     def _report(self, group: recorder.Group, followed: _Followed) -> None:
         last = followed.last_at_poll
-        calls = [call for call in list(followed.calls) if not call.retracted]
-        completed_launch = self._completed_launch(group, followed)
-        states = [self._is_complete(call, completed_launch) for call in calls]
+        calls = _issued_calls(followed)
+        status = self._status(group, followed, calls)
         if _last_call(followed) is not last:
             return
-        status = _summarize(list(zip(calls, states)))
         if status and status != followed.noted:
             followed.noted = status
             probe.note("stream_status", {"group": group.id, **status})
         if _covers(status, calls) and not status.get("unfinished"):
             followed.drained_at = None if status.get("unfinished_messages") else last
+
+    def _status(
+        self, group: recorder.Group, followed: _Followed, calls: list[recorder.Call]
+    ) -> probe.Json:
+        completed_launch = self._completed_launch(group, followed)
+        states = [(call, self._is_complete(call, completed_launch)) for call in calls]
+        error = _ERRORS.get(_error_of(followed.backend()))
+        if error is None:
+            return _summarize(states)
+        # Only now, since each look at a result gives up the GIL.
+        states = [(call, state and not _has_failed(call)) for call, state in states]
+        return {**_summarize(states), "error": error}
 
     def _is_complete(self, call: recorder.Call, completed_launch: int | None) -> bool | None:
         """None if no source that works tells."""
@@ -122,8 +137,10 @@ class _Poller:
     def _note_limits(self) -> None:
         """At an incident, since until then a source may yet turn out to work."""
         for group, followed in list(self.groups.items()):
-            calls = [call for call in list(followed.calls) if not call.retracted]
-            if followed.nccl.has_source and not _covers(followed.noted, calls):
+            calls = _issued_calls(followed)
+            if followed.nccl.has_source and not _covers(
+                self._status(group, followed, calls), calls
+            ):
                 probe.note_limit(_UNSEEN.format(self._what_is_unseen(group)), is_notice=False)
 
     def _what_is_unseen(self, group: recorder.Group) -> str:
@@ -158,6 +175,21 @@ def _last_call(followed: _Followed) -> recorder.Call | None:
         return followed.calls[-1]
     except IndexError:
         return None
+
+
+def _issued_calls(followed: _Followed) -> list[recorder.Call]:
+    return [call for call in list(followed.calls) if not call.retracted]
+
+
+def _has_failed(call: recorder.Call) -> bool:
+    return call.result is not None and call.result.done() and call.result.value() != _SUCCESS
+
+
+def _error_of(backend: Any) -> int:
+    try:
+        return int(backend.get_error())
+    except (AttributeError, RuntimeError):  # Not every torch and backend tell.
+        return _SUCCESS
 
 
 def _last(status: probe.Json, state: str) -> int:
@@ -213,7 +245,7 @@ _poller: _Poller | None = None
 
 
 def attach(
-    native: Any, backend: Any, group: recorder.Group, nccl: Nccl
+    native: Any, backend: Callable[[], Any], group: recorder.Group, nccl: Nccl
 ) -> collections.deque[recorder.Call]:
     """Gives the list to which the recorder adds the group's calls."""
     global _poller

@@ -76,6 +76,12 @@ def _timeout(passed: dict[str, Any]) -> probe.Json:
     return {"timeout_seconds": timeout.total_seconds()} if timeout and given else {}
 
 
+def _on_device(passed: dict[str, Any]) -> probe.Json:
+    backend, _ = capabilities.of_config(str(passed.get("backend")).lower())
+    is_bound = passed.get("backend") is None and passed.get("device_id") is not None
+    return {"on_device": is_bound or backend.completion == Completion.STREAM}
+
+
 def _membership(passed: dict[str, Any]) -> probe.Json | None:
     """Works out rank, world size and store as torch will. None if torch will refuse them."""
     from urllib.parse import parse_qsl, urlparse
@@ -83,7 +89,7 @@ def _membership(passed: dict[str, Any]) -> probe.Json | None:
     store = passed.get("store")
     url = urlparse(str(passed.get("init_method") or ("env://" if store is None else "")))
     known = dict(parse_qsl(url.query))
-    membership: probe.Json = {"site": frames.user_site(), **_timeout(passed)}
+    membership: probe.Json = {"site": frames.user_site(), **_timeout(passed), **_on_device(passed)}
     try:
         for name in ("rank", "world_size"):
             value = int(passed.get(name, -1))
@@ -228,6 +234,7 @@ class _World:
                 "store": _hangdog_url(passed),
                 "site": frames.user_site(),
                 **_timeout(passed),
+                **_on_device(passed),
             }
             self._begin_joining({"rank": world.rank(), "world_size": world.size(), **known})
         self._finish_joining(world, passed)

@@ -11,6 +11,7 @@ import functools
 import os
 import sys
 import threading
+import weakref
 from types import FrameType
 from typing import Any
 
@@ -81,7 +82,10 @@ def attach(torch: Any, row: capabilities.Torch, process_group: Any, group: recor
         eager=gpu >= 0,
         blocking_wait=_setting("NCCL_BLOCKING_WAIT") in _TRUE,
     )
-    queued = completion.attach(torch._C._distributed_c10d, backend, group, nccl)
+    # To hold the backend would put off its destructor.
+    held = weakref.ref(process_group)
+    native = torch._C._distributed_c10d
+    queued = completion.attach(native, lambda: backend_of(torch, held()), group, nccl)
     recorder.set_up_streams(group, nccl, gpu, queued)
     _note_ways_out(getattr(backend, "options", None))
 

@@ -64,9 +64,18 @@ def _jitter() -> float:
 _running: list[PollingThread] = []
 
 
-@atexit.register
 def _stop_all() -> list[int]:
     return [_running.pop().stop() for _ in range(len(_running))]
+
+
+@atexit.register
+def stop_before_exit() -> None:
+    """A thread that is in a call of torch's as Python shuts down can abort the process."""
+    running = list(_running)
+    _stop_all()
+    for thread in running:
+        if thread.polling.acquire(timeout=_END_TIMEOUT_S):
+            thread.polling.release()
 
 
 def _await_end(thread: int) -> None:

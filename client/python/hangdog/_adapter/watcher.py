@@ -34,12 +34,11 @@ from . import (
 )
 from .capabilities import Completion
 from .patching import Steps
-from .threads import PollingThread
+from .threads import PollingThread, stop_before_exit
 
 # Timings::heartbeat_period of common/base/timings.h.
 _PERIOD_S = 0.2
 _GIL_RELEASE_S = 0.02
-_EXIT_TIMEOUT_S = 2
 _RECENT_STACKS = 16
 # In one period. A loop that asks more often has no time for anything else.
 _POLLS_OF_A_SPIN = 2000
@@ -269,9 +268,6 @@ def catch_up() -> None:
 
 @atexit.register
 def _stop() -> None:
-    """No poll may be under way when the interpreter ends."""
     if _thread is not None and not _thread.stopped:
-        _thread.stopped = True
-        if _thread.polling.acquire(timeout=_EXIT_TIMEOUT_S):
-            _thread.polling.release()
+        stop_before_exit()
         time.sleep(_GIL_RELEASE_S)
