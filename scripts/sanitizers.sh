@@ -30,20 +30,21 @@ build_sanitized() {
 # A job outlives its agent, so a test may well pass though the agent has died of a finding.
 without_findings() {
   local folder status options
-  folder=$(mktemp -d)
-  # Some tests run as another user.
+  # Some tests run as another user, or with a /tmp of their own.
+  folder=$(mktemp -d -p /var/tmp)
   chmod 1777 "$folder"
+  install -m 644 "$root/tests/sanitizers/tsan_suppressions.txt" "$folder/.suppressions"
   options="log_path=$folder/finding:log_exe_name=1:handle_abort=1:handle_sigill=1:handle_sigbus=0"
   # Else the job inherits another limit on core files than it has without hangdog.
   options+=":disable_coredump=0:external_symbolizer_path=$(symbolizer)"
   ASAN_OPTIONS=$options UBSAN_OPTIONS=$options:print_stacktrace=1 \
-    TSAN_OPTIONS=$options:second_deadlock_stack=1:suppressions=$root/tests/sanitizers/tsan_suppressions.txt \
+    TSAN_OPTIONS=$options:second_deadlock_stack=1:suppressions=$folder/.suppressions \
     with_status "$@"
   if compgen -G "$folder/*" >/dev/null; then
     tail -n 120 --verbose "$folder"/* >&2
     die "a sanitizer has found a fault; the whole reports are in $folder"
   fi
-  rmdir "$folder"
+  rm -r "$folder"
   return "$status"
 }
 

@@ -38,7 +38,8 @@ def as_other_user():
         shutil.copy(HANGDOG, folder)
         os.chown(folder, OTHER_USER, OTHER_USER)
         ids = (f"--reuid={OTHER_USER}", f"--regid={OTHER_USER}", "--clear-groups")
-        yield ("setpriv", *ids, "env", "-i", "-C", folder, f"{folder}/hangdog"), Path(folder)
+        kept = (f"{name}={os.environ[name]}" for name in os.environ if name.endswith("SAN_OPTIONS"))
+        yield ("setpriv", *ids, "env", "-i", "-C", folder, *kept, f"{folder}/hangdog"), Path(folder)
     Path(f"/tmp/.hangdog-token-{OTHER_USER}").unlink(missing_ok=True)
 
 
