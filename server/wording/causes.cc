@@ -59,9 +59,10 @@ constexpr Wording kWordings[] = {
      "A rank that comes before its peer reads the address that the peer had in the last attempt."},
     {Cause::kCannotConnect, DescribeRendezvous, kNotConnected,
      "Check MASTER_ADDR, the firewall, and the interface in GLOO_SOCKET_IFNAME."},
-    {Cause::kCannotConnectOnDevice, DescribeRendezvous, kNotConnected, kDebugNccl,
-     "NCCL may still be setting up. If the ranks are on several hosts, a firewall may be in the "
-     "way."},
+    {Cause::kCannotConnectOnDevice, DescribeRendezvous, kNotConnected,
+     "Check MASTER_ADDR, the firewall, and the interface in NCCL_SOCKET_IFNAME. NCCL_DEBUG=INFO "
+     "shows how far NCCL has got.",
+     "This call also sets up NCCL, which may only be slow."},
     {Cause::kCannotConnectAtCoordinator, DescribeRendezvous, kNotConnected,
      "Check that `hangdog serve` runs, the firewall, and the interface in GLOO_SOCKET_IFNAME."},
     {Cause::kUnwatchedRankAbsent, DescribeRendezvous,

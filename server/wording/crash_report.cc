@@ -26,7 +26,8 @@ void AddSignalEvidence(const Failure& origin, v1::Incident& incident) {
     AddEvidence(incident, "It held ", BytesText(process.private_bytes()), " of memory");
   }
   if (diagnosis::IsAbort(signal) && !process.worker() && !process.native() &&
-      diagnosis::IsUnfinishedOnDevice(*origin.member, broken)) {
+      diagnosis::IsOnDevice(*origin.member, broken) &&
+      broken.call().state() != v1::CALL_STATE_DONE) {
     incident.clear_advice();
     incident.add_advice(
         "Read this rank's last output, or give it to hangdog explain. torch's watchdog aborts a "

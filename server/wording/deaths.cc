@@ -101,7 +101,7 @@ void DescribeVictim(const Finding& finding, v1::Incident& incident) {
         incident, NameOf(*failure.member),
         " died of SIGABRT, which is how torch's watchdog ends a rank whose call has failed");
     for (const Member* late : finding.members) AddLocation(late->process->last_seen(), incident);
-    AddLocation(failure.member->membership->broken_wait().site(), incident);
+    AddLocation(failure.wait->site(), incident);
   }
   if (failure.exception == nullptr) return;
   AddEvidence(incident, "The error was ", ExceptionText(*failure.exception));

@@ -180,9 +180,10 @@ void DescribeMismatch(const Finding& finding, v1::Incident& incident) {
 
 void DescribeEarlierMismatch(const Finding& finding, v1::Incident& incident) {
   AddEvidence(incident, "Just before, ", ConflictText(finding));
-  incident.clear_advice();
   incident.add_advice(
       "Make those calls agree first. They gave wrong results, which may have caused this failure.");
+  auto& advice = *incident.mutable_advice();
+  std::rotate(advice.pointer_begin(), advice.pointer_end() - 1, advice.pointer_end());
   AddLocation(finding.divergence->sides.front().front().call->site(), incident);
 }
 

@@ -94,7 +94,7 @@ Step ParseStep(const std::string& text, int process, int processes, bool nccl) {
   step.membership.set_world_size(std::stoi(Get(settings, "world", std::to_string(processes))));
   step.membership.set_store(Get(settings, "store", "tcp://127.0.0.1:29500"));
   step.membership.set_store_had_data(settings.contains("stale"));
-  step.membership.set_on_device(nccl);
+  step.membership.set_connects_on_device(nccl);
   return step;
 }
 

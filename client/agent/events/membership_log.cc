@@ -31,18 +31,6 @@ bool Destroy(auto& by_id, uint32_t id) {
   return std::ranges::all_of(by_id, destroyed);
 }
 
-// A host runs ahead of its GPU, so the first call that is pending there says more than its last.
-void GuessBrokenStreamWait(v1::Membership& summary) {
-  const auto pending = std::ranges::find(summary.stream_waits(), v1::CALL_STATE_PENDING,
-                                         [](const v1::Wait& wait) { return wait.call().state(); });
-  const v1::Wait& broken = summary.broken_wait();
-  if (pending == summary.stream_waits().end() || !broken.guessed() ||
-      broken.call().state() == v1::CALL_STATE_FAILED) {
-    return;
-  }
-  (*summary.mutable_broken_wait() = *pending).set_guessed(true);
-}
-
 }  // namespace
 
 MembershipLog::MembershipLog(v1::Membership joining, absl::Time began,
@@ -238,9 +226,8 @@ v1::Membership MembershipLog::Summarize(const ProcessState& state,
   const absl::Time progressed = std::max({began_, streams_.last_progress(), state.watched_since});
   const absl::Duration still_for = state.now - std::max(progressed, state.last_moved);
   summary.set_streams_idle_seconds(absl::ToDoubleSeconds(state.now - progressed));
-  streams_.Summarize(waits_.AwaitedOnDevice(), still_for >= kTimings.idle, summary);
-  waits_.Summarize(state, summary);
-  if (state.over) GuessBrokenStreamWait(summary);
+  streams_.Summarize(waits_.AwaitedOnDevice(), state.over || still_for >= kTimings.idle, summary);
+  if (state.over) summary.mutable_broken_stream_waits()->Swap(summary.mutable_stream_waits());
   // NCCL's oldest interface does not tell a communicator's size.
   if (implied_ && !communicators_.empty())
     summary.set_world_size(communicators_.begin()->second.size());
@@ -250,6 +237,7 @@ v1::Membership MembershipLog::Summarize(const ProcessState& state,
   if (state.over) summary.clear_stream_waits();
   for (v1::Wait& wait : *summary.mutable_stream_waits())
     wait.set_seconds(absl::ToDoubleSeconds(still_for));
+  waits_.Summarize(state, summary);
   return summary;
 }
 

@@ -28,46 +28,40 @@ bool IsInterruption(const v1::Exception& exception) {
          exception.type() == "BdbQuit";
 }
 
-// The members that have not made a collective on a GPU.
-std::vector<const Member*> AbsentFrom(const v1::Call& call, const v1::Group& group,
-                                      const Training& training) {
-  std::vector<const Member*> absent;
-  for (const Member& peer : training.members) {
-    const v1::Group* theirs = IsMessage(call) ? nullptr : FindGroup(peer, group);
-    if (theirs != nullptr && !theirs->issued_unsure() && theirs->issued() < call.number()) {
-      absent.push_back(&peer);
-    }
-  }
-  return absent;
-}
-
 // torch's watchdog aborts a rank whose call on a GPU has failed or timed out, and says why only in
 // the job's output. It may do that before hangdog has asked about the error.
-const signatures::Signature* RecognizeAbort(const Member& member, const Training& training) {
+void RecognizeAbort(const Training& training, const WaitGraph& waits, Failure& failure) {
   using enum signatures::Cause;
-  if (!IsAbort(member.process->exit().signal())) return nullptr;
+  const Member& member = *failure.member;
+  const v1::Wait* wait = waits.HeldUpOnDevice(member);
+  v1::GroupError error = v1::GROUP_ERROR_UNSPECIFIED;
   for (const v1::Group& group : member.membership->groups()) {
-    if (group.error() == v1::GROUP_ERROR_UNSPECIFIED || group.destroyed()) continue;
-    return &SignatureOf(group.error() == v1::GROUP_ERROR_TIMEOUT ? kCollectiveTimeout : kPeerLost);
+    if (error == v1::GROUP_ERROR_UNSPECIFIED && !group.destroyed()) error = group.error();
   }
-  const v1::Wait& broken = member.membership->broken_wait();
-  if (member.process->native() || !IsUnfinishedOnDevice(member, broken)) return nullptr;
-  const v1::Group& group = *GroupNamed(member, broken.group());
-  const std::vector<const Member*> absent = AbsentFrom(broken.call(), group, training);
-  const double died = member.process->exit().seconds_ago();
-  const auto had_ended = [&](const Member* peer) { return SecondsSinceEnd(*peer->process) > died; };
-  if (std::ranges::any_of(absent, had_ended)) return &SignatureOf(kPeerLost);
-  const double timeout = group.has_timeout_seconds() ? group.timeout_seconds() : kNcclTimeout;
-  const bool was_held_up = broken.call().state() == v1::CALL_STATE_PENDING || !absent.empty();
-  const double waited = member.membership->streams_idle_seconds() - died;
-  return was_held_up && waited >= kShareOfTimeout * timeout ? &SignatureOf(kCollectiveTimeout)
-                                                            : nullptr;
+  if (error == v1::GROUP_ERROR_UNSPECIFIED && wait != nullptr) {
+    const auto had_ended = [&](int rank) {
+      return SecondsSinceEnd(*training.Find(rank)->process) > failure.seconds_ago;
+    };
+    const double timeout = wait->has_timeout_seconds() ? wait->timeout_seconds() : kNcclTimeout;
+    const double waited = member.membership->streams_idle_seconds() - failure.seconds_ago;
+    if (waited >= kShareOfTimeout * timeout) {
+      error = v1::GROUP_ERROR_TIMEOUT;
+    } else if (std::ranges::any_of(waits.Analyze(member, *wait).dependency->needs(), had_ended)) {
+      error = v1::GROUP_ERROR_COMMUNICATOR;
+    }
+  }
+  if (error == v1::GROUP_ERROR_UNSPECIFIED) return;
+  failure.signature =
+      &SignatureOf(error == v1::GROUP_ERROR_TIMEOUT ? kCollectiveTimeout : kPeerLost);
+  failure.victim = true;
+  if (wait != nullptr) failure.wait = wait;
 }
 
-std::optional<Failure> FailureOf(const Member& member, const Training& training) {
+std::optional<Failure> FailureOf(const Member& member) {
   const v1::Process& process = *member.process;
   if (WasToldToEnd(process)) return std::nullopt;
   Failure failure{.member = &member, .process = &process, .seconds_ago = SecondsSinceEnd(process)};
+  failure.wait = &member.membership->broken_wait();
   if (process.ending().has_exception()) {
     failure.exception = &process.ending().exception();
   } else if (process.ending().exit_code() != 0 && process.has_exception_in_flight()) {
@@ -75,8 +69,7 @@ std::optional<Failure> FailureOf(const Member& member, const Training& training)
   } else if (process.exit().signal().empty() || process.has_told_to_end_seconds_ago()) {
     return std::nullopt;
   }
-  failure.signature = failure.exception != nullptr ? Recognize(*failure.exception)
-                                                   : RecognizeAbort(member, training);
+  if (failure.exception != nullptr) failure.signature = Recognize(*failure.exception);
   if (failure.signature != nullptr) {
     failure.victim = failure.signature->stage >= signatures::Stage::kWaiting;
   } else {
@@ -96,8 +89,15 @@ std::optional<Failure> FailureOf(const Member& member, const Training& training)
 
 std::vector<Failure> ListFailures(const Training& training) {
   std::vector<Failure> failures;
+  std::optional<WaitGraph> waits;
   for (const Member* member : training.Everyone()) {
-    if (const auto failure = FailureOf(*member, training)) failures.push_back(*failure);
+    std::optional<Failure> failure = FailureOf(*member);
+    if (!failure) continue;
+    if (failure->exception == nullptr && IsAbort(member->process->exit().signal())) {
+      if (!waits) waits.emplace(training);
+      RecognizeAbort(training, *waits, *failure);
+    }
+    failures.push_back(*failure);
   }
   std::ranges::stable_sort(failures, std::greater(), &Failure::seconds_ago);
   return failures;

@@ -24,6 +24,8 @@ struct Failure {
   const v1::Exception* exception = nullptr;
   // Null unless the cause is a known one.
   const signatures::Signature* signature = nullptr;
+  // The wait that it failed in, or else its last call. Null only in a Finding's origin.
+  const v1::Wait* wait = nullptr;
   // It lost a peer or gave up waiting for one.
   bool victim = false;
 

@@ -100,6 +100,21 @@ const RankList& WaitGraph::ParticipantsOf(const v1::Wait& wait, const v1::Group*
   return of_world ? rank_lists_.World() : rank_lists_.Of(wait.request().rank_blocks());
 }
 
+const v1::Wait* WaitGraph::HeldUpOnDevice(const Member& member) const {
+  const v1::Membership& membership = *member.membership;
+  const v1::Wait* pending = nullptr;
+  for (const auto* waits : {&membership.stream_waits(), &membership.broken_stream_waits()}) {
+    for (const v1::Wait& wait : *waits) {
+      const Dependency& dependency = *Analyze(member, wait).dependency;
+      // Where completion is unseen, a small send or broadcast may have completed alone.
+      const bool is_held_up = IsUnfinished(wait) || !dependency.required().empty();
+      if (is_held_up && !dependency.needs().empty()) return &wait;
+      if (pending == nullptr && IsUnfinished(wait)) pending = &wait;
+    }
+  }
+  return pending;
+}
+
 std::span<const Waiter> WaitGraph::WaitersOf(int rank) const {
   return std::ranges::equal_range(waiters_, rank, {}, RankOfWaiter);
 }
@@ -220,9 +235,9 @@ const v1::Group* GroupNamed(const Member& member, const std::string& name) {
   return found == groups.end() ? nullptr : &*found;
 }
 
-bool IsUnfinishedOnDevice(const Member& member, const v1::Wait& wait) {
+bool IsOnDevice(const Member& member, const v1::Wait& wait) {
   const v1::Group* group = wait.has_call() ? GroupNamed(member, wait.group()) : nullptr;
-  return group != nullptr && group->on_device() && wait.call().state() != v1::CALL_STATE_DONE;
+  return group != nullptr && group->on_device();
 }
 
 bool HasShortTimeout(const v1::Wait& wait) {

@@ -119,9 +119,12 @@ class WaitGraph {
   // For any wait of the training's.
   Waiter Analyze(const Member& member, const v1::Wait& wait) const;
   // For the wait in which the member failed or died. It lasts as long as the graph.
-  const Waiter& AnalyzeBrokenWait(const Member& member) const {
-    return broken_.emplace_back(Analyze(member, member.membership->broken_wait()));
+  const Waiter& AnalyzeBrokenWait(const Member& member, const v1::Wait& wait) const {
+    return broken_.emplace_back(Analyze(member, wait));
   }
+  // The call on a GPU that holds the member up, or did as it ended: the first that lacks a rank,
+  // or else the first that is pending. Null if there is none.
+  const v1::Wait* HeldUpOnDevice(const Member& member) const;
 
  private:
   const RankList& ParticipantsOf(const v1::Wait& wait, const v1::Group* group,
@@ -165,8 +168,8 @@ const v1::Frame& UserFrame(const google::protobuf::RepeatedPtrField<v1::Frame>& 
 // The member's latest group of that name; null if it has none.
 const v1::Group* GroupNamed(const Member& member, const std::string& name);
 
-// Whether the wait is for a call on a GPU that is not known to have completed.
-bool IsUnfinishedOnDevice(const Member& member, const v1::Wait& wait);
+// Whether the wait is for a call on a GPU.
+bool IsOnDevice(const Member& member, const v1::Wait& wait);
 
 // The threads of `peer` that might make the call that `waiter` needs. Empty if that is unknown.
 std::vector<int32_t> ThreadsFor(const Waiter& waiter, const Member& peer);

@@ -75,7 +75,7 @@ Finding NewCrash(const Failure& first, const Members& alike) {
     }
   } else if (origin.exception == nullptr && IsAbort(origin.process->exit().signal()) &&
              !in_worker && broken.call().operation() == v1::OPERATION_RECV && !broken.guessed() &&
-             !first.member->membership->on_device()) {
+             !IsOnDevice(*first.member, broken)) {
     finding.cause = Cause::kOversizedMessage;
     finding.kind = kind::kMismatch;
     finding.culprits.clear();
@@ -93,13 +93,18 @@ bool IsWorthReportingAlone(const Member& member, std::string_view kind) {
          std::ranges::none_of(member.children, failed);
 }
 
-// A mismatch that has just completed, and so has given the ranks wrong results.
-const Divergence* RecentCorruption(const Member& member, const Snapshot& snapshot) {
+// A mismatch that has just completed, in the group of the rank's last call. It gave wrong results.
+const Divergence* RecentCorruption(const Failure& failure, const Snapshot& snapshot) {
+  const v1::Wait& last = *failure.wait;
+  if (failure.exception == nullptr || failure.signature != nullptr ||
+      last.seconds() - failure.seconds_ago > kTimings.stall_after.seconds) {
+    return nullptr;
+  }
   for (const GroupCalls& calls : snapshot.groups) {
     for (const Divergence& divergence : calls.divergences) {
-      const v1::Group* group = FindGroup(member, divergence.group());
-      if (group != nullptr && divergence.completed() && !divergence.splits &&
-          group->issued() - divergence.number < kMaxCallsAfterMismatch) {
+      const v1::Group* group = FindGroup(*failure.member, divergence.group());
+      if (group != nullptr && group->name() == last.group() && divergence.completed() &&
+          !divergence.splits && group->issued() - divergence.number < kMaxCallsAfterMismatch) {
         return &divergence;
       }
     }
@@ -132,7 +137,7 @@ std::optional<Finding> FindCrash(const Snapshot& snapshot) {
   Members alike;
   std::vector<int> victims;
   for (const Failure& failure : snapshot.failures) {
-    if (AreAlike(*first, failure)) alike.push_back(failure.member);
+    if (!failure.victim && AreAlike(*first, failure)) alike.push_back(failure.member);
     if (failure.victim && failure.member->rank != kNoRank) victims.push_back(failure.member->rank);
   }
   const Training& training = snapshot.training;
@@ -144,7 +149,7 @@ std::optional<Finding> FindCrash(const Snapshot& snapshot) {
   RestOn(*first, *finding);
   finding->waiters = WaitersForDead(snapshot);
   finding->others = victims;
-  if (!training.ambiguous) finding->divergence = RecentCorruption(member, snapshot);
+  if (!training.ambiguous) finding->divergence = RecentCorruption(*first, snapshot);
   finding->proven_dead =
       !training.solo && (!finding->waiters.empty() || !victims.empty() ||
                          std::ranges::all_of(training.Everyone(), &Member::over));

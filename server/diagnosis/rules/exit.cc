@@ -150,7 +150,7 @@ class DepartureFinder {
           !member.membership->has_broken_wait()) {
         continue;
       }
-      const Waiter& victim = snapshot_.waits.AnalyzeBrokenWait(member);
+      const Waiter& victim = snapshot_.waits.AnalyzeBrokenWait(member, *failure->second->wait);
       const Dependency& dependency = *victim.dependency;
       // A peer may have made its call and left before that was done.
       const std::vector<int>& peers =

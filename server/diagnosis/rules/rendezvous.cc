@@ -86,8 +86,6 @@ Finding FindAbsence(const Training& training) {
   const std::vector<int> missing = training.MissingRanks();
   if (missing.empty()) {
     if (HasOldTorchrunStore(training)) return NewFault(Cause::kStaleTorchrunStore);
-    if (training.members.front().membership->on_device())
-      return NewFault(Cause::kCannotConnectOnDevice);
     const bool at_coordinator = !StoreJob(training.members.front().membership->store()).empty();
     return NewFault(at_coordinator ? Cause::kCannotConnectAtCoordinator : Cause::kCannotConnect);
   }
@@ -107,6 +105,11 @@ Finding FindAbsence(const Training& training) {
   return finding;
 }
 
+bool MayBeSettingUpNccl(const Training& training) {
+  return training.members.front().membership->connects_on_device() &&
+         training.MissingRanks().empty();
+}
+
 bool HasWaitedLongEnough(const Waiters& waiters, const Snapshot& snapshot) {
   const Training& training = snapshot.training;
   const Options& options = snapshot.options;
@@ -116,10 +119,8 @@ bool HasWaitedLongEnough(const Waiters& waiters, const Snapshot& snapshot) {
   const bool may_still_come = training.missing_processes.empty()
                                   ? !IsOnOneHost(training) && !training.MissingRanks().empty()
                                   : std::ranges::all_of(training.missing_processes, is_busy);
-  const bool may_be_setting_up =
-      training.MissingRanks().empty() && training.members.front().membership->on_device();
   const double threshold =
-      may_still_come || may_be_setting_up ? options.busy_after : options.stall_after;
+      may_still_come || MayBeSettingUpNccl(training) ? options.busy_after : options.stall_after;
   const Member* awaited =
       training.missing_processes.empty() ? nullptr : &training.missing_processes.front();
   const auto is_overlong = [&](const Waiter* w) {
@@ -182,6 +183,8 @@ std::optional<Finding> FindRendezvousFault(const Snapshot& snapshot) {
     return std::nullopt;
   finding = FindWrongSetting(training);
   if (!finding) finding = FindAbsence(training);
+  if (finding->cause == Cause::kCannotConnect && MayBeSettingUpNccl(training))
+    finding->cause = Cause::kCannotConnectOnDevice;
   RestOn(waiters, *finding);
   return finding;
 }

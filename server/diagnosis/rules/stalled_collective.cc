@@ -4,10 +4,11 @@
 namespace hangdog::diagnosis {
 namespace {
 
-// To make or destroy a group is a wait of no group.
-bool IsOnDevice(const Waiter& waiter) {
-  return waiter.group == nullptr ? waiter.member->membership->on_device()
-                                 : waiter.group->on_device();
+// For a call, or for the split that makes a group.
+bool WaitsInNccl(const Waiter& waiter) {
+  if (waiter.group != nullptr) return waiter.group->on_device();
+  return waiter.member->membership->connects_on_device() &&
+         waiter.wait->request().waits_for_world();
 }
 
 bool HasNcclError(const Waiter& waiter) {
@@ -23,7 +24,7 @@ bool IsStalled(const Waiter& waiter, const Snapshot& snapshot, Memo<RankList, bo
     return false;
   }
   // A rank that is not watched may well be working, and so may a GPU with a call in its queue.
-  const bool begun = !IsOnDevice(waiter) || waiter.wait->started() || HasNcclError(waiter);
+  const bool begun = !WaitsInNccl(waiter) || waiter.wait->started() || HasNcclError(waiter);
   const double threshold =
       dependency.unseen().empty() && begun ? options.stall_after : options.busy_after;
   if (!IsOverlong(waiter, threshold, nullptr, options)) return false;
@@ -51,7 +52,7 @@ Cause WhyStalled(const Waiter& longest, const Waiters& waiters, const Snapshot& 
   if (std::ranges::any_of(waiters, [](const Waiter* w) { return HasNcclError(*w); })) {
     return Cause::kStallAfterError;
   }
-  if (!IsOnDevice(longest)) return Cause::kStallOnNetwork;
+  if (!WaitsInNccl(longest)) return Cause::kStallOnNetwork;
   return longest.wait->started() ? Cause::kStallOnGpu : Cause::kStallBeforeGpu;
 }
 

@@ -7,36 +7,31 @@ namespace hangdog::diagnosis {
 namespace {
 
 // What the rank is held up in, or was as it died. Null if nothing is known to hold it up.
-const v1::Wait* WaitOf(const Member& member) {
+const v1::Wait* WaitOf(const Member& member, const WaitGraph& waits) {
   const v1::Membership& membership = *member.membership;
   if (!membership.waits().empty()) return &membership.waits(0);
-  const auto holds_gpu = [&](const v1::Wait& wait) {
-    return wait.call().state() == v1::CALL_STATE_PENDING && IsUnfinishedOnDevice(member, wait);
-  };
-  const v1::Wait& broken = membership.broken_wait();
-  if (membership.has_broken_wait() && (!broken.guessed() || holds_gpu(broken))) return &broken;
-  const auto on_stream = std::ranges::find_if(membership.stream_waits(), holds_gpu);
-  return on_stream == membership.stream_waits().end() ? nullptr : &*on_stream;
+  const bool died_waiting = membership.has_broken_wait() && !membership.broken_wait().guessed();
+  return died_waiting ? &membership.broken_wait() : waits.HeldUpOnDevice(member);
 }
 
 // The ranks at the end of the chain of waits that began with `victim`'s.
-Members LateRanks(const Member& victim, const Snapshot& snapshot) {
+Members LateRanks(const Failure& victim, const Snapshot& snapshot) {
   std::set<const Member*> late;
-  std::set<const Member*> seen = {&victim};
+  std::set<const Member*> seen = {victim.member};
   std::set<const Dependency*> followed;
   std::vector<const Dependency*> to_visit;
   const auto follow = [&](const Member& member, const v1::Wait& wait) {
     const Dependency* dependency = snapshot.waits.Analyze(member, wait).dependency;
     if (followed.insert(dependency).second) to_visit.push_back(dependency);
   };
-  follow(victim, victim.membership->broken_wait());
+  follow(*victim.member, *victim.wait);
   while (!to_visit.empty()) {
     const Dependency& dependency = *to_visit.back();
     to_visit.pop_back();
     for (const int rank : dependency.needs()) {
       const Member& peer = *snapshot.training.Find(rank);
       if (!seen.insert(&peer).second) continue;
-      if (const v1::Wait* wait = WaitOf(peer)) {
+      if (const v1::Wait* wait = WaitOf(peer, snapshot.waits)) {
         follow(peer, *wait);
       } else {
         late.insert(&peer);
@@ -46,12 +41,12 @@ Members LateRanks(const Member& victim, const Snapshot& snapshot) {
   return {late.begin(), late.end()};
 }
 
-Finding NewTimeout(const Member& member, const Snapshot& snapshot) {
-  const Members late = LateRanks(member, snapshot);
+Finding NewTimeout(const Failure& failure, const Snapshot& snapshot) {
+  const Members late = LateRanks(failure, snapshot);
   Finding finding = late.empty() ? NewFinding(Cause::kTimeout, kind::kCollectiveStalled)
                                  : NewFinding(Cause::kTimeoutOnLateRank, kind::kRankStuck, late);
   for (const Member* suspect : late) finding.suspects.push_back({.member = suspect});
-  finding.wait = &member.membership->broken_wait();
+  finding.wait = failure.wait;
   return finding;
 }
 
@@ -75,7 +70,7 @@ std::optional<Finding> FindUnexplainedFailure(const Snapshot& snapshot) {
                          first.Is(signatures::Cause::kRendezvousTimeout);
   Finding finding = NewFinding(Cause::kCallFailed, kind::kRankCrashed, {first.member});
   if (timed_out) {
-    finding = NewTimeout(*first.member, snapshot);
+    finding = NewTimeout(first, snapshot);
   } else if (first.signature != nullptr) {
     const std::vector<int> missing = snapshot.training.MissingRanks();
     finding = {

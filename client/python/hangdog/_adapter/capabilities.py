@@ -55,6 +55,8 @@ class Torch(NamedTuple):
     # Python kernels on the dispatcher see collectives, given the functions that they need.
     dispatches_collectives: bool = False
     new_group_ends_in_barrier: bool = False
+    # The backend "nccl" makes its communicator in init_process_group, even with no bound device.
+    connects_at_init: bool = False
     # The rest is of the old NCCL backend, and Nccl has the meanings.
     has_status: bool = False
     has_results: bool = False
@@ -90,9 +92,11 @@ class Nccl(NamedTuple):
 
 _2_5 = Torch((2, 5), dispatches_collectives=True, has_status=True)
 _2_6 = _2_5._replace(since=(2, 6), has_results=True, splits_eagerly=True)
+_2_9 = _2_6._replace(since=(2, 9), has_sync_work=False, sends_in_line=True)
 # Newest first.
 TORCHES = (
-    _2_6._replace(since=(2, 9), has_sync_work=False, sends_in_line=True),
+    _2_9._replace(since=(2, 15), connects_at_init=True),
+    _2_9,
     _2_6._replace(since=(2, 8), has_sync_work=False),
     _2_6,
     _2_5,

@@ -25,7 +25,7 @@ _LATEST_CALLS = 512
 _SHOWN_ENTRIES = 8
 _STATES = ("enqueued", "completed")
 # By the values of torch's WorkResult and ErrorType, which agree in these.
-_SUCCESS = 0
+_SUCCESS, _UNKNOWN = 0, -1
 _ERRORS = {1: "GROUP_ERROR_TIMEOUT", 2: "GROUP_ERROR_COMMUNICATOR"}
 _UNSEEN = (
     "hangdog cannot see whether a GPU has completed {}, so it finds a hang in one only if some"
@@ -97,12 +97,11 @@ class _Poller:
     ) -> probe.Json:
         completed_launch = self._completed_launch(group, followed)
         states = [(call, self._is_complete(call, completed_launch)) for call in calls]
-        error = _ERRORS.get(_error_of(followed.backend()))
-        if error is None:
-            return _summarize(states)
-        # Only now, since each look at a result gives up the GIL.
-        states = [(call, state and not _has_failed(call)) for call, state in states]
-        return {**_summarize(states), "error": error}
+        error = _error_of(followed.backend())
+        # Only if it may have failed, since each look at a result gives up the GIL.
+        if error != _SUCCESS:
+            _mark_failed(states)
+        return {**_summarize(states), **({"error": _ERRORS[error]} if error in _ERRORS else {})}
 
     def _is_complete(self, call: recorder.Call, completed_launch: int | None) -> bool | None:
         """None if no source that works tells."""
@@ -181,15 +180,20 @@ def _issued_calls(followed: _Followed) -> list[recorder.Call]:
     return [call for call in list(followed.calls) if not call.retracted]
 
 
-def _has_failed(call: recorder.Call) -> bool:
-    return call.result is not None and call.result.done() and call.result.value() != _SUCCESS
+def _mark_failed(states: list[tuple[recorder.Call, bool | None]]) -> None:
+    """Those after the last that has succeeded."""
+    for index, (call, _) in reversed(list(enumerate(states))):
+        if call.result is not None and call.result.done():
+            if call.result.value() == _SUCCESS:
+                return
+            states[index] = call, False
 
 
 def _error_of(backend: Any) -> int:
     try:
         return int(backend.get_error())
     except (AttributeError, RuntimeError):  # Not every torch and backend tell.
-        return _SUCCESS
+        return _UNKNOWN
 
 
 def _last(status: probe.Json, state: str) -> int:

@@ -76,10 +76,13 @@ def _timeout(passed: dict[str, Any]) -> probe.Json:
     return {"timeout_seconds": timeout.total_seconds()} if timeout and given else {}
 
 
-def _on_device(passed: dict[str, Any]) -> probe.Json:
-    backend, _ = capabilities.of_config(str(passed.get("backend")).lower())
-    is_bound = passed.get("backend") is None and passed.get("device_id") is not None
-    return {"on_device": is_bound or backend.completion == Completion.STREAM}
+def _connects_on_device(passed: dict[str, Any], row: capabilities.Torch) -> probe.Json:
+    asked = passed.get("backend")
+    backend, _ = capabilities.of_config(str(asked).lower())
+    is_nccl = backend.completion == Completion.STREAM
+    if passed.get("device_id") is not None:
+        return {"connects_on_device": is_nccl or asked is None}
+    return {"connects_on_device": is_nccl and row.connects_at_init}
 
 
 def _membership(passed: dict[str, Any]) -> probe.Json | None:
@@ -89,7 +92,7 @@ def _membership(passed: dict[str, Any]) -> probe.Json | None:
     store = passed.get("store")
     url = urlparse(str(passed.get("init_method") or ("env://" if store is None else "")))
     known = dict(parse_qsl(url.query))
-    membership: probe.Json = {"site": frames.user_site(), **_timeout(passed), **_on_device(passed)}
+    membership: probe.Json = {"site": frames.user_site(), **_timeout(passed)}
     try:
         for name in ("rank", "world_size"):
             value = int(passed.get(name, -1))
@@ -220,7 +223,7 @@ class _World:
             return
         membership = _membership(passed)
         if membership is not None:
-            self._begin_joining(membership)
+            self._begin_joining({**membership, **_connects_on_device(passed, self._capabilities)})
         devices.note_group_device(self._torch.cuda, passed.get("device_id"))
         _, error = yield from _waiting({"kind": "WAIT_KIND_JOIN"})
         if error is not None:
@@ -234,7 +237,6 @@ class _World:
                 "store": _hangdog_url(passed),
                 "site": frames.user_site(),
                 **_timeout(passed),
-                **_on_device(passed),
             }
             self._begin_joining({"rank": world.rank(), "world_size": world.size(), **known})
         self._finish_joining(world, passed)
