@@ -115,7 +115,11 @@ def test_a_mismatch_is_printed_and_ended_while_the_working_folder_hangs(
     assert saved_instead(machine, job.stderr)["kind"] == "mismatch"
 
 
-def test_a_coordinator_goes_on_while_its_report_folder_hangs(machine, torch_script, tmp_path):
+def test_a_coordinator_goes_on_while_its_report_folder_hangs(
+    machine, torch_script, tmp_path, monkeypatch
+):
+    # To look for leaks at exit, ASan waits for every thread to stop, and one here cannot.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ.get("ASAN_OPTIONS", "") + ":detect_leaks=0")
     mount_dead(machine, tmp_path / "state/reports")
     coordinator = Coordinator(machine.start, tmp_path / "state", ())
     run = (HANGDOG, "run", *coordinator.flags("bert"), "--")
