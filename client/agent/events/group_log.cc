@@ -259,8 +259,8 @@ void GroupLog::Compare(std::span<GroupLog* const> members) {
 v1::Wait GroupLog::StreamWait(const CallRecord& record, StreamWaitSource source) const {
   v1::Wait wait;
   wait.set_kind(v1::WAIT_KIND_CALL);
-  wait.set_id((static_cast<int64_t>(source) << kStreamWaitIdShift) +
-              static_cast<int64_t>(record.event.call));
+  const uint64_t first_id = static_cast<uint64_t>(source) << kStreamWaitIdShift;
+  wait.set_id(static_cast<int64_t>(first_id + record.event.call));
   wait.set_thread(record.event.thread);
   wait.set_group(description_.name());
   *wait.mutable_call() = definitions_->Describe(record);
