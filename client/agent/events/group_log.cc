@@ -308,11 +308,11 @@ v1::Group GroupLog::Summarize(const LiveThreads& threads) const {
 void GroupLog::AddThreads(const LiveThreads& threads, v1::Group& group) const {
   const bool has_caller = std::ranges::any_of(
       callers_, [&](const auto& caller) { return threads.contains(caller.first); });
-  // A thread on the side that only listens leaves the sending to others. The main one is the
-  // oldest.
-  const auto main = std::ranges::min_element(threads, {}, &LiveThreads::value_type::first);
-  const bool only_listens = has_caller && !callers_.contains(main->first) &&
-                            !channels_.has_sent() && description_.issued() == 0;
+  // A thread on the side that only listens leaves the sending to others.
+  const bool is_on_the_side = std::ranges::any_of(threads, [&](const auto& thread) {
+    return thread.second == absl::InfinitePast() && !callers_.contains(thread.first);
+  });
+  const bool only_listens = is_on_the_side && !channels_.has_sent() && description_.issued() == 0;
   for (const auto& [thread, first_seen] : threads) {
     if (!has_caller || only_listens || callers_.contains(thread) || first_seen > last_call_)
       group.add_threads(thread);

@@ -20,7 +20,7 @@ namespace hangdog::agent {
 // Keeps the ids of stream waits apart from each other, and from those of threads' waits.
 enum class StreamWaitSource : uint8_t { kFramework = 1, kPlugin, kLaunch };
 
-// When each live thread of a process was first seen, by its id.
+// When each live thread of a process was first seen, by its id. The main one has the infinite past.
 using LiveThreads = absl::flat_hash_map<int32_t, absl::Time>;
 
 class GroupLog {

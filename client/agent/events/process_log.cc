@@ -187,6 +187,8 @@ void ProcessLog::SetThreads(const v1::Note::Threads& threads, absl::Time time) {
   for (const int32_t thread : threads.ids()) {
     live[thread] = threads_.try_emplace(thread, time).first->second;
   }
+  // They are listed oldest first. Their ids tell nothing, since those wrap around.
+  if (!threads.ids().empty()) live[threads.ids(0)] = absl::InfinitePast();
   threads_ = std::move(live);
   non_daemon_threads_.assign(threads.non_daemon_ids().begin(), threads.non_daemon_ids().end());
 }

@@ -160,7 +160,8 @@ class _Watcher:
     def _list_threads(
         self, threads: dict[int, threading.Thread], stacks: dict[int, FrameType]
     ) -> None:
-        ids = sorted(thread for thread, frame in stacks.items() if not _is_harmless(frame))
+        # Oldest first, which is how the agent knows the main one.
+        ids = [n for n in threads if n in stacks and not _is_harmless(stacks[n])]
         non_daemon = [n for n in ids if not threads[n].daemon and not _is_idle_executor(stacks[n])]
         listed = {"ids": ids, "non_daemon_ids": non_daemon}
         if listed != self._threads:

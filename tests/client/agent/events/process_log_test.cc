@@ -308,5 +308,20 @@ TEST_F(ManyGroupsTest, AGroupThatSpansHostsAlwaysListsItsCalls) {
   EXPECT_THAT(a.Summary().memberships(0).groups(kOld - 1).calls(), SizeIs(3));
 }
 
+TEST(ProcessLog, TheMainThreadMaySendForOneThatListensWhicheverIdIsSmaller) {
+  constexpr int kListener = 7;
+  for (const int main : {3, 32000}) {
+    FakeRank rank;
+    rank.Note(absl::Substitute(R"({"threads": {"ids": [$0, $1]}})", main, kListener));
+    rank.Event({.type = HANGDOG_EVENT_CALL,
+                .thread = kListener,
+                .call = 1,
+                .group = 1,
+                .signature = {.operation = operation::kRecv, .peer = 1}});
+    EXPECT_THAT(rank.Summary().memberships(0).groups(0).threads(),
+                testing::UnorderedElementsAre(main, kListener));
+  }
+}
+
 }  // namespace
 }  // namespace hangdog::agent
