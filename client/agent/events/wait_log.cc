@@ -12,8 +12,8 @@ constexpr size_t kMaxCallsNotWaitedFor = 4096;
 }  // namespace
 
 bool WaitLog::WaitRecord::is_for_device() const {
-  return call.record != nullptr && Has(call.record->event, HANGDOG_FLAG_ON_DEVICE) &&
-         !inferred() && !Has(*this, HANGDOG_FLAG_GUESSED) && !Has(*this, HANGDOG_FLAG_CONNECTS);
+  return call.record != nullptr && Has(call.record->event, HANGDOG_FLAG_ON_DEVICE) && !inferred() &&
+         !Has(*this, HANGDOG_FLAG_GUESSED) && !Has(*this, HANGDOG_FLAG_CONNECTS);
 }
 
 std::deque<WaitLog::KnownCall>::iterator WaitLog::PlaceOf(uint64_t call) {
