@@ -307,14 +307,13 @@ v1::Group GroupLog::Summarize(const LiveThreads& threads) const {
 
 void GroupLog::AddThreads(const LiveThreads& threads, v1::Group& group) const {
   const bool has_caller = std::ranges::any_of(
-      callers_, [&](const auto& caller) { return threads.contains(caller.first); });
+      callers_, [&](const auto& caller) { return threads.first_seen.contains(caller.first); });
   // A thread on the side that only listens leaves the sending to others.
-  const bool is_on_the_side = std::ranges::any_of(threads, [&](const auto& thread) {
-    return thread.second == absl::InfinitePast() && !callers_.contains(thread.first);
-  });
+  const bool is_on_the_side = threads.main && !callers_.contains(*threads.main);
   const bool only_listens = is_on_the_side && !channels_.has_sent() && description_.issued() == 0;
-  for (const auto& [thread, first_seen] : threads) {
-    if (!has_caller || only_listens || callers_.contains(thread) || first_seen > last_call_)
+  for (const auto& [thread, first_seen] : threads.first_seen) {
+    const bool is_new = thread != threads.main && first_seen > last_call_;
+    if (!has_caller || only_listens || callers_.contains(thread) || is_new)
       group.add_threads(thread);
   }
   std::ranges::sort(*group.mutable_threads());

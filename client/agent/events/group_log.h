@@ -6,6 +6,7 @@
 #include <deque>
 #include <limits>
 #include <map>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -20,8 +21,11 @@ namespace hangdog::agent {
 // Keeps the ids of stream waits apart from each other, and from those of threads' waits.
 enum class StreamWaitSource : uint8_t { kFramework = 1, kPlugin, kLaunch };
 
-// When each live thread of a process was first seen, by its id. The main one has the infinite past.
-using LiveThreads = absl::flat_hash_map<int32_t, absl::Time>;
+struct LiveThreads {
+  // By the thread's id.
+  absl::flat_hash_map<int32_t, absl::Time> first_seen;
+  std::optional<int32_t> main;
+};
 
 class GroupLog {
  public:

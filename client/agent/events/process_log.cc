@@ -86,7 +86,7 @@ void ProcessLog::ApplyEvent(const Record& record) {
   if (!is_rank()) return;
   definitions_.Normalize(event);
   if (event.type != HANGDOG_EVENT_WAIT && event.type != HANGDOG_EVENT_WAIT_END) ++call_events_;
-  if (event.type == HANGDOG_EVENT_CALL) threads_.try_emplace(event.thread, record.time);
+  if (event.type == HANGDOG_EVENT_CALL) threads_.first_seen.try_emplace(event.thread, record.time);
   if (const int64_t round = steps_.Apply(event, record.time)) {
     times_.EndStep(v1::Steps::SOURCE_COLLECTIVES, round, event.thread, record.time);
   }
@@ -185,10 +185,10 @@ void ProcessLog::JoinByCommunicator(const v1::Note::Communicator& communicator, 
 void ProcessLog::SetThreads(const v1::Note::Threads& threads, absl::Time time) {
   LiveThreads live;
   for (const int32_t thread : threads.ids()) {
-    live[thread] = threads_.try_emplace(thread, time).first->second;
+    live.first_seen[thread] = threads_.first_seen.try_emplace(thread, time).first->second;
   }
-  // They are listed oldest first. Their ids tell nothing, since those wrap around.
-  if (!threads.ids().empty()) live[threads.ids(0)] = absl::InfinitePast();
+  // Its id need not be the smallest, since ids wrap around.
+  if (!threads.ids().empty()) live.main = threads.ids(0);
   threads_ = std::move(live);
   non_daemon_threads_.assign(threads.non_daemon_ids().begin(), threads.non_daemon_ids().end());
 }
