@@ -18,6 +18,7 @@ from .._system import after_fork
 from . import probe, recorder
 
 _END_TIMEOUT_S = 2
+_GIL_RELEASE_S = 0.02
 
 
 class PollingThread:
@@ -68,14 +69,22 @@ def _stop_all() -> list[int]:
     return [_running.pop().stop() for _ in range(len(_running))]
 
 
+def release_gil() -> None:
+    """A gloo thread needs the GIL to free a tensor that Python has seen, and some versions of torch
+    hold the GIL while they join that thread."""
+    time.sleep(_GIL_RELEASE_S)
+
+
 @atexit.register
-def stop_before_exit() -> None:
+def _stop_before_exit() -> None:
     """A thread that is in a call of torch's as Python shuts down can abort the process."""
     running = list(_running)
     _stop_all()
     for thread in running:
         if thread.polling.acquire(timeout=_END_TIMEOUT_S):
             thread.polling.release()
+    if running:
+        release_gil()
 
 
 def _await_end(thread: int) -> None:

@@ -6,14 +6,12 @@ tells a moving stack from a still one, and dumps stacks when the agent cannot at
 
 from __future__ import annotations
 
-import atexit
 import collections
 import contextlib
 import itertools
 import os
 import sys
 import threading
-import time
 from types import FrameType
 from typing import Any
 
@@ -34,11 +32,10 @@ from . import (
 )
 from .capabilities import Completion
 from .patching import Steps
-from .threads import PollingThread, stop_before_exit
+from .threads import PollingThread, release_gil
 
 # Timings::heartbeat_period of common/base/timings.h.
 _PERIOD_S = 0.2
-_GIL_RELEASE_S = 0.02
 _RECENT_STACKS = 16
 # In one period. A loop that asks more often has no time for anything else.
 _POLLS_OF_A_SPIN = 2000
@@ -262,13 +259,4 @@ def catch_up() -> None:
     """For a rank's own thread, before groups go away."""
     counter.poll({})
     recorder.retire_all()
-    # A gloo thread needs the GIL to free a tensor that Python has seen, and some versions of torch
-    # hold the GIL while they join that thread.
-    time.sleep(_GIL_RELEASE_S)
-
-
-@atexit.register
-def _stop() -> None:
-    if _thread is not None and not _thread.stopped:
-        stop_before_exit()
-        time.sleep(_GIL_RELEASE_S)
+    release_gil()
