@@ -57,7 +57,11 @@ bool WaitFinder::HasNotCleared(const WaitKey& key) {
     return !finished && diagnosis::StallOf(*member) == key;
   }
   const v1::Wait& broken = member->membership->broken_wait();
-  return Find(key) != nullptr || diagnosis::WasToldToEnd(process) ||
+  // A rank that exits in good order may do so before its last call is seen to complete.
+  const bool died_in_it =
+      (process.ending().has_exception() || !process.exit().signal().empty()) &&
+      std::ranges::count(member->membership->broken_stream_waits(), key.id, &v1::Wait::id) > 0;
+  return Find(key) != nullptr || diagnosis::WasToldToEnd(process) || died_in_it ||
          (key.id == 0 ? member->alive() && process.has_ending() : broken.id() == key.id);
 }
 

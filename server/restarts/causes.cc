@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <vector>
 
 #include "common/text/format.h"
 #include "server/diagnosis/analysis/failures.h"
@@ -26,11 +27,15 @@ bool MustRepeat(const v1::Incident& incident) {
   return incident.kind() == kind::kInvalidDevice || incident.kind() == kind::kLaunchFailed;
 }
 
+std::vector<diagnosis::Failure> FailuresOf(const membership::Training& training) {
+  return diagnosis::ListFailures(training, diagnosis::WaitGraph(training));
+}
+
 // The earliest that is no echo of another.
 std::optional<diagnosis::Failure> FindFirstFailure(const JobFacts& job, double max_seconds_ago) {
   std::optional<diagnosis::Failure> first;
   for (const membership::Training& training : job.trainings) {
-    for (const diagnosis::Failure& failure : diagnosis::ListFailures(training)) {
+    for (const diagnosis::Failure& failure : FailuresOf(training)) {
       if (failure.victim || failure.seconds_ago > max_seconds_ago) continue;
       if (!first || failure.seconds_ago > first->seconds_ago) first = failure;
     }
@@ -95,7 +100,7 @@ void NoteFailedTraining(const JobFacts& job, v1::RunAttemptRecord& attempt) {
       return diagnosis::WasToldToEnd(*member->process);
     };
     const bool has_lost_rank =
-        !diagnosis::ListFailures(*last).empty() || std::ranges::any_of(last->Everyone(), was_ended);
+        !FailuresOf(*last).empty() || std::ranges::any_of(last->Everyone(), was_ended);
     attempt.set_training_failed(has_lost_rank && !IsLeftToLauncher(*last));
   }
 }

@@ -97,9 +97,10 @@ void DescribeVictim(const Finding& finding, v1::Incident& incident) {
                                           : KnownErrorSummary(failure.signature->cause)));
   }
   if (failure.exception == nullptr && failure.signature != nullptr) {
-    AddEvidence(
-        incident, NameOf(*failure.member),
-        " died of SIGABRT, which is how torch's watchdog ends a rank whose call has failed");
+    AddEvidence(incident, NameOf(*failure.member), " died of SIGABRT",
+                failure.process->native()
+                    ? " once its call had failed"
+                    : ", which is how torch's watchdog ends a rank whose call has failed");
     for (const Member* late : finding.members) AddLocation(late->process->last_seen(), incident);
     AddLocation(failure.wait->site(), incident);
   }

@@ -52,6 +52,7 @@ struct Step {
   std::optional<double> seconds;
   // For kInit.
   v1::Membership membership;
+  bool native = false;
   // An exception as "Type: message", or a signal's name.
   std::string text;
 

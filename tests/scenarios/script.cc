@@ -73,6 +73,7 @@ Step ParseStep(const std::string& text, int process, int processes, bool nccl) {
   const Settings settings = ParseSettings(rest);
   Step step{.async = settings.contains("async"),
             .caught = settings.contains("caught"),
+            .native = settings.contains("native"),
             .text = rest,
             .on_gpu = nccl && !settings.contains("cpu"),
             .stream = static_cast<uint32_t>(std::stoul(Get(settings, "stream", "1"))),

@@ -168,6 +168,7 @@ void Simulator::Begin(int index, Thread& thread, const Step& step) {
       membership.mutable_site()->set_line(step.line);
       if (hosts_.size() > 1)
         absl::StrReplaceAll({{"127.0.0.1", "host0"}}, membership.mutable_store());
+      if (step.native) probe.Note(R"({"hello": {"parent_pid": $0, "native": true}})", kLauncherPid);
       probe.Note(R"({"joining": $0})", ProbeWriter::Json(membership));
       NoteWait(probe, id, step, R"("kind": "WAIT_KIND_JOIN")");
       break;

@@ -5,7 +5,6 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "server/diagnosis/analysis/waits.h"
 
 namespace hangdog::diagnosis {
 namespace {
@@ -29,7 +28,8 @@ bool IsInterruption(const v1::Exception& exception) {
 }
 
 // torch's watchdog aborts a rank whose call on a GPU has failed or timed out, and says why only in
-// the job's output. It may do that before hangdog has asked about the error.
+// the job's output. It may do that before hangdog has asked about the error. A C++ program may
+// abort on an error too, but has no timeout.
 void RecognizeAbort(const Training& training, const WaitGraph& waits, Failure& failure) {
   using enum signatures::Cause;
   const Member& member = *failure.member;
@@ -44,7 +44,7 @@ void RecognizeAbort(const Training& training, const WaitGraph& waits, Failure& f
     };
     const double timeout = wait->has_timeout_seconds() ? wait->timeout_seconds() : kNcclTimeout;
     const double waited = member.membership->streams_idle_seconds() - failure.seconds_ago;
-    if (waited >= kShareOfTimeout * timeout) {
+    if (!member.process->native() && waited >= kShareOfTimeout * timeout) {
       error = v1::GROUP_ERROR_TIMEOUT;
     } else if (std::ranges::any_of(waits.Analyze(member, *wait).dependency->needs(), had_ended)) {
       error = v1::GROUP_ERROR_COMMUNICATOR;
@@ -87,16 +87,13 @@ std::optional<Failure> FailureOf(const Member& member) {
 
 }  // namespace
 
-std::vector<Failure> ListFailures(const Training& training) {
+std::vector<Failure> ListFailures(const Training& training, const WaitGraph& waits) {
   std::vector<Failure> failures;
-  std::optional<WaitGraph> waits;
   for (const Member* member : training.Everyone()) {
     std::optional<Failure> failure = FailureOf(*member);
     if (!failure) continue;
-    if (failure->exception == nullptr && IsAbort(member->process->exit().signal())) {
-      if (!waits) waits.emplace(training);
-      RecognizeAbort(training, *waits, *failure);
-    }
+    if (failure->exception == nullptr && IsAbort(member->process->exit().signal()))
+      RecognizeAbort(training, waits, *failure);
     failures.push_back(*failure);
   }
   std::ranges::stable_sort(failures, std::greater(), &Failure::seconds_ago);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/diagnosis/analysis/waits.h"
 #include "server/diagnosis/signatures/signatures.h"
 #include "server/membership/training.h"
 
@@ -35,7 +36,7 @@ struct Failure {
 };
 
 // Earliest first. What a process suffered once it was told to end is left out.
-std::vector<Failure> ListFailures(const Training& training);
+std::vector<Failure> ListFailures(const Training& training, const WaitGraph& waits);
 
 // Null if the exception is not a known one.
 const signatures::Signature* Recognize(const v1::Exception& exception);

@@ -20,7 +20,7 @@ struct Snapshot {
   // While there is one, no hang on a GPU is proven.
   const Member* const recoverable = FindRecoverable(training);
   // Earliest first.
-  const std::vector<Failure> failures = ListFailures(training);
+  const std::vector<Failure> failures = ListFailures(training, waits);
   const std::vector<GroupCalls> groups = CompareGroups(training);
 };
 
