@@ -4,33 +4,15 @@ from pathlib import Path
 
 import pytest
 
+from framework_jobs import COMMON, LIGHTNING_MODEL, weights
 from harness import PYTHON
 
 pytestmark = pytest.mark.frameworks
 
-# Each script prints its weights. Given an argument, it makes rank 1 sleep at step 3.
-COMMON = """
-    from torch import nn
-    torch.manual_seed(0)
-    data = [(torch.randn(8), torch.randn(1)) for _ in range(40)]
-    def maybe_hang(rank, step):
-        if sys.argv[1:] and (rank, step) == (1, 3):
-            time.sleep(600)
-"""
+# Each script prints its weights.
 SCRIPTS = {
-    "lightning": """
-    import lightning
-    class Model(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.layer = nn.Linear(8, 1)
-        def training_step(self, batch, step):
-            maybe_hang(self.global_rank, step)
-            loss = nn.functional.mse_loss(self.layer(batch[0]), batch[1])
-            self.log("loss", loss, sync_dist=True)
-            return loss
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), lr=0.1)
+    "lightning": LIGHTNING_MODEL
+    + """
     model = Model()
     trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp", max_epochs=2,
                                 logger=False, enable_progress_bar=False, enable_checkpointing=False)
@@ -88,10 +70,6 @@ SCRIPTS = {
     launch(worker)
     """,
 }
-
-
-def weights(job):
-    return [line for line in job.stdout.splitlines() if line.startswith("weights")]
 
 
 @pytest.mark.parametrize("name", SCRIPTS)

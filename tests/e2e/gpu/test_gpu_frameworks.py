@@ -2,38 +2,22 @@
 
 import pytest
 
+from framework_jobs import COMMON, LIGHTNING_MODEL, weights
 from harness import PYTHON
 
 pytestmark = [pytest.mark.gpu, pytest.mark.real_gpu, pytest.mark.frameworks]
 
-# Each worker gives its weights. With an argument, rank 1 sleeps at step 3.
-COMMON = """
-    from torch import nn
-    torch.manual_seed(0)
-    data = [(torch.randn(8), torch.randn(1)) for _ in range(40)]
-    def maybe_hang(rank, step):
-        if sys.argv[1:] and (rank, step) == (1, 3):
-            time.sleep(600)
+AS_A_HOST = """
     def as_a_host(rank):
         "The libraries take the GPU of the local rank, and ranks may have to share one."
         os.environ.update(RANK=str(rank), NODE_RANK=str(rank), NCCL_HOSTID=f"host{rank}")
         os.environ.update(WORLD_SIZE="2", LOCAL_RANK="0", LOCAL_WORLD_SIZE="1")
         say("weights", digest(worker(rank).cpu()))
 """
+# Each worker gives its model.
 WORKERS = {
-    "lightning": """
-    import lightning
-    class Model(lightning.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.layer = nn.Linear(8, 1)
-        def training_step(self, batch, step):
-            maybe_hang(self.global_rank, step)
-            loss = nn.functional.mse_loss(self.layer(batch[0]), batch[1])
-            self.log("loss", loss, sync_dist=True)
-            return loss
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters(), lr=0.1)
+    "lightning": LIGHTNING_MODEL
+    + """
     def worker(rank):
         model = Model()
         trainer = lightning.Trainer(
@@ -90,13 +74,9 @@ WORKERS = {
 PATIENT = ("--stall-after=2m", "--busy-after=2m")
 
 
-def weights(job):
-    return [line for line in job.stdout.splitlines() if line.startswith("weights")]
-
-
 @pytest.mark.parametrize("name", WORKERS)
 def test_results_are_unchanged_and_a_hang_is_traced(start, watch, nccl_script, name):
-    path = nccl_script(COMMON + WORKERS[name] + "launch(as_a_host, init=None)")
+    path = nccl_script(COMMON + AS_A_HOST + WORKERS[name] + "launch(as_a_host, init=None)")
     plain = start(PYTHON, path)
     assert plain.wait() == 0
     assert len(weights(plain)) == 2
