@@ -52,6 +52,7 @@ SampledProcess::SampledProcess(agent::System& system, const TorchProcess& proces
       handle_(system.OpenProcess(process.pid)),
       info_(handle_ != nullptr ? handle_->Read() : std::nullopt),
       began_(system.Now()),
+      seen_at_(began_),
       first_asleep_(AsleepSince(process.pid, platform::MainThread(process.pid), began_)),
       activity_(system, began_),
       saves_(system) {}
@@ -65,7 +66,7 @@ void SampledProcess::Poll(const absl::flat_hash_set<Pid>& ranks,
   if (info_) info_ = handle_->Read();
   if (info_ && info_->state == platform::RunState::kExited) info_.reset();
   if (!info_) return;
-  const absl::Time now = system_->Now();
+  const absl::Time now = seen_at_ = system_->Now();
   agent::ActivityMeter::Context context = {.groups = std::max(1, process_->CountGroups()),
                                            .new_stack = std::exchange(is_somewhere_new_, false),
                                            .connections = &connections};
@@ -110,6 +111,7 @@ void SampledProcess::ReadStacks(bool is_rank) {
     if (thread.stack.main() || HasUserFrame(thread) || FindFrame(thread, "/distributed_c10d.py"))
       Follow(thread, is_rank, now);
   }
+  seen_at_ = system_->Now();
 }
 
 void SampledProcess::Follow(const PythonThread& thread, bool is_rank, absl::Time now) {
@@ -141,7 +143,6 @@ void SampledProcess::Follow(const PythonThread& thread, bool is_rank, absl::Time
   if (std::exchange(stay.values, values) != values ||
       (polls_run > 0 && !makes_group && (!spins || in_backward))) {
     stay.since = now;
-    stay.is_known_to_spin = false;
     moved_ |= stay.wait.has_value();
   } else if (polls > 0 && !makes_group) {
     LookCloser(thread, stay, spins, now);
@@ -163,14 +164,14 @@ void SampledProcess::LookCloser(const PythonThread& thread, Stay& stay, bool spi
     absl::SleepFor(absl::Milliseconds(20));
     stay.cpu = CpuOf(id);
   }
-  if (!stay.wait || !spins || stay.is_known_to_spin || now - stay.since < kCloseLook) return;
-  // A healthy job on a GPU can spend nearly all its time at one line.
+  if (!stay.wait || !spins || now - stay.since < kCloseLook) return;
+  // A healthy job on a GPU can spend nearly all its time at one line. On a busy machine a look can
+  // miss the rest, so each reading takes another.
   if (thread.stack.main() && stacks::MainThreadMoves(pid, kCloseLook)) {
     stay.since = system_->Now();
     is_somewhere_new_ = moved_ = true;
     return;
   }
-  stay.is_known_to_spin = true;
   // A thread that spins has no past, but autograd's has slept since the last backward pass.
   absl::Time last_backward = absl::InfinitePast();
   for (const auto& [other, name] : process_->thread_names) {
@@ -185,7 +186,8 @@ void SampledProcess::Describe(v1::SampledProcess& sampled, bool has_peers) const
     sampled.set_exited(true);
     return;
   }
-  const absl::Time now = system_->Now();
+  // The seconds of a close look at another process tell nothing about this one.
+  const absl::Time now = seen_at_;
   // The meters begin as if it had just worked.
   const auto seconds_since = [&](absl::Time time) {
     return SecondsSince(time > began_ ? time : first_asleep_, now);

@@ -55,7 +55,6 @@ class SampledProcess {
     int polls = 0;
     int polls_run = 0;
     bool has_read_native = false;
-    bool is_known_to_spin = false;
   };
 
   void Follow(const PythonThread& thread, bool is_rank, absl::Time now);
@@ -67,6 +66,8 @@ class SampledProcess {
   std::unique_ptr<platform::ProcessHandle> handle_;
   std::optional<platform::ProcessInfo> info_;
   absl::Time began_;
+  // The latest poll or reading.
+  absl::Time seen_at_;
   absl::Time first_asleep_;
   agent::ActivityMeter activity_;
   agent::SaveMeter saves_;

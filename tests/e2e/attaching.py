@@ -7,11 +7,11 @@ from pathlib import Path
 from harness import HANGDOG, TIMEOUT_S, clean_environment, line_of
 
 
-def attach(folder, *arguments):
+def attach(folder, *arguments, env=None):
     return subprocess.run(
         [HANGDOG, "attach", *map(str, arguments)],
         cwd=folder,
-        env=clean_environment(),
+        env={**clean_environment(), **(env or {})},
         capture_output=True,
         text=True,
         timeout=TIMEOUT_S,

@@ -1,11 +1,20 @@
 """`hangdog attach` on ranks that spin for their GPUs."""
 
+import os
+
 import pytest
 
 from attaching import attach, await_ranks, verdict_on
-from harness import PYTHON
+from harness import HANGDOG, PYTHON
 
 pytestmark = pytest.mark.nccl
+
+PY_SPY = os.environ.get("HANGDOG_PY_SPY") or HANGDOG.parents[2] / "bin/py-spy"
+# The first close look at one of the ranks sees nothing, as can happen on a busy machine.
+MISSES_ONCE = f"""#!/bin/sh
+if [ "$1" = record ] && mkdir "$0.missed" 2>/dev/null; then exec sleep 2; fi
+exec '{PY_SPY}' "$@"
+"""
 
 
 def test_a_rank_that_spins_in_item_waits_for_the_idle_one(start, nccl_script, cuda_env):
@@ -38,4 +47,8 @@ def test_a_job_that_is_nearly_always_in_item_makes_progress(start, nccl_script, 
     """
     job = start(PYTHON, nccl_script(source), env=cuda_env)
     await_ranks(job, 2)
-    assert attach(job.folder, job.pid).stdout.startswith("hangdog: the job is making progress")
+    py_spy = job.folder / "py-spy"
+    py_spy.write_text(MISSES_ONCE)
+    py_spy.chmod(0o755)
+    shown = attach(job.folder, job.pid, env={"HANGDOG_PY_SPY": str(py_spy)})
+    assert shown.stdout.startswith("hangdog: the job is making progress"), shown.stdout
