@@ -50,6 +50,9 @@ class Run {
   std::optional<v1::RunRecord> TakeChange();
 
  private:
+  // Most hosts are ready sooner, and are not worth a line.
+  static constexpr double kSecondsBeforeNotice = 15;
+
   bool is_going() const;
   v1::RunAttemptRecord& attempt() { return *run_.mutable_attempts()->rbegin(); }
   int restart_count() const { return run_.attempts().rbegin()->result().restart_count(); }

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import atexit
-import datetime
 import os
 import re
 import sys
 import threading
 from typing import Any, Callable, Generator
 
-from .._system import ON_WINDOWS, after_fork
+from .._system import after_fork
 from . import (
     call_stacks,
     capabilities,
@@ -20,6 +19,7 @@ from . import (
     devices,
     dispatcher,
     frames,
+    group_arguments,
     hooks,
     methods,
     probe,
@@ -68,90 +68,6 @@ def _by_name(
         yield from observer(arguments(function, *args, **kwargs))
 
     return named
-
-
-def _timeout(passed: dict[str, Any]) -> probe.Json:
-    timeout = passed.get("timeout")
-    given = isinstance(timeout, datetime.timedelta)
-    return {"timeout_seconds": timeout.total_seconds()} if timeout and given else {}
-
-
-def _connects_on_device(passed: dict[str, Any], row: capabilities.Torch) -> probe.Json:
-    asked = passed.get("backend")
-    backend, _ = capabilities.of_config(str(asked).lower())
-    is_nccl = backend.completion == Completion.STREAM
-    if passed.get("device_id") is not None:
-        return {"connects_on_device": is_nccl or asked is None}
-    return {"connects_on_device": is_nccl and row.connects_at_init}
-
-
-def _membership(passed: dict[str, Any]) -> probe.Json | None:
-    """Works out rank, world size and store as torch will. None if torch will refuse them."""
-    from urllib.parse import parse_qsl, urlparse
-
-    store = passed.get("store")
-    url = urlparse(str(passed.get("init_method") or ("env://" if store is None else "")))
-    known = dict(parse_qsl(url.query))
-    membership: probe.Json = {"site": frames.user_site(), **_timeout(passed)}
-    try:
-        for name in ("rank", "world_size"):
-            value = int(passed.get(name, -1))
-            if value < 0:
-                value = int(known.get(name) or os.environ[name.upper()])
-            membership[name] = value
-        if job := _hangdog_url(passed):
-            membership["store"] = job
-        elif url.scheme == "env":
-            membership["store"] = _tcp(os.environ["MASTER_ADDR"], os.environ["MASTER_PORT"])
-            membership["store_had_data"] = _has_old_torchrun_store()
-        elif url.scheme == "tcp":
-            membership["store"] = _tcp(url.hostname, url.port)
-        elif url.scheme == "file":
-            path = _store_path(url)
-            membership["store"] = f"file://{path}"
-            membership["store_had_data"] = os.path.isfile(path) and os.path.getsize(path) > 0
-        elif store is not None and hasattr(store, "host") and hasattr(store, "port"):
-            membership["store"] = _tcp(store.host, store.port)
-        elif store is not None and hasattr(store, "path"):
-            membership["store"] = f"file://{os.path.normcase(os.path.abspath(store.path))}"
-    except (KeyError, OSError, TypeError, ValueError):
-        return None
-    return membership if 0 <= membership["rank"] < 2**24 > membership["world_size"] > 0 else None
-
-
-def _has_old_torchrun_store() -> bool:
-    """torchrun keeps its store through its restarts. Old torch has a prefix for each attempt."""
-    return (
-        os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
-        and os.environ.get("TORCHELASTIC_RESTART_COUNT", "0") != "0"
-        and not hasattr(sys.modules.get("torch.distributed.rendezvous"), "PrefixStore")
-    )
-
-
-def _hangdog_url(passed: dict[str, Any]) -> str:
-    """Empty if the store is of another kind."""
-    from .._rendezvous.urls import parse_url
-
-    try:
-        return str(parse_url(str(passed.get("init_method")), ("rank", "world_size"))[0])
-    except ValueError:
-        return str(getattr(passed.get("store"), "hangdog_url", ""))
-
-
-def _store_path(url: Any) -> str:
-    """On Windows, file:///d:/f, file://D:/f and file://d:\\f are one file."""
-    path = url.path
-    if ON_WINDOWS:
-        from urllib.request import url2pathname
-
-        path = url2pathname(url.netloc + path)
-    return str(os.path.normcase(os.path.abspath(path)))
-
-
-def _tcp(host: object, port: Any) -> str:
-    if int(port) == 0:  # Any free port, so it names no store.
-        return ""
-    return f"tcp://{'127.0.0.1' if host == 'localhost' else host}:{int(port)}"
 
 
 def _waiting(wait: probe.Json) -> Generator[None, Outcome, Outcome]:
@@ -221,9 +137,11 @@ class _World:
         simulated = capabilities.of_backend(str(passed.get("backend"))).simulated
         if simulated or not probe.run_dir or self._c10d.is_initialized():
             return
-        membership = _membership(passed)
+        membership = group_arguments.describe_membership(passed)
         if membership is not None:
-            self._begin_joining({**membership, **_connects_on_device(passed, self._capabilities)})
+            self._begin_joining(
+                {**membership, **group_arguments.connects_on_device(passed, self._capabilities)}
+            )
         devices.note_group_device(self._torch.cuda, passed.get("device_id"))
         _, error = yield from _waiting({"kind": "WAIT_KIND_JOIN"})
         if error is not None:
@@ -234,9 +152,9 @@ class _World:
         if membership is None:
             # The rank was assigned, by hangdog's coordinator or by MPI.
             known = {
-                "store": _hangdog_url(passed),
+                "store": group_arguments.hangdog_url(passed),
                 "site": frames.user_site(),
-                **_timeout(passed),
+                **group_arguments.timeout(passed),
             }
             self._begin_joining({"rank": world.rank(), "world_size": world.size(), **known})
         self._finish_joining(world, passed)
@@ -271,7 +189,7 @@ class _World:
             "ranks": members,
             "site": frames.user_site(),
             "waits_for_world": not local and (self._ends_in_barrier() or self._splits(passed)),
-            **_timeout(passed),
+            **group_arguments.timeout(passed),
         }
         group, error = yield from _waiting({"kind": "WAIT_KIND_NEW_GROUP", "request": request})
         if error is None:
@@ -321,7 +239,7 @@ class _World:
                 "ranks": [] if of_world else sorted(recorder.groups[parent].ranks),
                 "site": frames.user_site(),
                 "waits_for_world": of_world,
-                **_timeout(passed),
+                **group_arguments.timeout(passed),
             }
             wait = {"kind": "WAIT_KIND_NEW_GROUP", "request": request}
             process_group, _ = yield from _waiting(wait)
@@ -366,7 +284,7 @@ class _World:
         description = {
             "ranks": [] if name else members,
             "site": frames.user_site(),
-            **_timeout(passed),
+            **group_arguments.timeout(passed),
         }
         name = name or str(names[process_group])
         self._announce(group, {**description, "name": name})
