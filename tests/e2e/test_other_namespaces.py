@@ -1,5 +1,7 @@
 """Ranks whose pids are not the agent's, or that are not below `hangdog run`."""
 
+from pathlib import Path
+
 import pytest
 
 from harness import HANGDOG, PYTHON, state_of
@@ -23,6 +25,14 @@ ONE_RANK = """
 """
 
 pytestmark = pytest.mark.privileged
+
+
+@pytest.fixture(autouse=True)
+def no_stale_openmp_files():
+    """A rank that is killed leaves one, named by its pid. The next to have that pid looks itself up
+    in /proc, and aborts if that /proc is another namespace's."""
+    for path in Path("/dev/shm").glob("__KMP_REGISTERED_LIB_?_0"):
+        path.unlink(missing_ok=True)
 
 
 def two_ranks(prefixes, outcome):
