@@ -50,6 +50,24 @@ def test_a_rank_that_never_queued_is_blamed_and_not_those_that_spin(with_plugin,
     assert [bool(attachment["missing"]) for attachment in incident["attachments"]][:1] == [True]
 
 
+def test_ranks_that_are_killed_while_they_wait_have_not_moved_on(with_plugin):
+    job = with_plugin(
+        """
+        import glob, threading
+        def die_after_the_warning():
+            while not glob.glob("reports/incident-*.json"):
+                time.sleep(0.1)
+            os.kill(os.getpid(), 9)
+        if rank == 1:
+            time.sleep(600)
+        threading.Thread(target=die_after_the_warning).start()
+        world.all_reduce()
+        """
+    )
+    job.wait_for_incident(kind="rank_crashed")
+    assert not any(incident["recovered"] for incident in job.incidents())
+
+
 @EVERY_VERSION
 def test_a_healthy_job_with_every_oddity(with_plugin, version):
     job = with_plugin(

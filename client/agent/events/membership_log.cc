@@ -227,14 +227,13 @@ v1::Membership MembershipLog::Summarize(const ProcessState& state,
   const absl::Duration still_for = state.now - std::max(progressed, state.last_moved);
   summary.set_streams_idle_seconds(absl::ToDoubleSeconds(state.now - progressed));
   streams_.Summarize(waits_.AwaitedOnDevice(), state.over || still_for >= kTimings.idle, summary);
-  if (state.over) summary.mutable_broken_stream_waits()->Swap(summary.mutable_stream_waits());
   // NCCL's oldest interface does not tell a communicator's size.
   if (implied_ && !communicators_.empty())
     summary.set_world_size(communicators_.begin()->second.size());
   for (const auto& [id, communicator] : communicators_) {
     communicator.Summarize(threads, summary);
   }
-  if (state.over) summary.clear_stream_waits();
+  if (state.over) summary.mutable_broken_stream_waits()->Swap(summary.mutable_stream_waits());
   for (v1::Wait& wait : *summary.mutable_stream_waits())
     wait.set_seconds(absl::ToDoubleSeconds(still_for));
   waits_.Summarize(state, summary);
