@@ -52,6 +52,7 @@ SampledProcess::SampledProcess(agent::System& system, const TorchProcess& proces
       handle_(system.OpenProcess(process.pid)),
       info_(handle_ != nullptr ? handle_->Read() : std::nullopt),
       began_(system.Now()),
+      polled_at_(began_),
       seen_at_(began_),
       first_asleep_(AsleepSince(process.pid, platform::MainThread(process.pid), began_)),
       activity_(system, began_),
@@ -66,7 +67,7 @@ void SampledProcess::Poll(const absl::flat_hash_set<Pid>& ranks,
   if (info_) info_ = handle_->Read();
   if (info_ && info_->state == platform::RunState::kExited) info_.reset();
   if (!info_) return;
-  const absl::Time now = seen_at_ = system_->Now();
+  const absl::Time now = polled_at_ = seen_at_ = system_->Now();
   agent::ActivityMeter::Context context = {.groups = std::max(1, process_->CountGroups()),
                                            .new_stack = std::exchange(is_somewhere_new_, false),
                                            .connections = &connections};
@@ -172,6 +173,7 @@ void SampledProcess::LookCloser(const PythonThread& thread, Stay& stay, bool spi
     is_somewhere_new_ = moved_ = true;
     return;
   }
+  if (moved_ || ++stay.still_looks < 2) return;
   // A thread that spins has no past, but autograd's has slept since the last backward pass.
   absl::Time last_backward = absl::InfinitePast();
   for (const auto& [other, name] : process_->thread_names) {
@@ -190,7 +192,7 @@ void SampledProcess::Describe(v1::SampledProcess& sampled, bool has_peers) const
   const absl::Time now = seen_at_;
   // The meters begin as if it had just worked.
   const auto seconds_since = [&](absl::Time time) {
-    return SecondsSince(time > began_ ? time : first_asleep_, now);
+    return SecondsSince(time > began_ ? time : first_asleep_, polled_at_);
   };
   v1::Activity& activity = *sampled.mutable_activity();
   activity.set_idle_seconds(seconds_since(activity_.last_work()));

@@ -55,6 +55,8 @@ class SampledProcess {
     int polls = 0;
     int polls_run = 0;
     bool has_read_native = false;
+    // The close looks that have not seen it move.
+    int still_looks = 0;
   };
 
   void Follow(const PythonThread& thread, bool is_rank, absl::Time now);
@@ -66,6 +68,8 @@ class SampledProcess {
   std::unique_ptr<platform::ProcessHandle> handle_;
   std::optional<platform::ProcessInfo> info_;
   absl::Time began_;
+  // The meters know nothing of the time since.
+  absl::Time polled_at_;
   // The latest poll or reading.
   absl::Time seen_at_;
   absl::Time first_asleep_;
