@@ -51,6 +51,9 @@ def run(worker, ranks=2, connected=True, eager=False, backend="nccl", **options)
     """Calls worker(rank, ones) in each rank. If `connected`, `ones` has been summed over them."""
 
     def main(rank):
+        # After a fork torch remakes its thread pool with no lock, and autograd's threads, one for
+        # each GPU, would race to do it.
+        torch.set_num_threads(1)
         device = use_gpu(rank, ranks)
         bound = {"device_id": device} if eager else {}
         dist.init_process_group(backend, rank=rank, world_size=ranks, **bound, **options)
