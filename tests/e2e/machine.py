@@ -83,7 +83,7 @@ class Machine:
         used = (usage.f_blocks - usage.f_bfree) * usage.f_frsize
         files = usage.f_files - usage.f_ffree
         # Shrinking it spares the memory that would fill it.
-        self.remount(folder, f"size={used + (8 << 20)},nr_inodes={files + 100}")
+        self.remount(folder, f"size={used + room + (8 << 20)},nr_inodes={files + 100}")
         with _until_full(), self.path(f"{folder}/{_FILLER}data").open("wb", buffering=0) as filler:
             while True:
                 filler.write(bytes(1 << 20))

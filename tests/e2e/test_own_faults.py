@@ -20,6 +20,7 @@ IMPORTS = "import subprocess, sys; from gated_training import *\n"
 # More than a ring holds, of either kind.
 FLOOD = 20_000
 DAY_S = 24 * 3600
+ROOM_FOR_JOB = 8 << 20
 WITH_DDP = {"WITH_DDP": "1"}
 
 
@@ -424,11 +425,19 @@ def test_the_rings_disk_fills_up_during_the_run(stage, folder):
     assert "No space left" in notice
 
 
-@pytest.mark.parametrize("room", [256 << 10, 2 << 20, 5 << 20], ids=["none", "notes", "one rank"])
-def test_there_is_no_room_for_all_rings(stage, room):
+@pytest.mark.parametrize(
+    "room",
+    [256 << 10, 2 << 20, ROOM_FOR_JOB + (2 << 20), ROOM_FOR_JOB + (5 << 20)],
+    ids=["none", "only the job's", "notes", "one rank"],
+)
+def test_rings_never_take_the_last_room(stage, room):
     stage.machine.fill("/dev/shm")
     stage.machine.fill("/tmp", room)
-    job = stage.run()
+    job = halfway(stage.run())
+    small_files = 256 << 10
+    assert (
+        shutil.disk_usage(stage.machine.path("/tmp")).free > min(room, ROOM_FOR_JOB) - small_files
+    )
     stage.finish(job)
     assert_told(job, "No space left")
 

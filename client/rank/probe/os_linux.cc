@@ -6,9 +6,11 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -42,6 +44,21 @@ Path OwnPath(const char* run_dir, const char* suffix) {
 bool WithinFileLimit(size_t size) {
   rlimit limit{};
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
+}
+
+// Leaves room for the job, whose own mappings die of SIGBUS if the tmpfs is full even for a moment.
+// Other ranks reserve at the same time, so it looks again before each piece.
+int Reserve(int fd, size_t size) {
+  constexpr size_t kRoomForJob = size_t{8} << 20;
+  constexpr size_t kPiece = size_t{128} << 10;
+  for (size_t done = 0; done < size; done += kPiece) {
+    struct statvfs disk{};
+    const bool has_limit = fstatvfs(fd, &disk) == 0 && disk.f_blocks != 0;
+    if (has_limit && disk.f_bavail * disk.f_frsize < size - done + kRoomForJob) return ENOSPC;
+    const auto piece = static_cast<off_t>(std::min(kPiece, size - done));
+    if (const int error = posix_fallocate(fd, static_cast<off_t>(done), piece)) return error;
+  }
+  return 0;
 }
 
 void (*HandlerOf(int signal))(int) {
@@ -101,7 +118,7 @@ int CreateSharedFile(const char* run_dir, size_t size, size_t reserved, void** m
   const int fd = open(shared_file.data(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   if (fd < 0) return errno;
   int error = ftruncate(fd, static_cast<off_t>(size)) == 0 ? 0 : errno;
-  if (error == 0) error = posix_fallocate(fd, 0, static_cast<off_t>(reserved));
+  if (error == 0) error = Reserve(fd, reserved);
   if (error == 0) {
     *mapping = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     error = *mapping == MAP_FAILED ? errno : 0;
@@ -125,7 +142,7 @@ int PublishSharedFile(const char* run_dir) {
 int ReserveSharedFile(size_t size) {
   const int fd = open(shared_file.data(), O_RDWR | O_CLOEXEC);
   if (fd < 0) return errno;
-  const int error = posix_fallocate(fd, 0, static_cast<off_t>(size));
+  const int error = Reserve(fd, size);
   close(fd);
   return error;
 }
