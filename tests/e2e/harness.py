@@ -7,7 +7,6 @@ import contextlib
 import functools
 import json
 import os
-import re
 import signal
 import socket
 import subprocess
@@ -194,13 +193,15 @@ class Job:
             assert (Path(place["file"]).name, place["line"]) == (path.name, line_of(path, at))
         return first
 
-    def assert_healthy(self, timeout=TIMEOUT_S, may_be_slow=False):
+    def assert_healthy(self, timeout=TIMEOUT_S, may_be_slow=False, ranks_may_remain=False):
         """With more ranks than cores, a job that runs for long is rightly told that it is slow."""
         assert self.wait(timeout) == 0
         assert self.incidents() == []
-        assert not re.search(
-            r"hangdog: (?!slow(er)?: )" if may_be_slow else "hangdog: ", self.stderr
-        )
+        allowed = ("slow: ", "slower: ") if may_be_slow else ()
+        if ranks_may_remain:
+            allowed += ("the command has exited, but ranks remain",)
+        notices = self.stderr.split("hangdog: ")[1:]
+        assert [notice for notice in notices if not notice.startswith(allowed)] == []
 
     def pids(self):
         """The live processes that have come of this command, hangdog's own included."""

@@ -78,7 +78,8 @@ def test_results_are_unchanged_and_a_hang_is_traced(start, watch, torch_script, 
     env = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "torchinductor_test")}
     # On a busy machine, a rank can take that long to start.
     watched = watch(PYTHON, path, env=env, flags=("--stall-after=2m", "--busy-after=2m"))
-    watched.assert_healthy()
+    # Lightning's rank 0 is the command, and exits without waiting for rank 1.
+    watched.assert_healthy(ranks_may_remain=name == "lightning")
     plain = start(PYTHON, path, env=env)
     assert plain.wait() == 0
     assert len(weights(plain)) == 2
