@@ -1,6 +1,8 @@
 """`hangdog attach` on ranks that spin for their GPUs."""
 
 import os
+import re
+import time
 
 import pytest
 
@@ -10,11 +12,17 @@ from harness import HANGDOG, PYTHON
 pytestmark = pytest.mark.nccl
 
 PY_SPY = os.environ.get("HANGDOG_PY_SPY") or HANGDOG.parents[2] / "bin/py-spy"
-# The first close look at one of the ranks sees nothing, as can happen on a busy machine.
-MISSES_ONCE = f"""#!/bin/sh
-if [ "$1" = record ] && mkdir "$0.missed" 2>/dev/null; then exec sleep 2; fi
+
+
+def before_each_close_look(job, command):
+    """The environment for a py-spy that runs this shell command first."""
+    py_spy = job.folder / "py-spy"
+    py_spy.write_text(f"""#!/bin/sh
+if [ "$1" = record ]; then {command}; fi
 exec '{PY_SPY}' "$@"
-"""
+""")
+    py_spy.chmod(0o755)
+    return {"HANGDOG_PY_SPY": str(py_spy)}
 
 
 def test_a_rank_that_spins_in_item_waits_for_the_idle_one(start, nccl_script, cuda_env):
@@ -47,8 +55,33 @@ def test_a_job_that_is_nearly_always_in_item_makes_progress(start, nccl_script, 
     """
     job = start(PYTHON, nccl_script(source), env=cuda_env)
     await_ranks(job, 2)
-    py_spy = job.folder / "py-spy"
-    py_spy.write_text(MISSES_ONCE)
-    py_spy.chmod(0o755)
-    shown = attach(job.folder, job.pid, env={"HANGDOG_PY_SPY": str(py_spy)})
+    # The first look at one of the ranks sees nothing, as can happen on a busy machine.
+    misses_once = before_each_close_look(job, "mkdir missed 2>/dev/null && exec sleep 2")
+    shown = attach(job.folder, job.pid, env=misses_once)
     assert shown.stdout.startswith("hangdog: the job is making progress"), shown.stdout
+
+
+@pytest.mark.stand_in
+def test_a_spin_is_dated_from_the_last_backward_pass_but_not_on_one_look(
+    start, nccl_script, cuda_env
+):
+    source = """
+        def worker(rank, ones):
+            floats().requires_grad_().clone().backward(floats())
+            say("ready")
+            if rank == 1:
+                threading.Event().wait()
+            dist.all_reduce(ones)
+            ones[0].item()
+        run(worker)
+    """
+    job = start(PYTHON, nccl_script(source), env=cuda_env)
+    await_ranks(job, 2)
+    # Once it is dated back, the wait is long enough for a verdict.
+    time.sleep(10)
+    began = time.monotonic()
+    shown = attach(job.folder, job.pid, env=before_each_close_look(job, "echo >>looks"))
+    took = time.monotonic() - began
+    waited = re.search(r"most likely, rank 1 .* (\d+) s", shown.stdout)
+    assert waited and int(waited[1]) > took, shown.stdout
+    assert len((job.folder / "looks").read_text().splitlines()) > 1

@@ -56,6 +56,15 @@ TEST(Judge, BlamesTheMinorityOnceAllHaveWaited) {
   EXPECT_THAT(Outcome({job(3)}), HasSubstr("too early"));
 }
 
+TEST(Judge, ACallThatStillMovesDataMayYetEnd) {
+  v1::HostSample job = Host({Rank(0, Waits("ALL_REDUCE", 30)), Rank(1, Waits("ALL_REDUCE", 30)),
+                             Rank(2, Waits("BARRIER", 30))});
+  job.mutable_processes(0)->mutable_activity()->set_network_idle_seconds(1);
+  EXPECT_FALSE(Judge({job}).value().incident);
+  job.mutable_processes(0)->mutable_activity()->set_network_idle_seconds(3);
+  EXPECT_EQ(Outcome({job}), "mismatch 2");
+}
+
 TEST(Judge, ARankThatIsElsewhereExplainsCallsThatSeemToDiffer) {
   EXPECT_EQ(Outcome({Host(
                 {Rank(0, Waits("BARRIER", 30)), Rank(1, kIdle), Rank(2, Waits("BROADCAST", 30))})}),
