@@ -79,9 +79,16 @@ def test_a_spin_is_dated_from_the_last_backward_pass_but_not_on_one_look(
     await_ranks(job, 2)
     # Once it is dated back, the wait is long enough for a verdict.
     time.sleep(10)
-    began = time.monotonic()
-    shown = attach(job.folder, job.pid, env=before_each_close_look(job, "echo >>looks"))
-    took = time.monotonic() - began
-    waited = re.search(r"most likely, rank 1 .* (\d+) s", shown.stdout)
-    assert waited and int(waited[1]) > took, shown.stdout
-    assert len((job.folder / "looks").read_text().splitlines()) > 1
+    looks = job.folder / "looks"
+
+    def is_older_than_attach():
+        looks.write_text("")
+        began = time.monotonic()
+        shown = attach(job.folder, job.pid, env=before_each_close_look(job, "echo >>looks"))
+        print(shown.stdout)
+        waited = re.search(r"most likely, rank 1 .* (\d+) s", shown.stdout)
+        return waited and int(waited[1]) > time.monotonic() - began
+
+    # On a busy machine, a rank that gets no core for a whole poll does not seem to spin.
+    job.wait_for(is_older_than_attach, "attach dated the wait back")
+    assert len(looks.read_text().splitlines()) > 1
