@@ -25,9 +25,11 @@ exec '{PY_SPY}' "$@"
     return {"HANGDOG_PY_SPY": str(py_spy)}
 
 
-def test_a_rank_that_spins_in_item_waits_for_the_idle_one(start, nccl_script, cuda_env):
-    source = """
+def start_spinning_rank(start, nccl_script, cuda_env, before="pass"):
+    """A job whose rank 0 spins in item(), since rank 1 is idle. Both run that statement first."""
+    source = f"""
         def worker(rank, ones):
+            {before}
             say("ready")
             if rank == 1:
                 threading.Event().wait()
@@ -37,6 +39,11 @@ def test_a_rank_that_spins_in_item_waits_for_the_idle_one(start, nccl_script, cu
     """
     job = start(PYTHON, nccl_script(source), env=cuda_env)
     await_ranks(job, 2)
+    return job
+
+
+def test_a_rank_that_spins_in_item_waits_for_the_idle_one(start, nccl_script, cuda_env):
+    job = start_spinning_rank(start, nccl_script, cuda_env)
     incident = verdict_on(job, "rank_stuck", [1], at="Event().wait")
     assert incident["rows"][1]["remark"].startswith("waits for its GPU")
 
@@ -65,26 +72,17 @@ def test_a_job_that_is_nearly_always_in_item_makes_progress(start, nccl_script, 
 def test_a_spin_is_dated_from_the_last_backward_pass_but_not_on_one_look(
     start, nccl_script, cuda_env
 ):
-    source = """
-        def worker(rank, ones):
-            floats().requires_grad_().clone().backward(floats())
-            say("ready")
-            if rank == 1:
-                threading.Event().wait()
-            dist.all_reduce(ones)
-            ones[0].item()
-        run(worker)
-    """
-    job = start(PYTHON, nccl_script(source), env=cuda_env)
-    await_ranks(job, 2)
+    backward = "floats().requires_grad_().clone().backward(floats())"
+    job = start_spinning_rank(start, nccl_script, cuda_env, before=backward)
     # Once it is dated back, the wait is long enough for a verdict.
     time.sleep(10)
     looks = job.folder / "looks"
+    counts_looks = before_each_close_look(job, "echo >>looks")
 
     def is_older_than_attach():
         looks.write_text("")
         began = time.monotonic()
-        shown = attach(job.folder, job.pid, env=before_each_close_look(job, "echo >>looks"))
+        shown = attach(job.folder, job.pid, env=counts_looks)
         print(shown.stdout)
         waited = re.search(r"most likely, rank 1 .* (\d+) s", shown.stdout)
         return waited and int(waited[1]) > time.monotonic() - began
