@@ -13,7 +13,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jobs
-from harness import HANGDOG
+from harness import HANGDOG, TRACEABLE
 from table import Figure, Row, at_most
 
 _ROUNDS = 5
@@ -28,7 +28,7 @@ def _attach(job):
 
 
 def _time_a_hang():
-    with jobs.running(jobs.workload("unwatched", "hang")) as job:
+    with jobs.running(jobs.workload("unwatched", "hang"), TRACEABLE) as job:
         job.wait_for(lambda: job.stdout.count("ready") == 8, "the hang")
         results = [_attach(job), _attach(job)]
     assert all(incidents[0]["culprit_ranks"] == [5] for incidents, _ in results)
@@ -36,7 +36,7 @@ def _time_a_hang():
 
 
 def _weights(attaches):
-    with jobs.running(jobs.workload("unwatched", "train")) as job:
+    with jobs.running(jobs.workload("unwatched", "train"), TRACEABLE) as job:
         job.wait_for(lambda: job.stdout.count("ready") == 2, "the training")
         with ThreadPoolExecutor(10) as pool:
             alarms = sum(len(found) for found, _ in pool.map(_attach, [job] * attaches))

@@ -9,7 +9,15 @@ import pytest
 pytest.register_assert_rewrite("harness", "speed")
 
 from coordinator import Coordinator  # noqa: E402
-from harness import HANGDOG, PYTHON, Job, cuda_environment, has_gpu, torch_version  # noqa: E402
+from harness import (  # noqa: E402
+    HANGDOG,
+    PYTHON,
+    TRACEABLE,
+    Job,
+    cuda_environment,
+    has_gpu,
+    torch_version,
+)
 from machine import Machine  # noqa: E402
 
 _IMPORTS = (
@@ -71,6 +79,12 @@ def watch(start):
         return start(hangdog, "run", "--report-dir", "reports", *flags, "--", *command, **options)
 
     return watch_job
+
+
+@pytest.fixture
+def unwatched(start):
+    """unwatched(*arguments, env=None) starts Python, for `hangdog attach` to read."""
+    return lambda *arguments, env=None: start(PYTHON, *arguments, env={**TRACEABLE, **(env or {})})
 
 
 @pytest.fixture

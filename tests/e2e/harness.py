@@ -30,6 +30,8 @@ TIMEOUT_S = 120
 SOON = ("--stall-after=2s", "--busy-after=3s")
 # Lets a script import hangdog with no `hangdog run` around it.
 WITH_PACKAGE = {"PYTHONPATH": str(HANGDOG.parents[2])}
+# For a job that `hangdog attach` will read.
+TRACEABLE = {"PYTHONPATH": str(ROOT / "tests/doubles/traceable")}
 
 
 @functools.lru_cache

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from attaching import attach, await_ranks, verdict_on
-from harness import HANGDOG, PYTHON, free_port, text_of
+from harness import HANGDOG, free_port, text_of
 
 MEETS = """
     def worker(rank):
@@ -17,11 +17,11 @@ MEETS = """
 
 
 @pytest.fixture
-def hung(start, torch_script):
+def hung(unwatched, torch_script):
     """hung(source) starts three ranks, which call its hang(rank)."""
 
     def start_job(source, env=None):
-        job = start(PYTHON, torch_script(MEETS + source + "    launch(worker, ranks=3)"), env=env)
+        job = unwatched(torch_script(MEETS + source + "    launch(worker, ranks=3)"), env=env)
         await_ranks(job, 3)
         return job
 
@@ -100,7 +100,7 @@ def test_a_stuck_worker_is_found_from_its_own_pid(hung):
     assert "waits for data from a pipe" in text_of(incident)
 
 
-def test_a_rank_that_never_joins(start, torch_script):
+def test_a_rank_that_never_joins(unwatched, torch_script):
     source = """
         def worker(rank):
             say("ready")
@@ -108,24 +108,24 @@ def test_a_rank_that_never_joins(start, torch_script):
                 dist.init_process_group("gloo", rank=rank, world_size=3)
         launch(worker, ranks=3, init=None)
     """
-    job = start(PYTHON, torch_script(source))
+    job = unwatched(torch_script(source))
     await_ranks(job, 3)
     verdict_on(job, "rendezvous", [1])
 
 
-def test_torchruns_numbers_are_no_guesses(start, torch_script):
+def test_torchruns_numbers_are_no_guesses(unwatched, torch_script):
     torch_script("""
         dist.init_process_group("gloo")
         say("ready")
         dist.recv(torch.ones(1), 1 - dist.get_rank())
     """)
     launcher = ("-m", "torch.distributed.run", "--standalone", "--nproc_per_node=2")
-    job = start(PYTHON, *launcher, "train.py")
+    job = unwatched(*launcher, "train.py")
     await_ranks(job, 2)
     assert "guess" not in " ".join(verdict_on(job, "deadlock", [0, 1], at="dist.recv")["limits"])
 
 
-def test_the_samples_of_two_hosts_are_merged(start, torch_script, tmp_path):
+def test_the_samples_of_two_hosts_are_merged(start, unwatched, torch_script, tmp_path):
     path = torch_script("""
         rank = int(os.environ["RANK"])
         dist.init_process_group("gloo", init_method=sys.argv[1], rank=rank, world_size=2)
@@ -135,7 +135,7 @@ def test_the_samples_of_two_hosts_are_merged(start, torch_script, tmp_path):
     # Their MASTER_PORTs differ, so that neither is taken for the other's neighbour.
     address = f"tcp://127.0.0.1:{free_port()}"
     settings = ({"RANK": rank, "WORLD_SIZE": "2", "MASTER_PORT": "1" + rank} for rank in "01")
-    hosts = [start(PYTHON, path, address, env=env) for env in settings]
+    hosts = [unwatched(path, address, env=env) for env in settings]
     for host in hosts:
         await_ranks(host, 1)
     attaching = [start(HANGDOG, "attach", "--report-dir=both", host.pid) for host in hosts]

@@ -29,8 +29,8 @@ STUCK = """
 
 
 @pytest.mark.parametrize("pause", ["pass", "time.sleep(4 * rank)"])
-def test_a_healthy_job_is_making_progress(start, torch_script, tmp_path, pause):
-    job = start(PYTHON, torch_script(TRAINS_UNTIL_TOLD.format(pause=pause)))
+def test_a_healthy_job_is_making_progress(unwatched, torch_script, tmp_path, pause):
+    job = unwatched(torch_script(TRAINS_UNTIL_TOLD.format(pause=pause)))
     await_ranks(job, 2)
     shown = attach(tmp_path, job.pid)
     assert shown.stdout.startswith("hangdog: the job is making progress\n"), shown.stdout
@@ -40,13 +40,13 @@ def test_a_healthy_job_is_making_progress(start, torch_script, tmp_path, pause):
     assert (job.wait(), job.stderr) == (0, "")
 
 
-def test_a_sleep_that_ends_soon_is_no_hang(start, torch_script, tmp_path):
-    job = start(PYTHON, torch_script(TRAINS_UNTIL_TOLD.format(pause="time.sleep(13 * rank)")))
+def test_a_sleep_that_ends_soon_is_no_hang(unwatched, torch_script, tmp_path):
+    job = unwatched(torch_script(TRAINS_UNTIL_TOLD.format(pause="time.sleep(13 * rank)")))
     await_ranks(job, 2)
     assert json.loads(attach(tmp_path, "--json", job.pid).stdout) == {"incidents": []}
 
 
-def test_the_trainings_of_a_sweep_are_listed(start, torch_script, tmp_path):
+def test_the_trainings_of_a_sweep_are_listed(unwatched, torch_script, tmp_path):
     source = """
         def worker(rank, store):
             dist.init_process_group("gloo", init_method=store, rank=rank, world_size=2)
@@ -57,15 +57,15 @@ def test_the_trainings_of_a_sweep_are_listed(start, torch_script, tmp_path):
             torch.multiprocessing.start_processes(worker, (store,), 2, False, start_method="fork")
         threading.Event().wait()
     """
-    job = start(PYTHON, torch_script(source))
+    job = unwatched(torch_script(source))
     await_ranks(job, 4)
     shown = attach(tmp_path, job.pid)
     assert (shown.returncode, "found 2 jobs" in shown.stderr) == (1, True)
 
 
-def test_several_jobs_are_listed(start, script, tmp_path):
+def test_several_jobs_are_listed(unwatched, script, tmp_path):
     path = script("import time, torch; print('ready', flush=True); time.sleep(600)")
-    jobs = [start(PYTHON, path, "--api-key", "a1b2c3d4e5") for _ in range(2)]
+    jobs = [unwatched(path, "--api-key", "a1b2c3d4e5") for _ in range(2)]
     for job in jobs:
         await_ranks(job, 1)
     shown = attach(tmp_path)
@@ -81,8 +81,8 @@ def test_a_watched_job_shows_its_own_verdict(train):
     assert json.loads(shown.stdout)["incidents"][0]["summary"] == own["summary"]
 
 
-def test_nothing_stays_stopped_when_it_is_killed(start, torch_script):
-    job = start(PYTHON, torch_script(STUCK))
+def test_nothing_stays_stopped_when_it_is_killed(start, unwatched, torch_script):
+    job = unwatched(torch_script(STUCK))
     await_ranks(job, 2)
     ranks = job.pids()
 
@@ -108,8 +108,10 @@ def test_nothing_stays_stopped_when_it_is_killed(start, torch_script):
     ],
     ids=["crashes", "too_old"],
 )
-def test_a_job_that_py_spy_cannot_read_gets_the_reason(start, script, torch_script, py_spy, reason):
-    job = start(PYTHON, torch_script(STUCK))
+def test_a_job_that_py_spy_cannot_read_gets_the_reason(
+    start, unwatched, script, torch_script, py_spy, reason
+):
+    job = unwatched(torch_script(STUCK))
     await_ranks(job, 2)
     broken = script(f"#!/bin/sh\n{py_spy}\n", name="py-spy")
     broken.chmod(0o755)
@@ -120,8 +122,8 @@ def test_a_job_that_py_spy_cannot_read_gets_the_reason(start, script, torch_scri
 
 
 @pytest.mark.privileged
-def test_another_users_job_gets_the_command_that_works(start, torch_script, machine):
-    job = start(PYTHON, torch_script(STUCK))
+def test_another_users_job_gets_the_command_that_works(start, unwatched, torch_script, machine):
+    job = unwatched(torch_script(STUCK))
     await_ranks(job, 2)
     machine.drop_privileges()
     refused = machine.start(HANGDOG, "attach", job.pid)

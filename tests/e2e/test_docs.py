@@ -113,7 +113,7 @@ def test_the_scripts_that_the_readme_names_exist():
 
 
 @shows("README.md#use", "docs/hung.md#if-it-was-started-without-hangdog")
-def test_the_three_commands_and_the_demo(shown, shell, start, script, tmp_path):
+def test_the_three_commands_and_the_demo(shown, shell, unwatched, script, tmp_path):
     run, attach, explain, demo, attach_shown, merge = shown
     script(PLAIN)
     assert output_of(shell(run)).startswith("trained\n")
@@ -121,7 +121,7 @@ def test_the_three_commands_and_the_demo(shown, shell, start, script, tmp_path):
     assert "first cause" in output_of(shell(explain))
     assert demo.output in output_of(shell(demo), 124)
 
-    hung = start(PYTHON, "examples/checkpoint_hang.py")
+    hung = unwatched("examples/checkpoint_hang.py")
     hung.wait_for_output("step 100")
     assert attach.code == attach_shown.code
     # With no pid it would read the jobs of other tests.

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from attaching import attach, await_ranks, verdict_on
-from harness import HANGDOG, PYTHON
+from harness import HANGDOG
 
 pytestmark = pytest.mark.nccl
 
@@ -25,7 +25,7 @@ exec '{PY_SPY}' "$@"
     return {"HANGDOG_PY_SPY": str(py_spy)}
 
 
-def start_spinning_rank(start, nccl_script, cuda_env, before="pass"):
+def start_spinning_rank(unwatched, nccl_script, cuda_env, before="pass"):
     """A job whose rank 0 spins in item(), since rank 1 is idle. Both run that statement first."""
     source = f"""
         def worker(rank, ones):
@@ -37,18 +37,18 @@ def start_spinning_rank(start, nccl_script, cuda_env, before="pass"):
             ones[0].item()
         run(worker)
     """
-    job = start(PYTHON, nccl_script(source), env=cuda_env)
+    job = unwatched(nccl_script(source), env=cuda_env)
     await_ranks(job, 2)
     return job
 
 
-def test_a_rank_that_spins_in_item_waits_for_the_idle_one(start, nccl_script, cuda_env):
-    job = start_spinning_rank(start, nccl_script, cuda_env)
+def test_a_rank_that_spins_in_item_waits_for_the_idle_one(unwatched, nccl_script, cuda_env):
+    job = start_spinning_rank(unwatched, nccl_script, cuda_env)
     incident = verdict_on(job, "rank_stuck", [1], at="Event().wait")
     assert incident["rows"][1]["remark"].startswith("waits for its GPU")
 
 
-def test_a_job_that_is_nearly_always_in_item_makes_progress(start, nccl_script, cuda_env):
+def test_a_job_that_is_nearly_always_in_item_makes_progress(unwatched, nccl_script, cuda_env):
     source = """
         def worker(rank, ones):
             say("ready")
@@ -60,7 +60,7 @@ def test_a_job_that_is_nearly_always_in_item_makes_progress(start, nccl_script, 
                 threading.Event().wait(0.001)
         run(worker)
     """
-    job = start(PYTHON, nccl_script(source), env=cuda_env)
+    job = unwatched(nccl_script(source), env=cuda_env)
     await_ranks(job, 2)
     # The first look at one of the ranks sees nothing, as can happen on a busy machine.
     misses_once = before_each_close_look(job, "mkdir missed 2>/dev/null && exec sleep 2")
@@ -70,10 +70,10 @@ def test_a_job_that_is_nearly_always_in_item_makes_progress(start, nccl_script, 
 
 @pytest.mark.stand_in
 def test_a_spin_is_dated_from_the_last_backward_pass_but_not_on_one_look(
-    start, nccl_script, cuda_env
+    unwatched, nccl_script, cuda_env
 ):
     backward = "floats().requires_grad_().clone().backward(floats())"
-    job = start_spinning_rank(start, nccl_script, cuda_env, before=backward)
+    job = start_spinning_rank(unwatched, nccl_script, cuda_env, before=backward)
     # Once it is dated back, the wait is long enough for a verdict.
     time.sleep(10)
     looks = job.folder / "looks"
