@@ -118,6 +118,11 @@ need_conda_package() {
   touch "$1.ready"
 }
 
+# need_root TO_DO_WHAT
+need_root() {
+  ((EUID == 0)) || die "only root can $1; use sudo"
+}
+
 need_docker() {
   docker info >/dev/null 2>&1 || die "no Docker engine answers; install and start one"
 }

@@ -28,8 +28,10 @@ make_debian() {
   ((EUID == 0)) || as_root=(sudo)
   folder=$(mktemp -d "$archive.XXXXXX")
   # eatmydata spares dpkg a wait for the disk after each file. /wheels lets pip do with no network.
-  "${as_root[@]}" eatmydata debootstrap --variant=minbase --include="$(IFS=, && echo "${packages[*]}")" \
-    "$release" "$folder/root" >"$archive.log" 2>&1 &&
+  local install=("${as_root[@]}" eatmydata debootstrap --variant=minbase
+    --include="$(IFS=, && echo "${packages[*]}")" "$release" "$folder/root")
+  # Debian moves a release off its mirrors some time after its support has ended.
+  { "${install[@]}" || "${install[@]}" http://archive.debian.org/debian; } >"$archive.log" 2>&1 &&
     "$tools/pip" download --quiet --dest "$folder/wheels" "$py_spy_package" scikit-build-core &&
     "${as_root[@]}" tar --create --directory "$folder/root" --exclude='./var/cache/apt/*' \
       --exclude='./var/lib/apt/lists/*' --exclude='./usr/share/'{doc,info,locale,man} \

@@ -31,7 +31,7 @@ jobs:
           persist-credentials: false
       - uses: mamba-org/setup-micromamba@v2
       - run: scripts/in-debian scripts/build-wheel ${{ matrix.targets }}
-      - run: scripts/test --wheels dist wheel docker
+      - run: sudo --preserve-env=HANGDOG_TEST_IMAGES env "PATH=$PATH" scripts/test --wheels dist wheel docker
         env:
           HANGDOG_TEST_IMAGES: ubuntu:22.04 ubuntu:24.04 rockylinux:8
       - uses: actions/upload-artifact@v6
