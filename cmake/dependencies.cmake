@@ -54,6 +54,14 @@ if(missing)
           "On Debian or Ubuntu, run:\n  sudo apt-get install -y ${missing}\n")
 endif()
 
+# The servers use the callback API.
+pkg_check_modules(GRPCPP REQUIRED QUIET grpc++)
+if(GRPCPP_VERSION VERSION_LESS 1.39)
+  message(FATAL_ERROR "hangdog needs gRPC 1.39 or later to build, and this system has "
+          "${GRPCPP_VERSION}. The release wheel runs here. With Docker and micromamba, make it "
+          "in dist/ by running:\n  scripts/in-debian scripts/build-wheel\n")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(CLI11 CONFIG QUIET)
 if(NOT TARGET CLI11::CLI11)

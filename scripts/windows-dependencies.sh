@@ -142,7 +142,7 @@ need_windows_dependencies() {
   need_small_windows_dependencies
   [[ -e $windows/large.ready ]] && has_openssl && return 0
   need_packages libz-mingw-w64-dev make gcc perl python3 tcl unicode-data
-  say "Building gRPC and the rest for Windows in $windows. This takes 40 minutes of CPU time, once"
+  say "Building gRPC and the rest for Windows in $windows. This takes 30 minutes of CPU time, once"
   need_sources grpc protobuf re2 c-ares openssl sqlite3
   copy_project
   prepare_large_sources

@@ -19,7 +19,8 @@ class Example(NamedTuple):
 
 def pages():
     """As paths from the top of the repository."""
-    found = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("tests/**/README.md")]
+    patterns = ("*.md", "docs/*.md", "client/python/README.md", "tests/**/README.md")
+    found = [path for pattern in patterns for path in ROOT.glob(pattern)]
     return sorted(str(path.relative_to(ROOT)) for path in found)
 
 

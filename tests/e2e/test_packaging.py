@@ -1,6 +1,7 @@
 """Each way to install hangdog gives one that works away from the checkout."""
 
 import email
+import os
 import re
 import shutil
 import subprocess
@@ -61,11 +62,29 @@ def verdict_on_example(watch, hangdog, env=None):
     return incident
 
 
-def test_one_wheel_serves_every_python_and_does_not_need_torch(wheel):
-    assert re.fullmatch(r"hangdog-[\d.]+-py3-none-linux_\w+\.whl", wheel.name)
+@pytest.fixture
+def metadata(wheel):
     with zipfile.ZipFile(wheel) as archive:
         (name,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
-        metadata = email.message_from_bytes(archive.read(name))
+        return email.message_from_bytes(archive.read(name))
+
+
+def test_the_demo_works_in_a_new_checkout(start, tmp_path):
+    # With the same settings, ccache has every object already.
+    shutil.copytree(ROOT, tmp_path / "clone", ignore=shutil.ignore_patterns(".git", "build*"))
+    names = ("HANGDOG_CACHE_DIR", "HANGDOG_WERROR")
+    job = start("clone/scripts/demo", env={name: os.environ.get(name, "") for name in names})
+    assert job.wait(timeout=1800) == 0
+    assert "hangdog: fatal: rank 0 called barrier where ranks 1-3 called all_reduce" in job.stderr
+
+
+def test_the_page_on_pypi_says_how_to_install_and_has_no_dead_link(metadata):
+    assert "pip install hangdog\n" in metadata.get_payload()
+    assert re.findall(r"\]\((?!https://).*?\)", metadata.get_payload()) == []
+
+
+def test_one_wheel_serves_every_python_and_does_not_need_torch(wheel, metadata):
+    assert re.fullmatch(r"hangdog-[\d.]+-py3-none-linux_\w+\.whl", wheel.name)
     assert [re.match(r"[\w-]+", need)[0] for need in metadata.get_all("Requires-Dist")] == [
         "py-spy"
     ]
@@ -121,3 +140,11 @@ def test_missing_build_dependencies_are_named_in_one_command(start, tmp_path):
     assert job.wait() != 0
     (command,) = (line.split() for line in job.stderr.splitlines() if "apt-get install" in line)
     assert {"libgrpc++-dev", "libcli11-dev", "libdw-dev"} <= set(command)
+
+
+def test_a_grpc_that_is_too_old_is_refused_before_the_build(start, tmp_path):
+    (tmp_path / "grpc++.pc").write_text("Name: gRPC++\nDescription: old\nVersion: 1.30.2\n")
+    job = start("cmake", "-S", ROOT, "-B", "build", env={"PKG_CONFIG_PATH": str(tmp_path)})
+    assert job.wait() != 0
+    words = " ".join(job.stderr.split())
+    assert "this system has 1.30.2" in words and "scripts/in-debian scripts/build-wheel" in words
