@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <ctime>
@@ -16,6 +17,7 @@
 #include "absl/strings/str_split.h"
 #include "client/platform/linux/posix.h"
 #include "client/platform/linux/procfs.h"
+#include "client/platform/linux/thread_snapshot.h"
 #include "client/platform/linux/user_threads.h"
 #include "client/platform/system.h"
 
@@ -106,13 +108,16 @@ class LinuxProcess final : public ProcessHandle {
     // Read first, so that the check in ReadOwnStat vouches for them too.
     const std::optional<absl::Duration> cpu = ReadCpuClock(pid_);
     Usage usage = ReadIo(procfs::Path(pid_, "io"));
+    const PauseDetector pauses;
     const std::optional<procfs::Stat> stat = ReadOwnStat();
     if (!stat) return std::nullopt;
+    const RunState state = StateOfProcess(pid_, *stat);
+    if (state == RunState::kExited || !pauses.SawPause()) state_ = state;
     usage.cpu = cpu.value_or(stat->own_cpu) + stat->reaped_cpu;
     return ProcessInfo{.pid = pid_,
                        .parent = stat->parent,
                        .name = stat->name,
-                       .state = StateOfProcess(pid_, *stat),
+                       .state = state_,
                        .main_thread = pid_,
                        .usage = usage};
   }
@@ -152,6 +157,8 @@ class LinuxProcess final : public ProcessHandle {
   // Not open before Linux 5.3, or where a sandbox forbids it.
   Handle pidfd_;
   int64_t start_ticks_;
+  // As last read outside a pause of our own.
+  mutable std::atomic<RunState> state_ = RunState::kRunning;
 };
 
 // Answers for any number of parents with at most one scan of /proc.

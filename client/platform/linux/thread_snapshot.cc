@@ -7,6 +7,7 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
+#include <atomic>
 #include <cstring>
 #include <optional>
 #include <thread>
@@ -22,6 +23,9 @@ constexpr size_t kMaxStackBytes = 512 << 10;
 // A function may keep data this far below the stack pointer.
 constexpr uint64_t kRedZone = 128;
 constexpr absl::Duration kPauseTimeout = absl::Milliseconds(500);
+
+std::atomic<uint64_t> pauses_begun = 0;
+std::atomic<uint64_t> pauses_ended = 0;
 
 #ifdef __x86_64__
 constexpr int kStackPointer = 7;
@@ -123,6 +127,16 @@ std::optional<ThreadSnapshot> SnapshotWithPause(Pid pid, ThreadId thread) {
   return snapshot;
 }
 
+// A stopped thread is woken when it is detached from, and stops again once it gets a core.
+void AwaitStop(Pid pid, ThreadId thread) {
+  const absl::Time deadline = MonotonicNow() + kPauseTimeout;
+  while (MonotonicNow() < deadline) {
+    const auto stat = procfs::ReadStat(pid, thread);
+    if (!stat || stat->state != 'R') return;
+    absl::SleepFor(absl::Microseconds(100));
+  }
+}
+
 std::optional<ThreadSnapshot> SnapshotThread(Pid pid, ThreadId thread) {
   const auto stat = procfs::ReadStat(pid, thread);
   if (!stat || stat->state == 'Z') return std::nullopt;
@@ -130,9 +144,12 @@ std::optional<ThreadSnapshot> SnapshotThread(Pid pid, ThreadId thread) {
 
   std::optional<ThreadSnapshot> snapshot;
   if (!call || stat->state == 'T' || (stat->state == 'S' && ResumesUnnoticed(call->number))) {
+    ++pauses_begun;
     // A thread that never came to a stop cannot be detached from, but is let go when the thread
     // that traces it ends.
     std::thread([&] { snapshot = SnapshotWithPause(pid, thread); }).join();
+    if (stat->state == 'T') AwaitStop(pid, thread);
+    ++pauses_ended;
   }
   if (!snapshot && call) {
     // These two registers are enough for most stacks. On ARM, one ends early in a function that has
@@ -155,5 +172,9 @@ std::vector<ThreadSnapshot> SnapshotThreads(Pid pid, ThreadId only) {
   }
   return snapshots;
 }
+
+PauseDetector::PauseDetector() : ended_before_(pauses_ended) {}
+
+bool PauseDetector::SawPause() const { return pauses_begun != ended_before_; }
 
 }  // namespace hangdog::platform

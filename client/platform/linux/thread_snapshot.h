@@ -24,6 +24,17 @@ struct ThreadSnapshot {
 // and not at all if it could notice. `only` is 0 for all threads.
 std::vector<ThreadSnapshot> SnapshotThreads(Pid pid, ThreadId only);
 
+// In /proc, such a pause looks like a debugger's.
+class PauseDetector {
+ public:
+  PauseDetector();
+  // Whether this program has had any thread paused since then.
+  bool SawPause() const;
+
+ private:
+  uint64_t ended_before_;
+};
+
 }  // namespace hangdog::platform
 
 #endif  // HANGDOG_CLIENT_PLATFORM_LINUX_THREAD_SNAPSHOT_H_
