@@ -21,35 +21,35 @@ namespace {
 class SnapshotOfAProcess : public testing::Test {
  protected:
   void SetUp() override {
-    child_ = fork();
-    ASSERT_GE(child_, 0);
-    if (child_ == 0) {
+    child = fork();
+    ASSERT_GE(child, 0);
+    if (child == 0) {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
       while (true) poll(nullptr, 0, -1);
     }
-    handle_ = ProcessHandle::Open(child_);
+    handle = ProcessHandle::Open(child);
   }
 
   void TearDown() override {
-    if (child_ <= 0) return;
-    kill(child_, SIGKILL);
-    waitpid(child_, nullptr, 0);
+    if (child <= 0) return;
+    kill(child, SIGKILL);
+    waitpid(child, nullptr, 0);
   }
 
   // The states that are read while another thread takes snapshots.
   std::set<RunState> StatesMeanwhile() {
-    std::set<RunState> states = {handle_->Read().value_or(ProcessInfo()).state};
+    std::set<RunState> states = {handle->Read().value_or(ProcessInfo()).state};
     std::atomic<bool> done = false;
     const std::jthread snapshots([&] {
-      for (int i = 0; i < 200; ++i) SnapshotThreads(child_, 0);
+      for (int i = 0; i < 200; ++i) SnapshotThreads(child, 0);
       done = true;
     });
-    while (!done) states.insert(handle_->Read().value_or(ProcessInfo()).state);
+    while (!done) states.insert(handle->Read().value_or(ProcessInfo()).state);
     return states;
   }
 
-  Pid child_ = 0;
-  std::unique_ptr<ProcessHandle> handle_;
+  Pid child = 0;
+  std::unique_ptr<ProcessHandle> handle;
 };
 
 TEST_F(SnapshotOfAProcess, IsNotTakenForADebugger) {
@@ -57,15 +57,15 @@ TEST_F(SnapshotOfAProcess, IsNotTakenForADebugger) {
 }
 
 TEST_F(SnapshotOfAProcess, DoesNotHideAStop) {
-  kill(child_, SIGSTOP);
-  waitpid(child_, nullptr, WUNTRACED);
+  kill(child, SIGSTOP);
+  waitpid(child, nullptr, WUNTRACED);
   EXPECT_THAT(StatesMeanwhile(), testing::ElementsAre(RunState::kStopped));
 }
 
 TEST_F(SnapshotOfAProcess, DoesNotHideADebuggerThatComesLater) {
   StatesMeanwhile();
-  ASSERT_EQ(ptrace(PTRACE_ATTACH, child_, nullptr, nullptr), 0);
-  waitpid(child_, nullptr, 0);
+  ASSERT_EQ(ptrace(PTRACE_ATTACH, child, nullptr, nullptr), 0);
+  waitpid(child, nullptr, 0);
   EXPECT_THAT(StatesMeanwhile(), testing::ElementsAre(RunState::kTraced));
 }
 
