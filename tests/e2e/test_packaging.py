@@ -133,10 +133,14 @@ def test_cmake_install_can_be_moved(watch, tmp_path):
     verdict_on_example(watch, prefix / "bin/hangdog")
 
 
+# The packages that the build asks for do not include make.
+CONFIGURE = ("cmake", "-S", ROOT, "-B", "build", "-G", "Ninja")
+
+
 def test_missing_build_dependencies_are_named_in_one_command(start, tmp_path):
     # CMake then looks for headers only in an empty folder.
     hide = [f"-DCMAKE_FIND_ROOT_PATH={tmp_path}", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
-    job = start("cmake", "-S", ROOT, "-B", "build", *hide)
+    job = start(*CONFIGURE, *hide)
     assert job.wait() != 0
     (command,) = (line.split() for line in job.stderr.splitlines() if "apt-get install" in line)
     assert {"libgrpc++-dev", "libcli11-dev", "libdw-dev"} <= set(command)
@@ -144,7 +148,7 @@ def test_missing_build_dependencies_are_named_in_one_command(start, tmp_path):
 
 def test_a_grpc_that_is_too_old_is_refused_before_the_build(start, tmp_path):
     (tmp_path / "grpc++.pc").write_text("Name: gRPC++\nDescription: old\nVersion: 1.30.2\n")
-    job = start("cmake", "-S", ROOT, "-B", "build", env={"PKG_CONFIG_PATH": str(tmp_path)})
+    job = start(*CONFIGURE, env={"PKG_CONFIG_PATH": str(tmp_path)})
     assert job.wait() != 0
     words = " ".join(job.stderr.split())
     assert "this system has 1.30.2" in words and "scripts/in-debian scripts/build-wheel" in words
