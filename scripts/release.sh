@@ -64,10 +64,10 @@ prepare_release_tests() {
   else
     HANGDOG_WHEEL=$(compgen -G "$wheels/hangdog-*manylinux*_$(uname -m).whl") ||
       die "$wheels has no release wheel for $(uname -m)"
-    # The tests run their own copies, but ask that there be one.
+    # For attach, which runs outside the containers, and needs the py-spy that comes with it.
     # shellcheck disable=SC2034 # For the caller.
     hangdog=$cache/unpacked-wheel/hangdog/bin/hangdog
-    "$tools/pip" install --quiet --upgrade --no-deps --target "$cache/unpacked-wheel" "$HANGDOG_WHEEL"
+    "$tools/pip" install --quiet --upgrade --target "$cache/unpacked-wheel" "$HANGDOG_WHEEL"
   fi
   wait "$installer"
 }
